@@ -1,0 +1,67 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Preview, Risk, Rule};
+use crate::{CallId, Cancel};
+
+/// Puts a question to a person. Its yes is recorded as theirs, so it must never answer for them:
+/// what may run unasked belongs in the [`Policy`](super::Policy).
+pub trait Approver: Send {
+    /// Waits for the answer. Once `cancel` fires it should return, and its answer is ignored.
+    fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer;
+}
+
+impl<F: FnMut(&Question) -> Answer + Send> Approver for F {
+    fn ask(&mut self, question: &Question, _: &Cancel) -> Answer {
+        self(question)
+    }
+}
+
+/// The approver of an unattended session: only what the policy allows runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Nobody;
+
+impl Approver for Nobody {
+    fn ask(&mut self, _: &Question, _: &Cancel) -> Answer {
+        Answer::Unattended
+    }
+}
+
+/// A call that needs a person's decision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Question {
+    /// The call.
+    pub call: CallId,
+    /// Its tool.
+    pub tool: String,
+    /// Its arguments.
+    pub arguments: String,
+    /// Its tier.
+    pub risk: Risk,
+    /// What it works on, in a line.
+    pub title: String,
+    /// Why it needs a person.
+    pub why: String,
+    /// What will happen.
+    pub preview: Option<Preview>,
+    /// The rules that [`Answer::Always`] would add. If it is empty, do not offer that answer.
+    pub always: Vec<Rule>,
+}
+
+/// A person's decision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "answer", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// Run it.
+    Yes,
+    /// Run it, and keep [`Question::always`] for the rest of the session.
+    Always,
+    /// Do not run it.
+    No {
+        /// The person's words, for the model.
+        reason: Option<String>,
+    },
+    /// There is nobody to ask, so it is denied.
+    Unattended,
+}

@@ -1,0 +1,156 @@
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cover, Part, Plan, Risk, Rule};
+use crate::{DecidedBy, payload::words};
+
+words! {
+    /// The lowest tier that needs approval.
+    #[derive(Default)]
+    AskFrom {
+        /// Every call does.
+        ReadOnly = "read_only",
+        /// Reading does not.
+        #[default]
+        Write = "write",
+    }
+}
+
+/// What may run without asking, and what may not run at all. No policy allows a Destructive call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Policy {
+    /// The threshold.
+    pub ask_from: AskFrom,
+    /// Whether to allow every part that [`Cover::Yes`] is enough for.
+    pub yes: bool,
+    /// Calls to allow.
+    pub allow: Vec<Rule>,
+    /// Calls to refuse, at any tier. They beat every allow.
+    pub deny: Vec<Rule>,
+}
+
+/// What a [`Policy`] says about a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It may run.
+    Allow {
+        /// The policy itself, or its rules.
+        by: DecidedBy,
+        /// Why.
+        reason: String,
+    },
+    /// It may not.
+    Deny {
+        /// The rule that refuses it.
+        rule: Rule,
+    },
+    /// A person must decide.
+    Ask {
+        /// Why.
+        why: String,
+    },
+}
+
+impl Policy {
+    /// Asks about every Write and Destructive call.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the threshold.
+    pub fn ask_from(self, ask_from: AskFrom) -> Self {
+        Self { ask_from, ..self }
+    }
+
+    /// Allows Write calls without asking.
+    pub fn yes(self) -> Self {
+        Self { yes: true, ..self }
+    }
+
+    /// Adds an allow rule.
+    pub fn allow(mut self, rule: Rule) -> Self {
+        self.allow.push(rule);
+        self
+    }
+
+    /// Adds a deny rule.
+    pub fn deny(mut self, rule: Rule) -> Self {
+        self.deny.push(rule);
+        self
+    }
+
+    /// Judges a call to `tool`. `also_allow` holds further allow rules, such as a session's own.
+    pub fn judge(&self, tool: &str, plan: &Plan, also_allow: &[Rule]) -> Verdict {
+        // A tool cannot lower its tier by describing only harmless parts.
+        let least = if plan.risk == Risk::ReadOnly { Cover::Free } else { Cover::Yes };
+        let whole = plan.parts.iter().all(|part| part.cover < least).then(|| Part::text("", least));
+        let parts = || plan.parts.iter().chain(&whole);
+
+        let denies = |rule: &&Rule| parts().any(|part| applies(rule, tool, part));
+        if let Some(rule) = self.deny.iter().find(denies) {
+            return Verdict::Deny { rule: rule.clone() };
+        }
+        if plan.risk == Risk::Destructive {
+            return Verdict::Ask { why: plan.reason.clone() };
+        }
+        let threshold = if self.ask_from == AskFrom::ReadOnly { Cover::Free } else { Cover::Yes };
+        let (mut rules, mut by_yes) = (Vec::new(), false);
+        for part in parts().filter(|part| part.cover >= threshold) {
+            match self.allow.iter().chain(also_allow).find(|rule| covers(rule, tool, part)) {
+                Some(rule) if rules.contains(&rule) => {}
+                Some(rule) => rules.push(rule),
+                None if self.yes && part.cover <= Cover::Yes => by_yes = true,
+                None => {
+                    return Verdict::Ask {
+                        why: part.reason.as_ref().unwrap_or(&plan.reason).clone(),
+                    };
+                }
+            }
+        }
+        let (by, reason) = match (by_yes, rules.is_empty()) {
+            (true, _) => (DecidedBy::Policy, "Write calls are allowed (--yes)".to_owned()),
+            (false, true) => (DecidedBy::Policy, "below the threshold".to_owned()),
+            (false, false) => (
+                DecidedBy::Rule,
+                rules.iter().map(|r| r.to_string()).collect::<Vec<_>>().join(", "),
+            ),
+        };
+        Verdict::Allow { by, reason }
+    }
+
+    /// The plan's suggested rules, if they are all that it lacks and can be written down.
+    pub(crate) fn suggestions(&self, tool: &str, plan: &Plan, remembered: &[Rule]) -> Vec<Rule> {
+        let mut rules = plan.suggested.clone();
+        if plan.parts.is_empty() && rules.is_empty() {
+            rules.push(Rule::whole_tool(tool));
+        }
+        rules.retain(|rule| rule.to_string().parse().as_ref() == Ok(rule));
+        match self.judge(tool, plan, &[remembered, &rules].concat()) {
+            Verdict::Allow { .. } => rules,
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// A rule without a pattern also reaches the parts that its tool attributes to another.
+fn applies(rule: &Rule, tool: &str, part: &Part) -> bool {
+    let named = rule.names(part.tool.as_deref().unwrap_or(tool));
+    named && rule.fits(part) || rule.pattern().is_none() && rule.names(tool)
+}
+
+fn covers(rule: &Rule, tool: &str, part: &Part) -> bool {
+    let strong_enough = match part.cover {
+        Cover::Alias | Cover::Free | Cover::Yes | Cover::Rule => true,
+        Cover::Pattern => rule.pattern().is_some(),
+        Cover::Exact => rule.is_exact(),
+        Cover::Person => false,
+    };
+    // `**` means the workspace: only an absolute pattern reaches outside it.
+    let is_absolute = |path: &str| Path::new(path).has_root();
+    let reaches =
+        !part.is_path || !is_absolute(&part.subject) || rule.pattern().is_none_or(is_absolute);
+    strong_enough && reaches && applies(rule, tool, part)
+}

@@ -1,0 +1,70 @@
+//! Conversations with a model that survive any crash, behind an approval gate.
+//!
+//! A [`Session`] drives one conversation. It is given a [`Provider`] (the model), [`Tool`]s, an
+//! [`Approver`] (the person) and a [`Store`], and does no I/O of its own. Whatever happens is
+//! committed to the session's record as an [`Entry`] before it is acted on.
+//!
+//! ```
+//! use tole_core::{MemoryStore, Reply, ScriptedProvider, Session};
+//!
+//! let store = MemoryStore::new();
+//! let model = ScriptedProvider::new([Reply::text("Hello.")]);
+//! let mut session = Session::builder().provider(model).create(&store)?;
+//!
+//! assert_eq!(session.send("Hi")?.answer, "Hello.");
+//! assert!(tole_core::verify(&store, session.id(), None)?.is_sound());
+//! # Ok::<(), tole_core::Error>(())
+//! ```
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+mod cancel;
+mod clock;
+mod error;
+mod event;
+#[cfg(feature = "schema")]
+mod fn_tool;
+mod gate;
+mod listing;
+mod machine;
+mod memory;
+mod notice;
+pub mod payload;
+mod provider;
+mod record;
+mod scribe;
+mod scripted;
+mod session;
+mod state;
+mod store;
+pub mod text;
+mod tool;
+mod verify;
+mod window;
+
+pub use cancel::{Cancel, CancelGuard};
+pub use clock::{Clock, SystemClock, timestamp};
+pub use error::Error;
+pub use event::{CallReport, Event, Turn};
+#[cfg(feature = "schema")]
+pub use fn_tool::FnTool;
+pub use gate::{
+    Answer, Approver, AskFrom, Cover, InvalidRule, Nobody, Part, Plan, Policy, Preview, Question,
+    Risk, Rule, Verdict,
+};
+pub use listing::{SessionInfo, Status, find_session};
+pub use machine::InvalidTransition;
+pub use memory::MemoryStore;
+pub use payload::{Call, CallStatus, DecidedBy, Decision, Outcome, Payload, Reply, Usage};
+pub use provider::{Delta, Image, Message, Provider, ProviderError, Request};
+pub use record::{
+    Branch, CallId, Commit, Digest, Entries, Entry, EntryId, Head, InvalidId, Json, Seq, SessionId,
+};
+pub use scribe::Scribe;
+pub use scripted::ScriptedProvider;
+pub use session::{Limits, Prompt, Session, SessionBuilder};
+pub use state::Facts;
+pub use store::{
+    Direction, Durability, Finding, Limit, Record, Removal, Repair, Storage, StorageError, Store,
+};
+pub use tool::{Output, Permit, Recovery, Tool, ToolContext, ToolError, ToolSpec};
+pub use verify::{Fault, Verification, verify};

@@ -1,0 +1,144 @@
+//! Sessions as a list shows them, and finding one by what a person types.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest, Error, Head, Outcome, Seq, SessionId, StorageError, Store,
+    payload::{JobStatus, words},
+    state::State,
+};
+
+words! {
+    /// Where a session stands.
+    Status {
+        /// Nothing is unfinished.
+        Idle = "idle",
+        /// A process is working on it.
+        Running = "running",
+        /// A turn or a job was cut short, and can be resumed.
+        Interrupted = "interrupted",
+        /// Its last turn or its job failed, or it is damaged.
+        Failed = "failed",
+        /// Its job waits for something from outside.
+        Waiting = "waiting",
+    }
+}
+
+/// One line of a list of sessions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SessionInfo {
+    /// Its id.
+    pub id: SessionId,
+    /// Its name.
+    pub name: Option<String>,
+    /// The [`Store::kind`] that holds it.
+    pub store: String,
+    /// Where it stands.
+    pub state: Status,
+    /// The start of its first message.
+    pub title: Option<String>,
+    /// Its workspace.
+    pub workspace: Option<String>,
+    /// When it began.
+    pub created_at: String,
+    /// When its last entry was written.
+    pub updated_at: String,
+    /// Its last seq.
+    pub seq: Seq,
+    /// Its head hash.
+    pub hash: Digest,
+    /// Why it cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
+}
+
+impl SessionInfo {
+    /// Describes the session at `head`, as if it had no writer. A store turns
+    /// [`Status::Interrupted`] into [`Status::Running`] while the session is locked.
+    pub fn new(id: SessionId, store: &str, head: &Head) -> Self {
+        match State::of(head) {
+            Ok(state) => Self::of_state(id, store, state),
+            Err(error) => Self::damaged(id, store, &error),
+        }
+    }
+
+    /// Describes a session that cannot be read.
+    pub fn damaged(id: SessionId, store: &str, cause: &StorageError) -> Self {
+        let blank = Self::of_state(id, store, State::default());
+        Self { state: Status::Failed, damage: Some(cause.to_string()), ..blank }
+    }
+
+    fn of_state(id: SessionId, store: &str, state: State) -> Self {
+        Self {
+            id,
+            state: state.status(),
+            name: state.facts.name,
+            store: store.to_owned(),
+            title: state.facts.title,
+            workspace: state.facts.workspace,
+            created_at: state.facts.created_at,
+            updated_at: state.lane.map(|lane| lane.at).unwrap_or_default(),
+            seq: state.seq,
+            hash: state.hash,
+            damage: None,
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn status(&self) -> Status {
+        match (self.facts.job.as_ref().map(|job| job.status), self.op.ended) {
+            _ if !self.is_idle() => Status::Interrupted,
+            (Some(JobStatus::Waiting), _) => Status::Waiting,
+            (Some(JobStatus::Failed), _) | (_, Some(Outcome::Failed)) => Status::Failed,
+            (Some(JobStatus::Running), _) | (_, Some(Outcome::Cancelled)) => Status::Interrupted,
+            _ => Status::Idle,
+        }
+    }
+}
+
+/// A shorter part of an id would too often be a name that was meant to be new.
+const ID_PART_CHARS_MIN: usize = 4;
+
+/// Finds a session in any of `stores` by its name, its id, or a unique part of its id that is at
+/// least four characters long.
+pub fn find_session<'a>(
+    stores: &[&'a dyn Store],
+    wanted: &str,
+) -> Result<(&'a dyn Store, SessionId), Error> {
+    let mut found = Vec::new();
+    for &store in stores {
+        found.extend(store.named(wanted)?.map(|id| (store, id)));
+    }
+    let part = wanted.to_ascii_lowercase();
+    let could_be_id =
+        part.len() >= ID_PART_CHARS_MIN && part.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    if found.is_empty() && could_be_id {
+        for &store in stores {
+            if let Ok(id) = part.parse() {
+                // A session that is there but unreadable is still the one that was meant.
+                let absent = matches!(store.read(id), Err(StorageError::NotFound(_)));
+                found.extend((!absent).then_some((store, id)));
+            } else {
+                let ids = store.list()?.into_iter().map(|info| info.id);
+                found.extend(ids.filter(|id| id.to_string().contains(&part)).map(|id| (store, id)));
+            }
+        }
+    }
+    match found.first() {
+        None => Err(StorageError::NotFound(wanted.to_owned()).into()),
+        // An interrupted move leaves one id in two stores. Only the longer copy has been written to.
+        Some(&(_, id)) if found.iter().all(|other| other.1 == id) => {
+            if found.len() > 1 {
+                let length = |store: &dyn Store| store.read(id).map(|r| r.head().seq).ok();
+                found.sort_by_cached_key(|(store, _)| std::cmp::Reverse(length(*store)));
+            }
+            Ok(found[0])
+        }
+        Some(_) => Err(Error::Ambiguous {
+            wanted: wanted.to_owned(),
+            matches: found.into_iter().map(|(_, id)| id).collect(),
+        }),
+    }
+}

@@ -1,0 +1,155 @@
+//! The payloads of `event` entries.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CallId, Risk, Rule, Seq, payload::words};
+
+/// Something that happened to a session, apart from the conversation itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Notice {
+    /// The session begins, idle. Any entries before this one came from `source`, and their name,
+    /// workspace and rules hold no longer.
+    Begun {
+        /// How it came to be.
+        origin: Origin,
+        /// The id of the session, or the name of the format, that it came from.
+        source: Option<String>,
+        /// Its name.
+        name: Option<String>,
+        /// Its title. Without one, the first message serves.
+        title: Option<String>,
+        /// Its workspace. Without one, the next host to open it supplies it.
+        workspace: Option<String>,
+    },
+    /// An unfinished turn goes on.
+    Resumed,
+    /// The last message is answered anew. This entry's parent is that message.
+    Rewound {
+        /// The seq of the parent.
+        to: Seq,
+    },
+    /// A person is being asked about a call.
+    Asked {
+        /// The call.
+        call: CallId,
+        /// Its tier.
+        risk: Risk,
+        /// Why it needs a person.
+        why: String,
+    },
+    /// A request to the model failed and will be tried again.
+    AttemptFailed {
+        /// What went wrong.
+        cause: String,
+    },
+    /// The session has a new name.
+    Renamed {
+        /// The name.
+        name: String,
+    },
+    /// The session has a new workspace.
+    WorkspaceChanged {
+        /// The folder.
+        workspace: String,
+    },
+    /// The person allowed calls for the rest of the session.
+    RuleAdded {
+        /// The rule.
+        rule: Rule,
+    },
+    /// The person took a rule back.
+    RuleRemoved {
+        /// The rule.
+        rule: Rule,
+    },
+    /// The server was asked for a model's window, or named it in an error.
+    WindowLearned {
+        /// The model.
+        model: String,
+        /// `None` if the server would not say.
+        tokens: Option<u64>,
+    },
+    /// Something that the model is shown, but not asked to answer.
+    Note {
+        /// The words.
+        text: String,
+    },
+    /// The changes of some calls were reverted. The model is told.
+    Undone {
+        /// The calls.
+        calls: Vec<CallId>,
+        /// The files that were put back.
+        restored: Vec<String>,
+        /// The files that were left, because they had changed since.
+        spared: Vec<String>,
+    },
+    /// The store cut off a write that a crash had torn.
+    Repaired {
+        /// How much it cut.
+        bytes: u64,
+        /// Where it keeps those bytes.
+        saved_to: String,
+    },
+    /// Entries are missing here, because the source of this session was damaged.
+    Gap {
+        /// Where in the source.
+        place: String,
+        /// What was wrong there.
+        cause: String,
+    },
+    /// The work that a host runs on this session, such as a pipeline, has a new status.
+    Job(Job),
+    /// A notice from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+words! {
+    /// How a session came to be.
+    #[non_exhaustive]
+    Origin {
+        /// It began empty.
+        New = "new",
+        /// It continues another session from one of its entries.
+        Fork = "fork",
+        /// It was read from a file.
+        Import = "import",
+        /// It holds what was sound in a damaged session.
+        Salvage = "salvage",
+    }
+}
+
+/// Work that a host runs on a session in place of turns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// What runs it, such as `flow`. That is who can resume it.
+    pub runner: String,
+    /// What it is called.
+    pub title: String,
+    /// Where it stands.
+    pub status: JobStatus,
+}
+
+impl Job {
+    /// A job in this status.
+    pub fn new(runner: impl Into<String>, title: impl Into<String>, status: JobStatus) -> Self {
+        Self { runner: runner.into(), title: title.into(), status }
+    }
+}
+
+words! {
+    /// Where a job stands.
+    JobStatus {
+        /// It has work left. Without a writer, it was interrupted.
+        Running = "running",
+        /// It waits for something from outside.
+        Waiting = "waiting",
+        /// It ended with an error.
+        Failed = "failed",
+        /// It ended with a result.
+        Done = "done",
+    }
+}

@@ -1,0 +1,121 @@
+use std::{mem, time::SystemTime};
+
+use crate::{
+    Commit, Digest, Durability, Entry, EntryId, Error, Facts, Head, Outcome, Payload, Seq,
+    SessionId, Storage, Store,
+    machine::Input,
+    payload::{Notice, TurnEnd},
+    session::{check_name, check_payload_size},
+    state::State,
+    timestamp,
+};
+
+const BATCH_BYTES: usize = 32 << 10;
+/// What an entry takes beside its payload, roughly.
+const ENTRY_BYTES: usize = 250;
+
+/// Writes a new session from history that already exists: for a fork, a move, an import or a
+/// salvage. It runs nothing, and checks each entry as a live session would.
+///
+/// The session appears in its store, whole, at [`finish`](Self::finish), or not at all. An entry
+/// that is refused changes nothing, so the caller may go on without it.
+pub struct Scribe {
+    storage: Box<dyn Storage>,
+    state: State,
+    batch: Vec<Entry>,
+    batch_bytes: usize,
+}
+
+impl Scribe {
+    /// Starts the session `id` in `store`.
+    pub fn new(store: &dyn Store, id: SessionId) -> Result<Self, Error> {
+        let storage = store.create(id)?;
+        Ok(Self { storage, state: State::default(), batch: Vec::new(), batch_bytes: 0 })
+    }
+
+    /// What holds after the entries so far.
+    pub fn facts(&self) -> &Facts {
+        &self.state.facts
+    }
+
+    /// Whether a turn is open. If none is, a reply needs [`Notice::Resumed`] before it.
+    pub fn in_turn(&self) -> bool {
+        self.state.op.ended.is_none()
+    }
+
+    /// Adds an entry as it is, seq and hash included, and returns its payload.
+    pub fn copy(&mut self, entry: Entry) -> Result<Payload, Error> {
+        entry.check_hash(&self.state.hash)?;
+        check_payload_size(&entry.payload)?;
+        let payload = entry.read()?;
+        self.state.apply(&entry, &payload)?;
+        self.push(entry)?;
+        Ok(payload)
+    }
+
+    /// Adds a new entry, and returns its seq and id.
+    pub fn write(
+        &mut self,
+        at: SystemTime,
+        payload: impl Into<Payload>,
+    ) -> Result<(Seq, EntryId), Error> {
+        let id = EntryId::generate();
+        Ok((self.rewrite(id, None, timestamp(at), payload.into())?, id))
+    }
+
+    /// Adds an entry that keeps its id and time but takes a new seq, which is returned, and a new
+    /// hash. `parent` is for [`Notice::Rewound`] alone.
+    pub fn rewrite(
+        &mut self,
+        id: EntryId,
+        parent: Option<EntryId>,
+        at: String,
+        payload: Payload,
+    ) -> Result<Seq, Error> {
+        if let Payload::Notice(Notice::Begun { name: Some(name), .. }) = &payload {
+            check_name(name)?;
+        }
+        let json = payload.to_json();
+        check_payload_size(&json)?;
+        let entry = self.state.write(&Input { id, at, parent, payload, json })?;
+        self.push(entry)?;
+        Ok(self.state.seq)
+    }
+
+    /// Gives each open call a result that says it was interrupted, and ends the open turn.
+    pub fn end_turn(&mut self, at: SystemTime, outcome: Outcome) -> Result<(), Error> {
+        while let Some(pending) = self.state.pending.front() {
+            self.write(at, pending.abandon())?;
+        }
+        if self.in_turn() {
+            self.write(at, TurnEnd { outcome, cause: None })?;
+        }
+        Ok(())
+    }
+
+    /// Adds a blob.
+    pub fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest, Error> {
+        Ok(self.storage.put_blob(bytes)?)
+    }
+
+    /// Makes the session durable and visible, claims its name, and returns its head.
+    pub fn finish(mut self) -> Result<Head, Error> {
+        let commit = self.state.commit(self.storage.head(), self.batch);
+        self.storage.append(&commit, Durability::Flushed)?;
+        Ok(self.storage.head().clone())
+    }
+
+    /// The newest entry always stays behind, to carry the registers in the last commit.
+    fn push(&mut self, entry: Entry) -> Result<(), Error> {
+        if let Some(last) = self.batch.last().filter(|_| self.batch_bytes >= BATCH_BYTES) {
+            let (prev_seq, seq) = (self.storage.head().seq, last.seq);
+            let commit =
+                Commit { prev_seq, seq, entries: mem::take(&mut self.batch), ..Commit::default() };
+            self.storage.append(&commit, Durability::Written)?;
+            self.batch_bytes = 0;
+        }
+        self.batch_bytes += ENTRY_BYTES + entry.payload.as_str().len();
+        self.batch.push(entry);
+        Ok(())
+    }
+}
