@@ -1,0 +1,223 @@
+//! Where a path really leads, and what it takes to go there.
+
+use std::{
+    env, fs,
+    path::{Component, Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tole_core::{Cover, Part};
+
+use crate::{is_secret, process::Tree};
+
+const ALWAYS_HIDDEN: [&str; 3] = ["TOLE_API_KEY", "OPENAI_API_KEY", "TOLE_DATABASE_URL"];
+/// As many as Linux follows before it gives up.
+const LINKS_MAX: u32 = 40;
+
+/// What calls may touch beyond their workspace, and what they may not touch even inside it.
+///
+/// Whatever commands left running in the background ends when the last clone is dropped.
+#[derive(Clone, Debug, Default)]
+pub struct Boundary {
+    protected: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    hidden: Vec<String>,
+    leftovers: Arc<Mutex<Leftovers>>,
+}
+
+/// What outlasts one command.
+#[derive(Debug, Default)]
+pub(crate) struct Leftovers {
+    pub(crate) background: Vec<Tree>,
+    pub(crate) private_temp: Option<TempDir>,
+}
+
+impl Boundary {
+    /// Protects nothing, and hides only the variables that hold tole's own credentials.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names a folder or file of tole's own, which no call changes unless a person saw it.
+    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+        self.protected.push(path.into());
+        self
+    }
+
+    /// Lets sandboxed Write commands write under `path` too.
+    pub fn writable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.writable.push(path.into());
+        self
+    }
+
+    /// Keeps a variable from children, as `TOLE_API_KEY`, `OPENAI_API_KEY` and
+    /// `TOLE_DATABASE_URL` always are.
+    pub fn hide_env(mut self, name: impl Into<String>) -> Self {
+        self.hidden.push(name.into());
+        self
+    }
+
+    /// Finds where `path` leads from `workspace`, through `~`, `..` and links. It need not exist.
+    pub fn locate(&self, workspace: &Path, path: &str) -> Located {
+        self.seen_from(workspace).locate(&expand_home(Path::new(path)))
+    }
+
+    pub(crate) fn seen_from(&self, workspace: &Path) -> Site {
+        let protected = self.protected.iter().map(|path| resolve(&expand_home(path))).collect();
+        Site { workspace: resolve(workspace), protected }
+    }
+
+    pub(crate) fn writable_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.writable.iter().map(|path| expand_home(path))
+    }
+
+    pub(crate) fn hidden(&self) -> impl Iterator<Item = &str> {
+        self.hidden.iter().map(String::as_str).chain(ALWAYS_HIDDEN)
+    }
+
+    pub(crate) fn leftovers(&self) -> MutexGuard<'_, Leftovers> {
+        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A workspace and the protected paths, resolved once for many look-ups.
+#[derive(Debug)]
+pub(crate) struct Site {
+    pub(crate) workspace: PathBuf,
+    pub(crate) protected: Vec<PathBuf>,
+}
+
+impl Site {
+    pub(crate) fn locate(&self, named: &Path) -> Located {
+        let named = self.workspace.join(named);
+        let path = resolve(&named);
+        let relative = path.strip_prefix(&self.workspace).ok();
+        let subject = match relative.unwrap_or(&path).to_string_lossy() {
+            text if text.is_empty() => ".".to_owned(),
+            text => text.replace(std::path::MAIN_SEPARATOR, "/"),
+        };
+        let is_git = |name: &std::ffi::OsStr| name.eq_ignore_ascii_case(".git");
+        Located {
+            subject,
+            inside: relative.is_some(),
+            secret: is_secret(&path) || is_secret(&named),
+            protected: self.is_protected(&path),
+            in_git_dir: relative.unwrap_or(&path).iter().any(is_git),
+            path,
+        }
+    }
+
+    pub(crate) fn is_protected(&self, resolved: &Path) -> bool {
+        self.protected.iter().any(|protected| resolved.starts_with(protected))
+    }
+
+    /// Whether writing anywhere under this folder could change something protected.
+    pub(crate) fn reaches_protected(&self, resolved: &Path) -> bool {
+        self.is_protected(resolved) || self.protected.iter().any(|path| path.starts_with(resolved))
+    }
+}
+
+/// A path, resolved and placed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Located {
+    /// Absolute, with no `..` or link left in it.
+    pub path: PathBuf,
+    /// What rules match: relative inside the workspace, absolute outside, always with `/`.
+    pub subject: String,
+    /// Whether it lies in the workspace.
+    pub inside: bool,
+    /// Whether it, or the link that led to it, is named like a secret file.
+    pub secret: bool,
+    /// Whether it is part of tole's own settings or record.
+    pub protected: bool,
+    /// Whether it is, or lies under, a `.git`.
+    pub in_git_dir: bool,
+}
+
+impl Located {
+    /// What it takes to read it unasked.
+    pub fn read_part(&self) -> Part {
+        let (cover, reason) = self.reading();
+        Part::path(&self.subject, cover).because(reason)
+    }
+
+    /// What it takes to write it unasked.
+    pub fn write_part(&self) -> Part {
+        let (cover, reason) = self.writing();
+        Part::path(&self.subject, cover).because(reason)
+    }
+
+    pub(crate) fn reading(&self) -> (Cover, String) {
+        let (cover, which) = match self {
+            Self { protected: true, .. } => (Cover::Exact, PROTECTED),
+            Self { secret: true, .. } => (Cover::Exact, SECRET),
+            Self { inside: false, .. } => (Cover::Pattern, OUTSIDE),
+            _ => (Cover::Free, ""),
+        };
+        (cover, format!("reads {}{which}", self.subject))
+    }
+
+    pub(crate) fn writing(&self) -> (Cover, String) {
+        let (cover, which) = match self {
+            Self { protected: true, .. } => (Cover::Person, PROTECTED),
+            Self { in_git_dir: true, .. } => (Cover::Person, ", which can make git run programs"),
+            // Its old content would reach the record, in the diff and in the copy for undo.
+            Self { secret: true, .. } => (Cover::Exact, SECRET),
+            Self { inside: false, .. } => (Cover::Pattern, OUTSIDE),
+            _ => (Cover::Yes, ""),
+        };
+        (cover, format!("writes {}{which}", self.subject))
+    }
+}
+
+const PROTECTED: &str = ", which is part of tole's own settings or record";
+const SECRET: &str = ", which may hold secrets";
+const OUTSIDE: &str = ", which is outside the workspace";
+
+fn expand_home(path: &Path) -> PathBuf {
+    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
+    expanded.unwrap_or_else(|| path.to_owned())
+}
+
+/// Walks a path as the kernel would, and carries on where it does not exist.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    let mut links_left = LINKS_MAX;
+    let absolute = if path.is_absolute() { None } else { std::path::absolute(path).ok() };
+    walk(absolute.as_deref().unwrap_or(path), &mut resolved, &mut links_left);
+    if cfg!(target_os = "linux") {
+        return resolved;
+    }
+    // Other systems know one file by several spellings: letter case, short names.
+    let respelled = resolved.ancestors().find_map(|known| {
+        let mut path = dunce::canonicalize(known).ok()?;
+        path.extend(resolved.strip_prefix(known).ok()?);
+        Some(path)
+    });
+    respelled.unwrap_or(resolved)
+}
+
+fn walk(path: &Path, resolved: &mut PathBuf, links_left: &mut u32) {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            // A link under `/proc` leads elsewhere for each process, so there is no way back.
+            _ if resolved.starts_with("/proc") => resolved.push(component),
+            Component::ParentDir => drop(resolved.pop()),
+            Component::Prefix(_) | Component::RootDir => resolved.push(component),
+            Component::Normal(name) => {
+                resolved.push(name);
+                if *links_left > 0
+                    && let Ok(target) = fs::read_link(&*resolved)
+                {
+                    *links_left -= 1;
+                    resolved.pop();
+                    walk(&target, resolved, links_left);
+                }
+            }
+        }
+    }
+}

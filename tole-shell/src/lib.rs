@@ -1,0 +1,25 @@
+//! What a tool call may touch, and how commands are judged, confined and run.
+//!
+//! A [`Boundary`] says where a path lies and what it takes to read or write it. A [`Program`]
+//! runs a child that cannot wait for a person, flood the memory or outlive its host.
+//!
+//! ```
+//! use tole_shell::Boundary;
+//!
+//! let workspace = std::env::current_dir()?;
+//! let located = Boundary::new().locate(&workspace, "src/../.env");
+//! assert_eq!(located.subject, ".env");
+//! assert!(located.inside && located.secret);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+mod boundary;
+mod process;
+mod sandbox;
+mod secret;
+
+pub use boundary::{Boundary, Located};
+pub use process::{Exit, Finished, Program, Running};
+pub use sandbox::{Confinement, SandboxStatus, sandbox_status};
+pub use secret::is_secret;
