@@ -1,0 +1,115 @@
+//! The approval question.
+
+use std::io;
+
+use tole_core::{Answer, Approver, Cancel, Preview, Question, Risk, Rule};
+
+use super::Screen;
+use crate::{Style, safe, safe_line, tty::Tty};
+
+/// Past this many lines, the start of a question may have scrolled out of sight.
+const LINES_IN_SIGHT: usize = 20;
+
+pub(super) struct Asker<F> {
+    pub(super) screen: Screen,
+    pub(super) save: F,
+}
+
+#[derive(Debug, PartialEq)]
+enum Choice {
+    Answer(Answer),
+    Save,
+}
+
+impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for Asker<F> {
+    fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer {
+        let Some(mut tty) = Tty::open() else { return Answer::Unattended };
+        // The lock keeps the spinner off the question.
+        let mut state = self.screen.lock();
+        state.rest();
+        let style = Style::stderr();
+        tty.write(&describe(question, style));
+        state.previewed = matches!(question.preview, Some(Preview::Diff(_)));
+        let choice = loop {
+            // Only now is the whole question on the screen, so no earlier key may answer it.
+            if tty.discard_input().is_err() {
+                return Answer::Unattended;
+            }
+            tty.write(&prompt(question, style));
+            let Some(line) = tty.read_line(Some(cancel)) else {
+                return Answer::No { reason: None };
+            };
+            if let Some(choice) = understand(&line, question) {
+                break choice;
+            }
+        };
+        match choice {
+            Choice::Answer(answer) => answer,
+            Choice::Save => {
+                if let Err(error) = (self.save)(&question.always) {
+                    let cause = error.to_string();
+                    state.warn(&format!("the rule holds for this session only: {cause}"));
+                }
+                Answer::Always
+            }
+        }
+    }
+}
+
+fn offers_always(question: &Question) -> bool {
+    question.risk != Risk::Destructive && !question.always.is_empty()
+}
+
+fn describe(question: &Question, style: Style) -> String {
+    let (title, body) = match &question.preview {
+        Some(Preview::Command(command)) => {
+            let lines = safe(command).lines().map(|line| style.bold(line) + "\n").collect();
+            (Default::default(), lines)
+        }
+        Some(Preview::Diff(diff)) => (safe_line(&question.title), style.diff(diff)),
+        Some(Preview::Text(text)) => (safe_line(&question.title), safe(text).into_owned()),
+        _ => (safe_line(&question.title), String::new()),
+    };
+    let heading = format!("{} {title}", style.bold(&safe_line(&question.tool)));
+    let mut text = format!("{} {}\n", style.yellow("?"), heading.trim_end());
+    // The bar keeps the call's own text from passing for a part of the question.
+    text.extend(body.lines().map(|line| format!("  {} {line}\n", style.dim("│"))));
+    let width = style.width().unwrap_or(80).max(1);
+    let rows: usize = body.lines().map(|line| console::measure_text_width(line) / width + 1).sum();
+    if rows > LINES_IN_SIGHT {
+        text += &format!("  {}\n", style.dim(&format!("{rows} lines: scroll up to see them all")));
+    }
+    text += &format!("  {}: {}\n", style.risk(question.risk), safe_line(&question.why));
+    let mut keys = "n REASON tells the model why not".to_owned();
+    if offers_always(question) {
+        let rules: Vec<_> = question.always.iter().map(Rule::to_string).collect();
+        let rules = safe_line(&rules.join(", ")).into_owned();
+        keys = format!("a allows {rules} for this session, s saves that for all\n  {keys}");
+    }
+    format!("{text}  {}\n", style.dim(&keys))
+}
+
+fn prompt(question: &Question, style: Style) -> String {
+    let words = match question.risk {
+        Risk::Destructive => "Type yes to run it, or n:",
+        _ if offers_always(question) => "Allow? [y/n/a/s]",
+        _ => "Allow? [y/n]",
+    };
+    format!("  {} ", style.bold(words))
+}
+
+/// `None` if the line is no answer to this question. An empty one never is.
+fn understand(line: &str, question: &Question) -> Option<Choice> {
+    let (word, rest) = line.split_once([' ', ',', ':']).unwrap_or((line, ""));
+    let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
+    Some(Choice::Answer(match &*word.to_lowercase() {
+        "n" | "no" => Answer::No { reason },
+        // "yes, but keep the backup" is not a yes to what was shown.
+        _ if word != line => return None,
+        "yes" => Answer::Yes,
+        "y" if question.risk != Risk::Destructive => Answer::Yes,
+        "a" | "always" if offers_always(question) => Answer::Always,
+        "s" | "save" if offers_always(question) => return Some(Choice::Save),
+        _ => return None,
+    }))
+}
