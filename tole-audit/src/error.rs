@@ -1,0 +1,39 @@
+use std::io;
+
+use tole_core::{Seq, SessionId, StorageError};
+
+/// Why the record could not be read or copied as asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A store or the core refused.
+    #[error(transparent)]
+    Core(#[from] tole_core::Error),
+    /// The caller's writer or visitor failed.
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    /// The session has no entry at that place.
+    #[error("the session has no entry at seq {seq}; its last seq is {last}")]
+    NoSuchEntry {
+        /// What was asked for.
+        seq: Seq,
+        /// Where the session ends.
+        last: Seq,
+    },
+    /// Two copies of one session have each been written to.
+    #[error("both stores hold session {0}, and each copy has entries that the other lacks")]
+    Diverged(SessionId),
+    /// Not one entry of the session is sound.
+    #[error("session {0} has no sound entry")]
+    NothingSound(SessionId),
+}
+
+impl From<StorageError> for Error {
+    fn from(error: StorageError) -> Self {
+        Self::Core(error.into())
+    }
+}
+
+pub(crate) fn damaged(seq: Seq, cause: impl Into<String>) -> Error {
+    StorageError::Damaged { place: format!("seq {seq}"), cause: cause.into() }.into()
+}

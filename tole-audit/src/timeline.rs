@@ -1,0 +1,98 @@
+//! Walking a session forwards, and on from where the walk stopped.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use tole_core::{Digest, Direction, Entries, Entry, Record, Seq, SessionId, Store};
+
+use crate::{Error, error::damaged};
+
+pub(crate) const NOT_INTACT: &str =
+    "it does not match its hash: it was edited, or what precedes it is gone";
+
+/// An entry as it is stored, and whether it can be trusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The entry.
+    pub entry: Entry,
+    /// Whether it matches its hash, given the entry before it.
+    pub intact: bool,
+}
+
+impl Step {
+    /// Checks `entry` against `previous`, which then becomes this entry's hash.
+    pub(crate) fn after(previous: &mut Digest, entry: Entry) -> Self {
+        let intact = entry.hash_after(previous) == entry.hash;
+        *previous = entry.hash;
+        Self { entry, intact }
+    }
+}
+
+/// A place in a session from which to read on.
+///
+/// It holds nothing open between reads, so calling [`read`](Self::read) again and again follows a
+/// session that is being written, across a compaction too.
+pub struct Timeline<'a> {
+    store: &'a dyn Store,
+    id: SessionId,
+    /// The last entry that was passed.
+    seq: Seq,
+    hash: Digest,
+}
+
+impl<'a> Timeline<'a> {
+    /// Starts before the first entry.
+    pub fn new(store: &'a dyn Store, id: SessionId) -> Self {
+        Self { store, id, seq: 0, hash: Digest::default() }
+    }
+
+    /// Starts before the last `count` entries instead, without reading the earlier ones.
+    pub fn tail(self, count: usize) -> Result<Self, Error> {
+        let record = self.store.read(self.id)?;
+        let mut newest_first = Entries::new(&*record, record.head().seq, Direction::Backward);
+        for entry in newest_first.by_ref().take(count) {
+            entry?;
+        }
+        let before = newest_first.next().transpose()?;
+        let (seq, hash) = before.map(|entry| (entry.seq, entry.hash)).unwrap_or_default();
+        Ok(Self { seq, hash, ..self })
+    }
+
+    /// Visits the entries that have been written since the last read, oldest first.
+    pub fn read(&mut self, mut visit: impl FnMut(Step) -> io::Result<()>) -> Result<(), Error> {
+        let record = self.store.read(self.id)?;
+        for entry in Entries::new(&*record, self.seq.saturating_add(1), Direction::Forward) {
+            let step = Step::after(&mut self.hash, entry?);
+            self.seq = step.entry.seq;
+            visit(step)?;
+        }
+        Ok(())
+    }
+}
+
+/// Visits every entry of `record`, and fails unless they form its whole chain.
+pub(crate) fn each_intact(
+    record: &dyn Record,
+    mut visit: impl FnMut(Entry) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let (mut seq, mut hash) = (0, Digest::default());
+    for entry in Entries::new(record, 0, Direction::Forward) {
+        let Step { entry, intact } = Step::after(&mut hash, entry?);
+        seq = entry.seq;
+        if !intact {
+            return Err(damaged(seq, NOT_INTACT));
+        }
+        visit(entry)?;
+    }
+    if hash == record.head().hash { Ok(()) } else { Err(damaged(seq, "what follows it is gone")) }
+}
+
+/// A blob that the entry at `seq` names, checked against its hash.
+pub(crate) fn intact_blob(record: &dyn Record, seq: Seq, digest: Digest) -> Result<Vec<u8>, Error> {
+    let bytes = record.blob(&digest)?;
+    if Digest::of(&bytes) == digest {
+        return Ok(bytes);
+    }
+    Err(damaged(seq, format!("its blob {digest} was changed")))
+}
