@@ -1,0 +1,114 @@
+//! Connections for readers and writers.
+//!
+//! A process that does one thing at a time opens one connection, and hands it from its reads to
+//! its writer. The pool, with its threads, starts only when two threads read at once.
+
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex, OnceLock, TryLockError},
+};
+
+use tole_core::StorageError;
+use tole_migrations::Migration;
+
+use crate::{connection::Connection, error::Result, migrate::migrate};
+
+const POOLED_READERS_MAX: u32 = 16;
+
+pub(crate) struct Connections {
+    pub(crate) path: PathBuf,
+    migrations: &'static [Migration],
+    first: Mutex<Option<Connection>>,
+    pool: OnceLock<r2d2::Pool<Readers>>,
+}
+
+impl Connections {
+    pub(crate) fn new(path: PathBuf, migrations: &'static [Migration]) -> Arc<Self> {
+        Arc::new(Self { path, migrations, first: Mutex::default(), pool: OnceLock::new() })
+    }
+
+    fn latest(&self) -> u32 {
+        self.migrations.len() as u32
+    }
+
+    /// Runs `read` on one snapshot. Gives `None`, and creates nothing, if there is no database yet.
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> Result<T>,
+    ) -> std::result::Result<Option<T>, StorageError> {
+        self.try_read(read).map_err(|failure| failure.on("read", &self.path))
+    }
+
+    fn try_read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<Option<T>> {
+        if !self.path.try_exists()? {
+            return Ok(None);
+        }
+        let on = |connection: &Connection| {
+            let _snapshot = connection.unchecked_transaction()?;
+            (connection.version()? > 0).then(|| read(connection)).transpose()
+        };
+        let mut first = match self.first.try_lock() {
+            Ok(first) => first,
+            Err(TryLockError::Poisoned(first)) => first.into_inner(),
+            Err(TryLockError::WouldBlock) => {
+                let pool = self.pool.get_or_init(|| self.start_pool());
+                let mut slot = pool.get().map_err(io::Error::other)?;
+                return on(self.fill(&mut slot)?);
+            }
+        };
+        on(self.fill(&mut first)?)
+    }
+
+    fn fill<'a>(&self, slot: &'a mut Option<Connection>) -> Result<&'a Connection> {
+        let open = || Connection::open(&self.path, self.latest());
+        let connection = slot.take().filter(Connection::is_in_place).map_or_else(open, Ok)?;
+        Ok(slot.insert(connection))
+    }
+
+    fn start_pool(&self) -> r2d2::Pool<Readers> {
+        r2d2::Pool::builder()
+            .max_size(POOLED_READERS_MAX)
+            .min_idle(Some(0))
+            .test_on_check_out(false)
+            .build_unchecked(Readers)
+    }
+
+    /// A connection for the caller alone, to a database that exists and is up to date.
+    pub(crate) fn writer(&self) -> Result<Connection> {
+        if self.path.try_exists()? {
+            let mut slot = self.first.try_lock().ok().and_then(|mut first| first.take());
+            let connection = self.fill(&mut slot)?;
+            // A restored backup is not in WAL mode.
+            let ready = connection.version()? == self.latest()
+                && connection
+                    .query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))?
+                    == "wal";
+            if let Some(connection) = slot.filter(|_| ready) {
+                return Ok(connection);
+            }
+        }
+        migrate(&self.path, self.migrations)
+    }
+}
+
+/// Pools slots that their borrower fills. r2d2 would retry a failed open until its timeout, and
+/// then keep only the error's text.
+struct Readers;
+
+impl r2d2::ManageConnection for Readers {
+    type Connection = Option<Connection>;
+    type Error = std::convert::Infallible;
+
+    fn connect(&self) -> std::result::Result<Self::Connection, Self::Error> {
+        Ok(None)
+    }
+
+    fn is_valid(&self, _: &mut Self::Connection) -> std::result::Result<(), Self::Error> {
+        Ok(())
+    }
+
+    fn has_broken(&self, _: &mut Self::Connection) -> bool {
+        false
+    }
+}
