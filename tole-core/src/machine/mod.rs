@@ -332,3 +332,6 @@ impl Pending {
         ToolResult::new(&self.call, &self.tool, status, output)
     }
 }
+
+#[cfg(test)]
+mod tests;

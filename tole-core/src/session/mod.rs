@@ -69,6 +69,8 @@ impl Session {
         self.begin();
         self.provider()?;
         prompt.check_size()?;
+        // Loading checks the history, so that a damaged session is refused before it is added to.
+        self.journal.window(self.capacity_tokens())?;
         self.settle()?;
         let user = prompt.store(&mut self.journal)?;
         self.journal.commit(vec![user.into()])?;
@@ -87,6 +89,7 @@ impl Session {
                 return Ok(None);
             }
             self.provider()?;
+            self.journal.window(self.capacity_tokens())?;
         }
         self.journal.commit(vec![Notice::Resumed.into()])?;
         self.drive().map(Some)

@@ -22,11 +22,8 @@ pub(super) enum Asked {
 
 impl Session {
     pub(super) fn drive(&mut self) -> Result<Turn, Error> {
-        if self.journal.state.op.ended.is_none() {
-            // Tools plan by the marks of earlier calls, which come with the window.
-            let capacity_tokens = self.capacity_tokens();
-            self.journal.window(capacity_tokens)?;
-        } else {
+        if self.journal.state.op.ended.is_some() {
+            // A host's call has no turn to end it.
             self.turn.outcome = Outcome::Done;
         }
         loop {

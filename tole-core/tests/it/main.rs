@@ -1,0 +1,10 @@
+//! The core through its public API, on the in-memory store.
+#![allow(clippy::unwrap_used)]
+
+mod gate;
+mod record;
+mod recovery;
+mod rig;
+mod rules;
+mod turns;
+mod windows;

@@ -1,0 +1,102 @@
+//! What resuming does with each state that a crash can leave.
+
+use tole_core::*;
+
+use crate::rig::{Rig, call, on, statuses};
+
+/// Runs `reply` to its end, and resumes a copy that stops after the `nth` entry of `kind`.
+fn resumed(reply: Reply, kind: &str, nth: usize, then: &[Reply]) -> (Rig, Session, Turn) {
+    let rig = Rig::new([reply]);
+    let mut whole = rig.builder().approver(|_: &Question| Answer::Yes).create(&rig.store).unwrap();
+    whole.send("go").unwrap();
+    let id = rig.crashed(whole.id(), kind, nth);
+    rig.script(then.iter().cloned().map(Ok));
+    let mut session = rig.builder().policy(Policy::new().yes()).open(&rig.store, id).unwrap();
+    assert_eq!(session.status(), Status::Interrupted);
+    let turn = session.resume().unwrap().unwrap();
+    assert_eq!(turn.outcome, Outcome::Done);
+    rig.entries(id);
+    (rig, session, turn)
+}
+
+fn three(second: &str, subject: &str) -> Reply {
+    call("change", "a").and_call(second, on(subject)).and_call("change", on("c"))
+}
+
+#[test]
+fn an_unanswered_message_is_sent_again() {
+    let (rig, _, turn) = resumed(Reply::text("lost"), "user", 0, &[]);
+    assert_eq!((rig.last_request(), &*turn.answer), (vec!["go".to_owned()], "done"));
+}
+
+#[test]
+fn a_finished_call_never_runs_again_and_an_open_question_is_asked_again() {
+    let (rig, _, turn) = resumed(three("erase", "b"), "event", 2, &[]);
+    assert_eq!((statuses(&turn), rig.ran()), ("denied ok".into(), vec!["change c".to_owned()]));
+}
+
+#[test]
+fn a_read_in_flight_runs_again() {
+    let (rig, _, turn) = resumed(three("look", "b"), "tool_started", 1, &[]);
+    assert_eq!(statuses(&turn), "ok ok");
+    assert_eq!(rig.ran(), ["look b", "change c"]);
+}
+
+#[test]
+fn a_read_that_keeps_crashing_is_given_up() {
+    let (rig, session, _) = resumed(call("look", "a"), "tool_started", 0, &[]);
+    let mut id = session.id();
+    for (start, expected) in [(1, "ok"), (2, "error")] {
+        id = rig.crashed(id, "tool_started", start);
+        let turn = rig.builder().open(&rig.store, id).unwrap().resume().unwrap().unwrap();
+        assert_eq!(statuses(&turn), expected);
+    }
+    assert!(rig.ran().is_empty());
+}
+
+#[test]
+fn a_write_in_flight_is_never_repeated() {
+    for (subject, expected, ran) in
+        [("b", "unknown skipped", 0), ("untouched", "skipped skipped", 0), ("landed", "ok ok", 1)]
+    {
+        let (rig, _, turn) = resumed(three("change", subject), "tool_started", 1, &[]);
+        assert_eq!((statuses(&turn), rig.ran().len()), (expected.into(), ran));
+    }
+}
+
+#[test]
+fn after_an_unknown_outcome_every_write_needs_a_person_until_the_next_message() {
+    let again = call("change", "b").and_call("look", on("b"));
+    let (rig, mut session, turn) = resumed(call("change", "b"), "tool_started", 0, &[again]);
+    assert_eq!(statuses(&turn), "unknown denied ok");
+
+    rig.script([Ok(call("change", "b"))]);
+    assert_eq!(statuses(&session.send("do it").unwrap()), "ok");
+}
+
+#[test]
+fn a_new_message_settles_an_unfinished_turn_without_running_it() {
+    let rig = Rig::new([three("change", "b")]);
+    let mut whole = rig.session(Policy::new().yes());
+    whole.send("go").unwrap();
+    let id = rig.crashed(whole.id(), "tool_started", 1);
+    let mut session = rig.builder().policy(Policy::new().yes()).open(&rig.store, id).unwrap();
+    let turn = session.send("never mind").unwrap();
+
+    assert!(rig.ran().is_empty() && turn.tool_calls.is_empty());
+    let told = rig.last_request();
+    assert!(told[3].contains("outcome unknown") && told[4].contains("not run"), "{told:?}");
+    assert!(rig.kinds(id).ends_with("tool_result tool_result turn_end user assistant turn_end"));
+}
+
+#[test]
+fn a_hosts_call_in_flight_is_settled_without_a_model() {
+    let rig = Rig::default();
+    let mut whole = rig.session(Policy::new().yes());
+    whole.call("change", on("a"), "").unwrap();
+    let id = rig.crashed(whole.id(), "tool_started", 0);
+    let mut session = Session::builder().open(&rig.store, id).unwrap();
+
+    assert_eq!(statuses(&session.resume().unwrap().unwrap()), "unknown");
+    assert_eq!(session.status(), Status::Idle);
+}
