@@ -12,10 +12,12 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod file;
 mod flush;
 mod lock;
 mod private;
 
+pub use file::{file_identity, read_at, write_at};
 pub use flush::flush_dir;
 pub use lock::Lock;
-pub use private::{create_private_dir, private_file};
+pub use private::{create_private_dir, private_dir, private_file};

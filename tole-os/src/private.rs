@@ -18,13 +18,19 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
+/// A builder that creates a folder and its missing parents with mode 0700, and flushes nothing.
+pub fn private_dir() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.recursive(true);
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder
+}
+
 /// Creates a folder and its missing parents, durably and with mode 0700.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
     create_private_dir(parent)?;
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)?;
+    private_dir().create(path)?;
     flush_dir(parent)
 }

@@ -1,0 +1,122 @@
+//! Removing sessions, and clearing away what dead processes left unfinished.
+//!
+//! A log that is being removed becomes a draft again. Its name among the drafts goes last, so if
+//! the process dies, whoever next sweeps the drafts finishes the work.
+
+use std::{path::PathBuf, sync::Arc};
+
+use tole_core::{Removal, SessionId, StorageError};
+
+use crate::{
+    catalogue,
+    disk::{Access, DiskLock, Flush, Patience},
+    home::{At, Home, Result},
+    line,
+    names::Names,
+    reader::Reader,
+};
+
+impl Home {
+    /// Locks a session that exists, and creates nothing for one that does not.
+    pub(crate) fn lock_existing(&self, id: SessionId) -> Result<Box<dyn DiskLock>> {
+        self.stat(&self.log(id))?.ok_or_else(|| StorageError::NotFound(id.to_string()))?;
+        self.prepare()?;
+        self.lock(id, Patience::Brief)
+    }
+
+    pub(crate) fn remove(self: &Arc<Self>, removal: &Removal) -> Result<()> {
+        let id = removal.id;
+        let lock = self.lock_existing(id)?;
+        match (Reader::open(self, id), removal.hash) {
+            (Ok(log), Some(seen)) if log.head.hash != seen => {
+                return Err(StorageError::Changed(id));
+            }
+            (Err(StorageError::Damaged { .. }), Some(_)) => return Err(StorageError::Changed(id)),
+            (Ok(_) | Err(StorageError::Damaged { .. }), _) => {}
+            (Err(error), _) => return Err(error),
+        }
+        self.sweep(id)?;
+        let names = Names::lock(self)?;
+        self.record(removal)?;
+        // A rename onto a second name of the same file would do nothing; the sweep has removed any.
+        self.rename(&self.log(id), &self.draft(id))?;
+        names.release();
+        self.erase(id)?;
+        lock.remove_file(&self.lock_file(id)).at("remove", &self.lock_file(id))
+    }
+
+    fn removals_file(&self) -> PathBuf {
+        self.sessions.join("removals")
+    }
+
+    /// Comes first, so that no session goes without a trace.
+    fn record(&self, removal: &Removal) -> Result<()> {
+        let file = self.open(self.removals_file(), Access::Create)?;
+        let len = file.stat()?.len;
+        // The line before may be torn, and may only seem to be on the disk.
+        let mut bytes = if len > 0 { vec![b'\n'] } else { Vec::new() };
+        line::push(&mut bytes, removal);
+        file.write(&bytes, len)?;
+        file.flush(Flush::Removal)?;
+        self.flush_folder(&self.sessions, Flush::Removal)
+    }
+
+    pub(crate) fn removals(&self) -> Result<Vec<Removal>> {
+        let Some(file) = self.find(self.removals_file(), Access::Read)? else { return Ok(vec![]) };
+        let bytes = file.read_all()?;
+        // A torn line is a removal that never began.
+        Ok(bytes.split(|byte| *byte == b'\n').filter_map(|text| line::object(text).ok()).collect())
+    }
+
+    /// Clears away the drafts whose writers are dead, and any of `own`, whose lock the caller holds.
+    pub(crate) fn sweep(self: &Arc<Self>, own: SessionId) -> Result<()> {
+        for id in self.names(&self.drafts())?.iter().filter_map(|name| name.parse().ok()) {
+            if id == own {
+                self.clear(id)?;
+            } else if let Ok(lock) = self.lock(id, Patience::None) {
+                // Trouble with another session's remains must not stop this one.
+                if self.clear(id).is_ok_and(|is_gone| is_gone) {
+                    let _ = lock.remove_file(&self.lock_file(id));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Clears away a dead writer's draft, and returns whether the whole session went with it.
+    fn clear(self: &Arc<Self>, id: SessionId) -> Result<bool> {
+        if self.stat(&self.log(id))?.is_some() {
+            return self.remove_file(&self.draft(id)).map(|()| false);
+        }
+        if self.stat(&self.draft(id))?.is_some() {
+            self.erase(id)?;
+        }
+        Ok(true)
+    }
+
+    /// Deletes a draft that was never a session.
+    pub(crate) fn discard(&self, id: SessionId) -> Result<()> {
+        self.remove_blobs(id)?;
+        self.remove_file(&self.draft(id))
+    }
+
+    /// Deletes a draft that may have been a session, in an order that a power cut cannot upset.
+    fn erase(self: &Arc<Self>, id: SessionId) -> Result<()> {
+        self.flush_folder(&self.drafts(), Flush::Erase)?;
+        self.flush_folder(&self.sessions, Flush::Erase)?;
+        let names = Names::lock(self)?;
+        names.forget(id)?;
+        catalogue::forget(self, id)?;
+        drop(names);
+        self.flush_folder(&self.index(), Flush::Erase)?;
+        self.remove_blobs(id)?;
+        self.flush_folder(&self.all_blobs(), Flush::Erase)?;
+        self.remove_file(&self.draft(id))?;
+        self.flush_folder(&self.drafts(), Flush::Erase)
+    }
+
+    fn remove_blobs(&self, id: SessionId) -> Result<()> {
+        let folder = self.blobs(id);
+        crate::home::or_absent(self.disk.remove_folder(&folder)).at("remove", &folder).map(drop)
+    }
+}
