@@ -19,6 +19,8 @@
 
 mod cancel;
 mod clock;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod error;
 mod event;
 #[cfg(feature = "schema")]
