@@ -48,8 +48,9 @@ impl Session {
         }
     }
 
-    /// Closes what an earlier writer left open, without running anything.
-    pub(super) fn settle(&mut self) -> Result<(), Error> {
+    /// Closes what an earlier writer left open, without running anything: each open call gets its
+    /// result, and the turn ends as cancelled.
+    pub fn settle(&mut self) -> Result<(), Error> {
         if self.journal.state.is_idle() {
             return Ok(());
         }
