@@ -1,0 +1,238 @@
+//! The provider: attempts, the waits between them, and what is learned from them.
+
+use std::{
+    fmt,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use serde_json::Value;
+use tole_core::{Cancel, Delta, Provider, ProviderError, Reply, Request};
+use ureq::http::Uri;
+
+use crate::{
+    endpoint::Endpoint,
+    failure::{Failure, Verdict},
+    history::{Audience, Memo},
+    link::{Broken, Exchange, Pool},
+    quirks::{Quirk, Quirks},
+    reply::Assembly,
+    request::{self, Tuning},
+    stream::{self, EVENT_BYTES_MAX},
+};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const BACKOFF_MAX: Duration = Duration::from_secs(16);
+const ERROR_BYTES_MAX: usize = 64 << 10;
+const MODELS_TIMEOUT: Duration = Duration::from_secs(10);
+/// Ordinary text has about four bytes to a token, and hardly any has twice that.
+const BYTES_PER_TOKEN_MAX: u64 = 8;
+/// A shorter prompt fits any window.
+const TRUNCATED_BYTES_MIN: u64 = 12_000;
+/// Where servers put a model's window in their list of models.
+const WINDOW_POINTERS: [&str; 5] =
+    ["/meta/n_ctx", "/max_model_len", "/context_length", "/context_window", "/max_context_length"];
+
+/// A model on an OpenAI-compatible server. Several threads may use it at once.
+pub struct OpenAi {
+    endpoint: Endpoint,
+    pool: Pool,
+    tuning: Tuning,
+    idle_timeout: Duration,
+    retries: u32,
+    quirks: Mutex<Quirks>,
+    warned_of_truncation: AtomicBool,
+}
+
+impl OpenAi {
+    pub(crate) fn new(
+        endpoint: Endpoint,
+        pool: Pool,
+        tuning: Tuning,
+        idle_timeout: Duration,
+        retries: u32,
+    ) -> Self {
+        let (quirks, warned_of_truncation) = Default::default();
+        Self { endpoint, pool, tuning, idle_timeout, retries, quirks, warned_of_truncation }
+    }
+
+    /// The names of the models that the server lists, in its order.
+    pub fn models(&self) -> Result<Vec<String>, ProviderError> {
+        let models = self.list_models(&Cancel::new());
+        let models = models.map_err(|failure| failure.judge(&self.endpoint, "/models").error)?;
+        Ok(models.iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect())
+    }
+
+    fn list_models(&self, cancel: &Cancel) -> Result<Vec<Value>, Failure> {
+        let timeout = MODELS_TIMEOUT.min(self.idle_timeout);
+        let mut body = Vec::new();
+        let exchange = self.send(&self.endpoint.models, None, timeout, cancel)?;
+        exchange.read_rest(&mut body, EVENT_BYTES_MAX)?;
+        let list = match stream::parse(&body) {
+            Some(Value::Object(mut page)) => page.remove("data"),
+            bare => bare,
+        };
+        match list {
+            Some(Value::Array(models)) => Ok(models),
+            // Ollama, before any model is pulled.
+            Some(Value::Null) => Ok(Vec::new()),
+            _ => Err(Failure::Foreign(body)),
+        }
+    }
+
+    /// The body of a successful response.
+    fn send<'a>(
+        &'a self,
+        uri: &Uri,
+        json: Option<Vec<u8>>,
+        timeout: Duration,
+        cancel: &'a Cancel,
+    ) -> Result<Exchange<'a>, Failure> {
+        let (head, exchange) = self.pool.send(uri, json, timeout, cancel)?;
+        if head.status.is_success() {
+            return Ok(exchange);
+        }
+        let mut body = Vec::new();
+        match exchange.read_rest(&mut body, ERROR_BYTES_MAX) {
+            Err(Broken::Cancelled) => Err(Broken::Cancelled.into()),
+            // The status says more than the way in which its body broke off.
+            _ => Err(Failure::Refused { head: Some(Box::new(head)), body }),
+        }
+    }
+
+    fn audience(&self) -> Audience<'_> {
+        Audience { server: &self.endpoint.fingerprint, model: &self.tuning.model }
+    }
+
+    fn learned(&self) -> MutexGuard<'_, Quirks> {
+        self.quirks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn body(&self, request: &Request<'_>, quirks: &Quirks) -> Vec<u8> {
+        request::body(request, &self.tuning, self.audience(), quirks)
+    }
+
+    /// A quirk that answers the server's objection and that changes this request.
+    fn remedy(&self, objection: &str, request: &Request<'_>, quirks: &Quirks) -> Option<Quirk> {
+        Quirk::suggested_by(objection).find(|quirk| {
+            let with_it = quirks.iter().chain([quirk]).copied().collect();
+            self.body(request, &with_it) != self.body(request, quirks)
+        })
+    }
+
+    /// Keeps the quirks that worked, and says what the person should know about the reply.
+    fn accept(
+        &self,
+        assembly: Assembly,
+        request: &Request<'_>,
+        mut quirks: Quirks,
+        on_delta: &mut dyn FnMut(Delta<'_>),
+    ) -> Result<Reply, ProviderError> {
+        quirks.retain(|quirk| quirk.is_lasting());
+        self.learned().extend(&quirks);
+        let memo = Memo { server: self.endpoint.fingerprint.clone(), quirks, ..Memo::default() };
+        let mut reply = assembly.into_reply(&self.tuning.model, memo);
+
+        if reply.finish.as_deref() == Some("content_filter") {
+            let news = "the server's content filter stopped the reply";
+            if reply.text.is_empty() {
+                return Err(ProviderError::Rejected(news.into()));
+            }
+            reply.calls.clear();
+            on_delta(Delta::Warning(news));
+        }
+        if reply.is_cut_off() && reply.calls.is_empty() {
+            on_delta(Delta::Warning("the reply was cut off at the model's output limit"));
+        }
+        let sent_bytes = request::text_bytes(request) as u64;
+        let counted = reply.usage.as_ref().map_or(0, |usage| usage.input_tokens);
+        if sent_bytes >= TRUNCATED_BYTES_MIN
+            && (1..sent_bytes / BYTES_PER_TOKEN_MAX).contains(&counted)
+            && !self.warned_of_truncation.swap(true, Ordering::Relaxed)
+        {
+            on_delta(Delta::Warning(&format!(
+                "the server counted {counted} tokens of about {} sent, so it may be dropping part \
+                 of the conversation; raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH) or set \
+                 TOLE_CONTEXT_WINDOW to match it",
+                sent_bytes / 4
+            )));
+        }
+        Ok(reply)
+    }
+}
+
+impl Provider for OpenAi {
+    fn model(&self) -> &str {
+        &self.tuning.model
+    }
+
+    fn complete(
+        &self,
+        request: &Request<'_>,
+        on_delta: &mut dyn FnMut(Delta<'_>),
+        cancel: &Cancel,
+    ) -> Result<Reply, ProviderError> {
+        let mut quirks = self.audience().quirks_in(request.messages);
+        quirks.extend(&*self.learned());
+        let mut retried = 0;
+        loop {
+            let mut assembly = Assembly::default();
+            let body = Some(self.body(request, &quirks));
+            let attempt = self
+                .send(&self.endpoint.chat, body, self.idle_timeout, cancel)
+                .and_then(|exchange| stream::read(exchange, &mut assembly, on_delta));
+            let Verdict { error, retries_max, wait, objection } = match attempt {
+                Ok(()) => return self.accept(assembly, request, quirks, on_delta),
+                Err(failure) => failure.judge(&self.endpoint, "/chat/completions"),
+            };
+
+            // Each quirk is added once, so this ends without counting as a retry.
+            if !assembly.is_begun()
+                && let Some(quirk) = self.remedy(&objection, request, &quirks)
+            {
+                quirks.insert(quirk);
+                if let Some(warning) = quirk.warning() {
+                    on_delta(Delta::Warning(&format!("{warning} ({error})")));
+                }
+                continue;
+            }
+            if retried >= retries_max.min(self.retries) {
+                return Err(error);
+            }
+            let wait = wait.unwrap_or_else(|| backoff(retried));
+            on_delta(Delta::Retry { cause: &error.to_string(), wait });
+            if cancel.wait(wait) {
+                return Err(ProviderError::Cancelled);
+            }
+            retried += 1;
+        }
+    }
+
+    fn context_window(&self, cancel: &Cancel) -> Option<u64> {
+        let models = self.list_models(cancel).ok()?;
+        let model = match models.as_slice() {
+            // A server of one model answers to any name.
+            [only] => only,
+            models => models.iter().find(|model| model["id"] == self.model())?,
+        };
+        WINDOW_POINTERS.iter().find_map(|pointer| model.pointer(pointer)?.as_u64())
+    }
+}
+
+impl fmt::Debug for OpenAi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenAi")
+            .field("server", &self.endpoint.shown)
+            .field("tuning", &self.tuning)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Doubles each time, less up to a quarter, so that clients that failed together spread out.
+fn backoff(retried: u32) -> Duration {
+    let full = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(retried)).min(BACKOFF_MAX);
+    full.mul_f64(1.0 - fastrand::f64() / 4.0)
+}

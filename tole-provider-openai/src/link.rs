@@ -1,0 +1,223 @@
+//! HTTP on a thread of its own, so that every wait can be timed or cancelled: not even a name
+//! lookup or a connection attempt, which no socket call can interrupt, holds up the caller.
+
+use std::{
+    io::{self, Read},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        mpsc::{self, Receiver, Sender, SyncSender},
+    },
+    thread,
+    time::Duration,
+};
+
+use tole_core::{Cancel, CancelGuard};
+use ureq::{
+    Agent, Proxy,
+    config::Config,
+    http::{self, HeaderMap, HeaderValue, Method, Uri, header, response::Parts},
+    tls::{RootCerts, TlsConfig},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Under the minute after which many gateways drop a connection without a word.
+const IDLE_CONNECTION_AGE_MAX: Duration = Duration::from_secs(50);
+/// How long a connection gets to end a body whose content is complete, and so be used again.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
+const BUFFER_BYTES: usize = 64 << 10;
+const PIECES_QUEUED_MAX: usize = 16;
+
+/// Why an exchange stopped short.
+#[derive(Debug)]
+pub(crate) enum Broken {
+    Cancelled,
+    Silent(Duration),
+    Http(ureq::Error),
+}
+
+enum Piece {
+    Head(Box<Parts>),
+    Bytes(Vec<u8>),
+    End,
+    Failed(ureq::Error),
+    /// Makes the reader look at its [`Cancel`].
+    Wake,
+}
+
+/// The links that are not in use. Each request has one to itself, so cancelling it leaves the
+/// requests of other threads alone.
+pub(crate) struct Pool {
+    config: Config,
+    headers: HeaderMap,
+    idle: Mutex<Vec<Link>>,
+}
+
+impl Pool {
+    pub(crate) fn new(headers: HeaderMap, roots: RootCerts, proxy: Option<Proxy>) -> Self {
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            // A redirect would take the conversation, and any custom key header, elsewhere.
+            .max_redirects(0)
+            .proxy(proxy)
+            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .max_idle_age(IDLE_CONNECTION_AGE_MAX)
+            .input_buffer_size(BUFFER_BYTES)
+            .output_buffer_size(BUFFER_BYTES)
+            .user_agent(concat!("tole/", env!("CARGO_PKG_VERSION")))
+            .build();
+        Self { config, headers, idle: Mutex::default() }
+    }
+
+    /// POSTs `json`, or GETs if there is none, and waits for the head of the response.
+    pub(crate) fn send<'a>(
+        &'a self,
+        uri: &Uri,
+        json: Option<Vec<u8>>,
+        timeout: Duration,
+        cancel: &'a Cancel,
+    ) -> Result<(Parts, Exchange<'a>), Broken> {
+        if cancel.is_cancelled() {
+            return Err(Broken::Cancelled);
+        }
+        let idle = self.idle().pop();
+        let link = idle.map_or_else(|| Link::start(&self.config), Ok);
+        let link = link.map_err(|error| Broken::Http(error.into()))?;
+
+        let mut request = http::Request::new(json);
+        *request.uri_mut() = uri.clone();
+        *request.headers_mut() = self.headers.clone();
+        if request.body().is_some() {
+            *request.method_mut() = Method::POST;
+            let json = HeaderValue::from_static("application/json");
+            request.headers_mut().insert(header::CONTENT_TYPE, json);
+        }
+        let lost = || Broken::Http(ureq::Error::ConnectionFailed);
+        link.requests.send(request).map_err(|_| lost())?;
+
+        let waker = link.waker.clone();
+        // If the queue is full, the reader is not asleep.
+        let _hook = cancel.on_cancel(move || drop(waker.try_send(Piece::Wake)));
+        let mut exchange = Exchange { pool: self, link, cancel, timeout, ended: false, _hook };
+        match exchange.receive()? {
+            Piece::Head(head) => Ok((*head, exchange)),
+            _ => Err(lost()),
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Link>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A thread and its connection. Dropping it closes the connection, which ends the thread.
+struct Link {
+    agent: Agent,
+    requests: Sender<http::Request<Option<Vec<u8>>>>,
+    pieces: Receiver<Piece>,
+    waker: SyncSender<Piece>,
+}
+
+impl Link {
+    fn start(config: &Config) -> io::Result<Self> {
+        let (requests, queue) = mpsc::channel();
+        let (waker, pieces) = mpsc::sync_channel(PIECES_QUEUED_MAX);
+        let link = Self { agent: config.new_agent(), requests, pieces, waker };
+        let (agent, out) = (link.agent.clone(), link.waker.clone());
+        thread::Builder::new().name("tole-http".into()).spawn(move || {
+            let mut buffer = vec![0; BUFFER_BYTES];
+            for request in queue {
+                let pumped = pump(&agent, request, &mut buffer, &out);
+                let _ = out.send(pumped.map_or_else(Piece::Failed, |()| Piece::End));
+            }
+        })?;
+        Ok(link)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.agent.clone().shutdown();
+    }
+}
+
+fn pump(
+    agent: &Agent,
+    request: http::Request<Option<Vec<u8>>>,
+    buffer: &mut [u8],
+    out: &SyncSender<Piece>,
+) -> Result<(), ureq::Error> {
+    let response = match request.into_parts() {
+        (head, Some(json)) => agent.run(http::Request::from_parts(head, json)),
+        (head, None) => agent.run(http::Request::from_parts(head, ())),
+    };
+    let (head, body) = response?.into_parts();
+    let (mut piece, mut body) = (Piece::Head(Box::new(head)), body.into_reader());
+    while out.send(piece).is_ok() {
+        piece = match body.read(buffer)? {
+            0 => break,
+            count => Piece::Bytes(buffer[..count].to_vec()),
+        };
+    }
+    Ok(())
+}
+
+/// The body of one response.
+pub(crate) struct Exchange<'a> {
+    pool: &'a Pool,
+    link: Link,
+    cancel: &'a Cancel,
+    pub(crate) timeout: Duration,
+    ended: bool,
+    _hook: CancelGuard,
+}
+
+impl Exchange<'_> {
+    /// The next bytes, or `None` at the body's clean end.
+    pub(crate) fn read(&mut self) -> Result<Option<Vec<u8>>, Broken> {
+        if !self.ended
+            && let Piece::Bytes(bytes) = self.receive()?
+        {
+            return Ok(Some(bytes));
+        }
+        self.ended = true;
+        Ok(None)
+    }
+
+    /// Adds the rest of the body to `body`, stopping once that is longer than `bytes_max`.
+    pub(crate) fn read_rest(mut self, body: &mut Vec<u8>, bytes_max: usize) -> Result<(), Broken> {
+        while body.len() <= bytes_max
+            && let Some(bytes) = self.read()?
+        {
+            body.extend(bytes);
+        }
+        self.release();
+        Ok(())
+    }
+
+    /// Keeps the connection for the next request, if its body ends promptly.
+    pub(crate) fn release(mut self) {
+        self.timeout = DRAIN_TIMEOUT;
+        // A last line break may come in a piece of its own.
+        if matches!(self.read(), Ok(Some(_))) {
+            let _ = self.read();
+        }
+        if self.ended {
+            self.pool.idle().push(self.link);
+        }
+    }
+
+    fn receive(&mut self) -> Result<Piece, Broken> {
+        loop {
+            if self.cancel.is_cancelled() {
+                return Err(Broken::Cancelled);
+            }
+            match self.link.pieces.recv_timeout(self.timeout) {
+                Ok(Piece::Wake) => {}
+                Ok(Piece::Failed(error)) => return Err(Broken::Http(error)),
+                Ok(piece) => return Ok(piece),
+                Err(_) => return Err(Broken::Silent(self.timeout)),
+            }
+        }
+    }
+}

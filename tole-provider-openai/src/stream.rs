@@ -1,0 +1,95 @@
+//! Reads the body of a successful response into a reply.
+
+use std::time::Instant;
+
+use serde_json::Value;
+use tole_core::Delta;
+
+use crate::{
+    classify::is_error,
+    failure::Failure,
+    link::{Broken, Exchange},
+    reply::{Assembly, REPLY_BYTES_MAX},
+    sse::{Parser, TooLong},
+};
+
+/// One event may carry a whole reply, escaped.
+pub(crate) const EVENT_BYTES_MAX: usize = 2 * REPLY_BYTES_MAX;
+/// How many idle timeouts a server may fill with signs of life alone.
+const PATIENCE: u32 = 6;
+const DONE: &[u8] = b"[DONE]";
+
+pub(crate) fn read(
+    mut exchange: Exchange<'_>,
+    reply: &mut Assembly,
+    on_delta: &mut dyn FnMut(Delta<'_>),
+) -> Result<(), Failure> {
+    let patience = exchange.timeout.saturating_mul(PATIENCE);
+    let (mut progressed, mut kept_bytes) = (Instant::now(), 0);
+    let mut parser = Parser::new(EVENT_BYTES_MAX);
+    let mut is_first = true;
+    while let Some(mut piece) = exchange.read()? {
+        // Content types are unreliable, but no field of an event begins like JSON or HTML.
+        if is_first && let Some(first) = piece.trim_ascii_start().first() {
+            is_first = false;
+            if matches!(first, b'{' | b'[' | b'<' | b'A'..=b'Z') {
+                exchange.read_rest(&mut piece, EVENT_BYTES_MAX)?;
+                return read_whole(piece, reply, on_delta);
+            }
+        }
+        let mut bytes = piece.as_slice();
+        while let Some(data) = parser.next(&mut bytes).map_err(|TooLong| Failure::TooLarge)? {
+            if data.trim_ascii() == DONE {
+                exchange.release();
+                return reply.is_begun().then_some(()).ok_or(Failure::Unfinished);
+            }
+            match parse(&data) {
+                Some(chunk) => add(&chunk, data, reply, on_delta)?,
+                None => return Err(Failure::Garbled(data)),
+            }
+        }
+        if reply.kept_bytes() > kept_bytes {
+            (progressed, kept_bytes) = (Instant::now(), reply.kept_bytes());
+        } else if progressed.elapsed() > patience {
+            return Err(Broken::Silent(patience).into());
+        }
+    }
+    exchange.release();
+    let last = parser.finish().unwrap_or_default();
+    let is_done = last.trim_ascii() == DONE && reply.is_begun();
+    if let Some(chunk) = parse(&last) {
+        add(&chunk, last, reply, on_delta)?;
+    }
+    (is_done || reply.is_finished()).then_some(()).ok_or(Failure::Unfinished)
+}
+
+/// A server that ignores `stream` sends one completion; a wrong path sends anything at all.
+fn read_whole(
+    body: Vec<u8>,
+    reply: &mut Assembly,
+    on_delta: &mut dyn FnMut(Delta<'_>),
+) -> Result<(), Failure> {
+    match parse(&body) {
+        _ if body.len() > EVENT_BYTES_MAX => Err(Failure::TooLarge),
+        Some(whole) if is_error(&whole) || whole["choices"][0]["message"].is_object() => {
+            add(&whole, body, reply, on_delta)
+        }
+        _ => Err(Failure::Foreign(body)),
+    }
+}
+
+fn add(
+    chunk: &Value,
+    data: Vec<u8>,
+    reply: &mut Assembly,
+    on_delta: &mut dyn FnMut(Delta<'_>),
+) -> Result<(), Failure> {
+    if is_error(chunk) {
+        return Err(Failure::Refused { head: None, body: data });
+    }
+    reply.add(chunk, on_delta)
+}
+
+pub(crate) fn parse(json: &[u8]) -> Option<Value> {
+    serde_json::from_str(&String::from_utf8_lossy(json)).ok()
+}
