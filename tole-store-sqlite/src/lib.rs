@@ -31,6 +31,8 @@ mod pool;
 mod removal;
 mod rows;
 mod store;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use store::SqliteStore;

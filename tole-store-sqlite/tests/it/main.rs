@@ -1,6 +1,11 @@
 //! The SQLite store, through its public API and through SQL.
 #![allow(clippy::unwrap_used, missing_docs)]
 
+mod crashes;
+mod files;
+mod support;
+mod views;
+
 use tole_store_sqlite::SqliteStore;
 
 #[test]
