@@ -26,6 +26,20 @@ pub enum Error {
     /// Not one entry of the session is sound.
     #[error("session {0} has no sound entry")]
     NothingSound(SessionId),
+    /// The derived index could not be read or brought up to date. The sessions are unharmed.
+    #[error("cannot use the index in {folder}: {cause}")]
+    Index {
+        /// Where it is kept.
+        folder: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A query or a search was refused, or failed.
+    #[error("{0}")]
+    Query(String),
+    /// The caller's cancel handle fired.
+    #[error("cancelled")]
+    Cancelled,
 }
 
 impl From<StorageError> for Error {

@@ -5,7 +5,9 @@
 //!
 //! - [`Timeline`] walks a session, and [`Row`] words each entry for a person.
 //! - [`export`] writes one as Markdown, HTML, OpenAI messages or lossless JSON lines.
-//! - [`fork`], [`salvage`] and [`move_session`] copy one.
+//! - [`fork`], [`salvage`] and [`move_session`] copy one, and [`remove`] erases one.
+//! - With the feature `sqlite`, an `Index` gives SQL, full-text search and token totals over all
+//!   sessions, and `SearchHistory` offers that search to a model.
 //!
 //! ```
 //! use tole_audit::{Row, Timeline};
@@ -29,7 +31,11 @@
 mod error;
 mod export;
 mod fork;
+#[cfg(feature = "sqlite")]
+mod index;
+mod listing;
 mod relocate;
+mod removal;
 mod row;
 mod salvage;
 mod timeline;
@@ -37,7 +43,13 @@ mod timeline;
 pub use error::Error;
 pub use export::{Format, export};
 pub use fork::fork;
+#[cfg(feature = "sqlite")]
+pub use index::{
+    Hit, Index, IndexEvent, Price, Query, SearchHistory, Sql, UsageBy, UsageRow, csv_line,
+};
+pub use listing::{Listing, list};
 pub use relocate::move_session;
+pub use removal::{relatives, remove};
 pub use row::{Block, Row, Tone};
 pub use salvage::{Salvaged, salvage};
 pub use timeline::{Step, Timeline};

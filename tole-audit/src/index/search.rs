@@ -1,0 +1,194 @@
+//! Full-text search. The index holds words alone; a snippet comes from the session itself.
+
+use std::{collections::HashSet, ops::Range};
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use tole_core::{Direction, Entry, Limit, Payload, Seq, SessionId, SessionInfo, payload::Notice};
+
+use super::{
+    Index,
+    refresh::{Mirror, Target, session_id},
+    tool,
+    words::{each_word, spaced},
+};
+use crate::Error;
+
+pub(super) const FILE: &str = "search.db";
+/// The comment takes part in the file's version: change it when the words of an entry change.
+const SCHEMA: &str = "
+    -- words, first edition
+    CREATE TABLE texts (id INTEGER PRIMARY KEY, session INTEGER NOT NULL, seq INTEGER NOT NULL);
+    CREATE INDEX texts_by_session ON texts (session);
+    CREATE VIRTUAL TABLE words USING fts5(
+        text, content = '', contentless_delete = 1, tokenize = 'ascii');";
+/// Ranking every match of a common word takes longer than anyone would wait.
+const RANKED_MAX: usize = 2000;
+const SELECT: &str = "
+    SELECT c.id, t.seq
+    FROM (SELECT id, score
+          FROM (SELECT rowid AS id, bm25(words) AS score FROM words WHERE words MATCH ?1
+                ORDER BY rowid DESC LIMIT ?2)
+          ORDER BY score, id DESC LIMIT ?3) best
+    JOIN texts t ON t.id = best.id JOIN cursors c ON c.key = t.session
+    ORDER BY best.score, best.id DESC";
+const QUERY_BYTES_MAX: usize = 1000;
+const SNIPPET_BYTES: usize = 200;
+const LEAD_BYTES: usize = 60;
+
+/// An entry that a search found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hit {
+    /// Its session.
+    pub session: SessionId,
+    /// The session's name.
+    pub name: Option<String>,
+    /// Its seq.
+    pub seq: Seq,
+    /// Its time.
+    pub at: String,
+    /// Its kind.
+    pub kind: String,
+    /// The text around the match, on one line.
+    pub snippet: String,
+    /// The bytes of `snippet` that match.
+    pub matches: Vec<Range<usize>>,
+}
+
+impl Index {
+    /// Brings the index up to date, and finds at most `limit` entries that hold every word of
+    /// `text`, the best first. Only the newest 2,000 matches are ranked.
+    ///
+    /// No character is syntax. What is typed without a space, such as `main.rs`, must occur in
+    /// that order. An entry that fails its hash is never returned.
+    pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit>, Error> {
+        if text.len() > QUERY_BYTES_MAX {
+            return Err(Error::Query(format!("a search takes at most {QUERY_BYTES_MAX} bytes")));
+        }
+        let mut phrases: Vec<_> = text.split_whitespace().map(spaced).collect();
+        phrases.retain(|phrase| !phrase.is_empty());
+        if phrases.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query: String = phrases.iter().flat_map(|phrase| ["\"", phrase, "\" "]).collect();
+
+        let lock = self.lock()?;
+        let sessions = self.list(&self.stores()).sessions;
+        let places: Vec<(SessionId, i64)> = self.with_file(FILE, SCHEMA, |db| {
+            self.refresh::<Words>(db, &sessions)?;
+            let bounds = (&query, RANKED_MAX as i64, limit.min(RANKED_MAX) as i64);
+            let read = |row: &rusqlite::Row<'_>| Ok((session_id(row.get(0)?), row.get(1)?));
+            Ok(db.prepare(SELECT)?.query_map(bounds, read)?.collect::<Result<_, _>>()?)
+        })?;
+        drop(lock);
+
+        let hit = |(id, seq): (SessionId, i64)| {
+            let info = sessions.iter().find(|info| info.id == id)?;
+            let seq = seq.cast_unsigned();
+            let hit = self.hit(info, seq, &phrases);
+            if hit.is_none() {
+                self.warn(format!(
+                    "a match at seq {seq} of session {id} is left out: it is damaged"
+                ));
+            }
+            hit
+        };
+        Ok(places.into_iter().filter_map(hit).collect())
+    }
+
+    fn hit(&self, info: &SessionInfo, seq: Seq, phrases: &[String]) -> Option<Hit> {
+        let record = self.store(&info.store)?.read(info.id).ok()?;
+        let limit = Limit { count: 2, bytes: usize::MAX };
+        let mut page = record.entries(seq, Direction::Backward, limit).ok()?.into_iter();
+        let entry = page.next().filter(|entry| entry.seq == seq)?;
+        let previous = page.next().map(|older| older.hash).unwrap_or_default();
+        let text = searchable(&entry).filter(|_| entry.hash_after(&previous) == entry.hash)?;
+        let snippet = snippet(&text, phrases);
+        let matches = matches(&snippet, phrases, usize::MAX);
+        let Entry { at, kind, .. } = entry;
+        Some(Hit { session: info.id, name: info.name.clone(), seq, at, kind, snippet, matches })
+    }
+}
+
+fn searchable(entry: &Entry) -> Option<String> {
+    if !matches!(&*entry.kind, "user" | "assistant" | "tool_result" | "event") {
+        return None;
+    }
+    match entry.read().ok()? {
+        Payload::User(user) => Some(user.text),
+        Payload::Assistant(reply) => Some(reply.text),
+        // Each search would otherwise find the results of the one before it.
+        Payload::ToolResult(result) if result.tool != tool::NAME => Some(result.output),
+        Payload::Notice(Notice::Note { text }) => Some(text),
+        _ => None,
+    }
+}
+
+/// The first `count_max` places of any of `phrases`, joined where they touch.
+fn matches(text: &str, phrases: &[String], count_max: usize) -> Vec<Range<usize>> {
+    let phrases: HashSet<Vec<&str>> =
+        phrases.iter().map(|phrase| phrase.split_terminator(' ').collect()).collect();
+    let longest = phrases.iter().map(Vec::len).max().unwrap_or(1);
+    let mut recent = std::collections::VecDeque::<(String, usize)>::new();
+    let mut found: Vec<Range<usize>> = Vec::new();
+    each_word(text, |word, place| {
+        if found.len() >= count_max {
+            return;
+        }
+        if recent.len() == longest {
+            recent.pop_front();
+        }
+        recent.push_back((word.to_owned(), place.start));
+        let start_of = |phrase: &Vec<&str>| {
+            let first = recent.len().checked_sub(phrase.len())?;
+            let fits = recent.range(first..).map(|(word, _)| word).eq(phrase);
+            fits.then(|| recent[first].1)
+        };
+        if let Some(mut start) = phrases.iter().filter_map(start_of).min() {
+            while let Some(before) = found.pop_if(|before| before.end >= start) {
+                start = start.min(before.start);
+            }
+            found.push(start..place.end);
+        }
+    });
+    found
+}
+
+fn snippet(text: &str, phrases: &[String]) -> String {
+    let first = matches(text, phrases, 1).pop().unwrap_or_default();
+    let mut start = text.ceil_char_boundary(first.start.saturating_sub(LEAD_BYTES));
+    let mut end = text.floor_char_boundary(start + SNIPPET_BYTES);
+    // Cut between words, where the script has spaces.
+    if start > 0 {
+        start += text[start..first.start].find(char::is_whitespace).unwrap_or(0);
+    }
+    if end < text.len() && first.end < end {
+        end = text[first.end..end].rfind(char::is_whitespace).map_or(end, |at| first.end + at);
+    }
+    let words: Vec<_> = text[start..end].split_whitespace().collect();
+    let dots = |cut: bool| if cut { "…" } else { "" };
+    [dots(start > 0), &words.join(" "), dots(end < text.len())].concat()
+}
+
+struct Words;
+
+impl Mirror for Words {
+    fn clear(db: &Connection, session: &Target) -> rusqlite::Result<()> {
+        let words = "DELETE FROM words WHERE rowid IN (SELECT id FROM texts WHERE session = ?1)";
+        db.execute(words, [session.key])?;
+        db.execute("DELETE FROM texts WHERE session = ?1", [session.key]).map(drop)
+    }
+
+    fn add(db: &Connection, session: &Target, entry: &Entry) -> rusqlite::Result<()> {
+        let words = spaced(&searchable(entry).unwrap_or_default());
+        if !words.is_empty() {
+            let id = db
+                .prepare_cached("INSERT INTO texts (session, seq) VALUES (?1, ?2)")?
+                .insert((session.key, entry.seq.cast_signed()))?;
+            db.prepare_cached("INSERT INTO words (rowid, text) VALUES (?1, ?2)")?
+                .execute((id, words))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! Erasing a session, and finding where its text lives on.
+
+use std::{ops::ControlFlow, time::SystemTime};
+
+use tole_core::{
+    Digest, Direction, EntryId, Facts, Finding, Limit, Removal, SessionId, SessionInfo,
+    StorageError, Store, timestamp,
+};
+
+use crate::{Error, list};
+
+/// Removes session `id` from each of `stores` that holds it, and returns the records that they
+/// keep. With `seen`, a session whose head hash has moved on since is refused.
+///
+/// A host that keeps an index calls this inside `Index::erase`.
+pub fn remove(
+    stores: &[&dyn Store],
+    id: SessionId,
+    seen: Option<Digest>,
+) -> Result<Vec<Removal>, Error> {
+    let mut copies = Vec::new();
+    for &store in stores {
+        match store.read(id) {
+            Ok(record) => copies.push((store, Some(record.head().hash))),
+            Err(StorageError::Damaged { .. }) => copies.push((store, None)),
+            // Another program's file holds no session.
+            Err(StorageError::NotFound(_) | StorageError::Foreign { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if copies.is_empty() {
+        return Err(StorageError::NotFound(id.to_string()).into());
+    }
+    if seen.is_some() && copies.iter().all(|(_, hash)| *hash != seen) {
+        return Err(StorageError::Changed(id).into());
+    }
+    let remove = |(store, hash): (&dyn Store, _)| {
+        let removal = Removal { id, at: timestamp(SystemTime::now()), hash, moved_to: None };
+        store.remove(&removal)?;
+        Ok(removal)
+    };
+    copies.into_iter().map(remove).collect()
+}
+
+/// The other sessions that share entries with session `id` of `store`: its forks and salvages,
+/// theirs in turn, and those that it came from itself.
+pub fn relatives(stores: &[&dyn Store], store: &dyn Store, id: SessionId) -> Vec<SessionInfo> {
+    // Every copy keeps the ids of the entries, so a family shares its first one.
+    let mut first = None;
+    let _ = store.scan(id, &mut |finding| match finding {
+        Finding::Entry(entry) => {
+            first = Some(entry.id);
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    let source = lineage(store, id).and_then(|(_, source)| source);
+    let related = |info: &SessionInfo| {
+        let store = stores.iter().find(|store| store.kind() == info.store);
+        let theirs = store.and_then(|store| lineage(*store, info.id));
+        source == Some(info.id)
+            || theirs.is_some_and(|(start, from)| Some(start) == first || from == Some(id))
+    };
+    list(stores).sessions.into_iter().filter(|info| info.id != id).filter(related).collect()
+}
+
+/// A session's first entry, and the session that it was made from.
+fn lineage(store: &dyn Store, id: SessionId) -> Option<(EntryId, Option<SessionId>)> {
+    let record = store.read(id).ok()?;
+    let first = record.entries(0, Direction::Forward, Limit { count: 1, bytes: 1 }).ok()?.pop()?;
+    let source = Facts::of(record.head()).ok()?.source.and_then(|source| source.parse().ok());
+    Some((first.id, source))
+}
