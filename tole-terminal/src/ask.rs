@@ -2,11 +2,15 @@
 
 use tole_core::Risk;
 
-use crate::{Style, safe, safe_line, tty::Tty};
+use crate::{
+    Style, safe, safe_line,
+    tty::{Lent, Tty},
+};
 
 /// Asks for a yes or a no; for [`Risk::Destructive`], for the whole word `yes`. Keys typed before
 /// the question do not count. `None` if there is no terminal.
 pub fn confirm(prompt: &str, risk: Risk) -> Option<bool> {
+    let _lent = Lent::new();
     let mut tty = Tty::open()?;
     let choices = if risk == Risk::Destructive { "Type yes to confirm:" } else { "[y/n]" };
     loop {
@@ -25,6 +29,7 @@ pub fn confirm(prompt: &str, risk: Risk) -> Option<bool> {
 
 /// Asks for a line of text, which is trimmed. `None` if there is no terminal, or on Ctrl-D.
 pub fn ask_line(prompt: &str) -> Option<String> {
+    let _lent = Lent::new();
     let mut tty = Tty::open()?;
     tty.write(&format!("{} ", Style::stderr().bold(safe(prompt).trim_end())));
     tty.read_line(None)
@@ -33,6 +38,7 @@ pub fn ask_line(prompt: &str) -> Option<String> {
 /// Offers a numbered list, and returns the index of the choice. `None` if there is no terminal,
 /// or if the person chooses nothing.
 pub fn choose(prompt: &str, choices: &[String]) -> Option<usize> {
+    let _lent = Lent::new();
     let mut tty = Tty::open().filter(|_| !choices.is_empty())?;
     let style = Style::stderr();
     tty.write(&format!("{}\n", style.bold(&safe(prompt))));

@@ -2,7 +2,8 @@
 //!
 //! A [`Screen`] shows a session's events and asks its approval questions. Text from a model, a
 //! tool or a file name passes through [`safe`] on its way, and a [`Style`] colours it only where
-//! colour is wanted. All of it is line-based, so the terminal's own scrollback keeps working.
+//! colour is wanted. [`Markdown`] renders a reply while it streams, and an [`Editor`] reads
+//! messages. All of it is line-based, so the terminal's own scrollback keeps working.
 //!
 //! ```
 //! use tole_core::{MemoryStore, Reply, ScriptedProvider, Session};
@@ -22,12 +23,18 @@
 //! ```
 
 mod ask;
+mod clipboard;
+mod editor;
+mod markdown;
 mod safe;
 mod screen;
 mod style;
 mod tty;
 
 pub use ask::{ask_line, choose, confirm};
+pub use clipboard::{Copied, copy};
+pub use editor::{Editor, Input, Line};
+pub use markdown::Markdown;
 pub use safe::{safe, safe_line};
 pub use screen::{Replies, Screen};
 pub use style::Style;

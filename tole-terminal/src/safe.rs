@@ -41,3 +41,20 @@ fn spell_out(text: &str, wanted: impl Fn(char) -> bool) -> String {
     }
     spelled
 }
+
+/// [`safe`], for text whose pieces may part between a CR and its LF.
+#[derive(Default)]
+pub(crate) struct SafeStream {
+    held_return: bool,
+}
+
+impl SafeStream {
+    pub(crate) fn push(&mut self, piece: &str) -> String {
+        let mut text = format!("{}{piece}", if self.held_return { "\r" } else { "" });
+        self.held_return = text.ends_with('\r');
+        if self.held_return {
+            text.pop();
+        }
+        safe(&text).into_owned()
+    }
+}

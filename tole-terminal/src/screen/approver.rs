@@ -5,7 +5,10 @@ use std::io;
 use tole_core::{Answer, Approver, Cancel, Preview, Question, Risk, Rule};
 
 use super::Screen;
-use crate::{Style, safe, safe_line, tty::Tty};
+use crate::{
+    Style, safe, safe_line,
+    tty::{Lent, Tty},
+};
 
 /// Past this many lines, the start of a question may have scrolled out of sight.
 const LINES_IN_SIGHT: usize = 20;
@@ -26,7 +29,11 @@ impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for Asker<F> {
         let Some(mut tty) = Tty::open() else { return Answer::Unattended };
         // The lock keeps the spinner off the question.
         let mut state = self.screen.lock();
+        if let Some(typing) = &mut state.typing {
+            typing.extend(tty.take_keys(cancel));
+        }
         state.rest();
+        let _lent = Lent::new();
         let style = Style::stderr();
         tty.write(&describe(question, style));
         state.previewed = matches!(question.preview, Some(Preview::Diff(_)));

@@ -16,7 +16,7 @@ use std::{
 use status::{Status, TICK};
 use tole_core::{Approver, Event, Rule, text::headline};
 
-use crate::{Style, safe, safe_line};
+use crate::{Markdown, Style, safe, safe_line, tty};
 
 /// What a [`Screen`] does with the text of replies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +42,15 @@ struct State {
     ticking: bool,
     /// The diff of the call in progress was shown with its question.
     previewed: bool,
+    /// Keys typed before a question, if an editor wants them afterwards.
+    typing: Option<Vec<u8>>,
 }
 
 /// The text in whose middle the cursor stands.
 enum Open {
     Nothing,
     Reasoning { line_ended: bool },
-    Reply { line_ended: bool },
+    Reply(Box<Markdown>),
 }
 
 impl Screen {
@@ -62,6 +64,7 @@ impl Screen {
             status_drawn: false,
             ticking: false,
             previewed: false,
+            typing: None,
         })))
     }
 
@@ -84,6 +87,25 @@ impl Screen {
         F: FnMut(&[Rule]) -> io::Result<()> + Send + 'static,
     {
         approver::Asker { screen: self.clone(), save }
+    }
+
+    /// Ends whatever is in progress, and writes `text` to standard output as it is.
+    pub fn print(&self, text: &str) {
+        self.finish();
+        to_stdout(text);
+    }
+
+    /// Ends whatever is in progress, and writes `line` and a line break to standard error.
+    pub fn tell(&self, line: &str) {
+        self.lock().say(line);
+    }
+
+    pub(crate) fn keep_typing(&self) {
+        self.lock().typing.get_or_insert_default();
+    }
+
+    pub(crate) fn take_typing(&self) -> Vec<u8> {
+        self.lock().typing.as_mut().map(mem::take).unwrap_or_default()
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -124,7 +146,7 @@ impl State {
             Event::Text { text } => self.reply(text),
             Event::Reasoning { text } => self.reason(text),
             Event::Retrying { cause, wait_ms } => {
-                let void = matches!(self.open, Open::Reply { .. });
+                let void = matches!(self.open, Open::Reply(_));
                 let what = if void { "the reply starts over" } else { "trying again" };
                 self.warn(&format!("{cause}; {what} in {} s", wait_ms.div_ceil(1000)));
                 self.wait(Status::retry_in(Duration::from_millis(*wait_ms)));
@@ -153,11 +175,18 @@ impl State {
         if self.replies == Replies::Hidden || text.is_empty() {
             return;
         }
-        if !matches!(self.open, Open::Reply { .. }) {
+        if !matches!(self.open, Open::Reply(_)) {
+            let after_reasoning = matches!(self.open, Open::Reasoning { .. });
             self.rest();
+            if after_reasoning && self.err.is_coloured() {
+                to_stderr("\n");
+            }
+            self.open = Open::Reply(Box::new(Markdown::new(Style::stdout())));
         }
-        to_stdout(&safe(text));
-        self.open = Open::Reply { line_ended: text.ends_with('\n') };
+        self.wipe_status();
+        if let Open::Reply(markdown) = &mut self.open {
+            to_stdout(&markdown.push(text));
+        }
         self.status = Some(Status::pause());
     }
 
@@ -193,17 +222,21 @@ impl State {
     /// Leaves the cursor at the start of an empty line, with nothing moving.
     fn rest(&mut self) {
         self.status = None;
-        if mem::take(&mut self.status_drawn) {
-            to_stderr("\r\x1b[K");
-        }
+        self.wipe_status();
         match mem::replace(&mut self.open, Open::Nothing) {
             Open::Reasoning { line_ended: false } => to_stderr("\n"),
-            Open::Reply { line_ended: false } => to_stdout("\n"),
+            Open::Reply(markdown) => to_stdout(&markdown.finish()),
             _ => {}
         }
         if self.err.width().is_some() {
             // The window may have been resized.
             self.err = Style::stderr();
+        }
+    }
+
+    fn wipe_status(&mut self) {
+        if mem::take(&mut self.status_drawn) {
+            to_stderr(if matches!(self.open, Open::Reply(_)) { "\x1b[K" } else { "\r\x1b[K" });
         }
     }
 
@@ -213,13 +246,23 @@ impl State {
 
     /// Draws the next frame, and returns whether there will be another.
     fn tick(&mut self) -> bool {
+        let room = match &self.open {
+            Open::Nothing => Style::stderr().width().map(|width| width.saturating_sub(1)),
+            Open::Reply(markdown) => markdown.room(),
+            Open::Reasoning { .. } => None,
+        };
         let text = self.status.as_ref().and_then(Status::text);
-        if let (Some(text), Open::Nothing) = (text, &self.open) {
-            let room = self.err.width().unwrap_or(80).saturating_sub(1);
-            to_stderr(&format!(
-                "\r{}\x1b[K",
-                self.err.dim(&console::truncate_str(&text, room, "…"))
-            ));
+        if let (Some(text), Some(room @ 8..)) = (text, room) {
+            let note = if tty::keys_wait() { " · what you type is kept" } else { "" };
+            let in_reply = matches!(self.open, Open::Reply(_));
+            let text = format!("{}{}{note}", if in_reply { " " } else { "" }, text.trim_end());
+            let text = self.err.dim(&console::truncate_str(&text, room, "…"));
+            to_stderr(&if in_reply {
+                // The cursor returns to where the reply goes on.
+                format!("{text}\x1b[K\x1b[{}D", console::measure_text_width(&text))
+            } else {
+                format!("\r{text}\x1b[K")
+            });
             self.status_drawn = true;
         }
         self.ticking = self.needs_ticks();

@@ -4,13 +4,18 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 
-use std::{io::ErrorKind, time::Duration};
+use std::{
+    io::ErrorKind,
+    time::{Duration, Instant},
+};
 
-pub(crate) use platform::Tty;
+pub(crate) use platform::{Tty, hold_keys, keys_wait};
 use tole_core::Cancel;
 
 /// How long a wait for keys goes without looking for a cancellation.
 const POLL: Duration = Duration::from_millis(20);
+/// How long without a key means that the person has stopped typing.
+const PAUSE: Duration = Duration::from_millis(700);
 
 /// Puts the terminal's modes back as they were found. Call it before leaving the process in a way
 /// that runs no destructors, such as from a signal handler's thread.
@@ -18,7 +23,41 @@ pub fn restore_terminal() {
     platform::restore();
 }
 
+/// The terminal in its usual modes, for as long as this lives.
+pub(crate) struct Lent {
+    was_held: bool,
+}
+
+impl Lent {
+    pub(crate) fn new() -> Self {
+        Self { was_held: platform::restore() }
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if self.was_held {
+            hold_keys();
+        }
+    }
+}
+
 impl Tty {
+    /// The keys that wait to be read. If there are any, the person may be in mid-sentence, so it
+    /// reads on until they pause: otherwise the end of "today" could answer a question.
+    pub(crate) fn take_keys(&mut self, cancel: &Cancel) -> Vec<u8> {
+        let mut keys = self.read(Duration::ZERO).unwrap_or_default();
+        let mut last = Instant::now();
+        while !keys.is_empty() && last.elapsed() < PAUSE && !cancel.is_cancelled() {
+            let Ok(more) = self.read(POLL) else { break };
+            if !more.is_empty() {
+                last = Instant::now();
+            }
+            keys.extend(more);
+        }
+        keys
+    }
+
     /// One line, without its line break. `None` at the end of input, or once `cancel` fires.
     /// Without a `cancel`, any signal that the process handles ends the wait.
     pub(crate) fn read_line(&mut self, cancel: Option<&Cancel>) -> Option<String> {

@@ -1,14 +1,18 @@
 use std::{
+    env,
     fs::File,
     io::{self, IsTerminal, Read, Write},
     os::fd::AsFd,
+    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     process::getpgrp,
-    termios::{self, QueueSelector},
+    termios::{
+        self, InputModes, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios,
+    },
 };
 
 pub(crate) struct Tty {
@@ -16,7 +20,49 @@ pub(crate) struct Tty {
     output: File,
 }
 
-pub(super) fn restore() {}
+/// The modes from before [`hold_keys`]. A process has one terminal, so this cannot be less global.
+static FOUND: Mutex<Option<Termios>> = Mutex::new(None);
+
+/// Terminals on which the line editor leaves the editing to the system.
+const DUMB: [&str; 3] = ["dumb", "cons25", "emacs"];
+
+/// Makes keys typed on standard input wait unechoed and unchanged, with pastes marked as such.
+/// Ctrl-C still signals.
+pub(crate) fn hold_keys() {
+    if env::var("TERM").is_ok_and(|name| DUMB.iter().any(|dumb| dumb.eq_ignore_ascii_case(&name))) {
+        return;
+    }
+    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let Ok(mut modes) = termios::tcgetattr(io::stdin()) else { return };
+    found.get_or_insert_with(|| modes.clone());
+    modes.local_modes -= LocalModes::ECHO | LocalModes::ICANON;
+    // Without this, Ctrl-C would throw away the message that waits.
+    modes.local_modes |= LocalModes::NOFLSH;
+    modes.input_modes -= InputModes::ICRNL;
+    modes.special_codes[SpecialCodeIndex::VMIN] = 1;
+    modes.special_codes[SpecialCodeIndex::VTIME] = 0;
+    set(&modes, "\x1b[?2004h");
+}
+
+/// Whether keys are held, and some wait.
+pub(crate) fn keys_wait() -> bool {
+    FOUND.lock().is_ok_and(|found| found.is_some())
+        && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|count| count > 0)
+}
+
+/// Undoes [`hold_keys`], and returns whether there was anything to undo.
+pub(super) fn restore() -> bool {
+    let found = FOUND.lock().unwrap_or_else(PoisonError::into_inner).take();
+    found.inspect(|modes| set(modes, "\x1b[?2004l")).is_some()
+}
+
+fn set(modes: &Termios, paste_mode: &str) {
+    // It fails only if the terminal has gone, and then its modes no longer matter.
+    let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, modes);
+    if let Some(mut tty) = Tty::open() {
+        tty.write(paste_mode);
+    }
+}
 
 impl Tty {
     /// `None` if there is no terminal, or if the process is in its background, where a read would

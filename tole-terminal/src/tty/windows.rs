@@ -12,7 +12,17 @@ pub(crate) struct Tty {
     line: String,
 }
 
-pub(super) fn restore() {}
+/// The console holds unread keys without echoing them, so there is no mode to change.
+pub(crate) fn hold_keys() {}
+
+/// Looking would take the keys from the line editor, so this never says that any wait.
+pub(crate) fn keys_wait() -> bool {
+    false
+}
+
+pub(super) fn restore() -> bool {
+    false
+}
 
 impl Tty {
     /// `None` unless a standard stream is a console: a service can have one that nobody sees.

@@ -1,0 +1,82 @@
+//! Watches the keys of a line, to tell what was pasted and when Enter only breaks the line.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustyline::{
+    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
+    RepeatCount,
+};
+
+use super::Line;
+
+#[derive(Clone, Default)]
+pub(super) struct Watcher(Arc<Mutex<Seen>>);
+
+#[derive(Default)]
+struct Seen {
+    line: Line,
+    /// The last key began a paste: where it goes, and how long the line was without it.
+    paste: Option<(usize, usize)>,
+    after_backslash: bool,
+    /// Some character of the line was typed, so it is not simply a line from the history.
+    typed: bool,
+}
+
+impl Watcher {
+    pub(super) fn start(&self, line: &Line) {
+        *self.lock() = Seen { line: line.clone(), ..Seen::default() };
+    }
+
+    /// The line, and whether it came from the history.
+    pub(super) fn finish(&self, text: String) -> (Line, bool) {
+        let Seen { mut line, typed, .. } = std::mem::take(&mut *self.lock());
+        // Deleting what stood before a paste leaves the paste at the start.
+        line.begins_with_paste |= line.pastes.iter().any(|paste| text.starts_with(paste));
+        let recalled = !typed && line.pastes.is_empty();
+        (Line { text, ..line }, recalled)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Seen> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ConditionalEventHandler for Watcher {
+    fn handle(&self, event: &Event, _: RepeatCount, _: bool, at: &EventContext) -> Option<Cmd> {
+        let mut seen = self.lock();
+        let (text, KeyEvent(key, modifiers)) = (at.line(), *event.get(0)?);
+        if let Some((from, before)) = seen.paste.take() {
+            let pasted = text.get(from..from + text.len().saturating_sub(before));
+            seen.line.pastes.extend(pasted.filter(|text| !text.is_empty()).map(str::to_owned));
+        }
+        if text.is_empty() {
+            *seen = Seen::default();
+        }
+        let after_backslash = std::mem::take(&mut seen.after_backslash);
+        match (key, modifiers) {
+            (KeyCode::BracketedPasteStart, _) => {
+                seen.paste = Some((at.pos(), text.len()));
+                seen.line.begins_with_paste |= at.pos() == 0;
+            }
+            (KeyCode::Enter, Modifiers::ALT) | (KeyCode::Char('J' | 'M'), Modifiers::CTRL_ALT) => {
+                return Some(Cmd::Newline);
+            }
+            (KeyCode::Enter, _) | (KeyCode::Char('J' | 'M'), Modifiers::CTRL) => {
+                if after_backslash {
+                    return Some(Cmd::Replace(Movement::BackwardChar(1), Some("\n".into())));
+                }
+                let fences = text.lines().filter(|line| line.starts_with("```")).count();
+                if fences % 2 == 1 && seen.line.pastes.is_empty() {
+                    return Some(Cmd::Newline);
+                }
+            }
+            (KeyCode::Char(c), Modifiers::NONE) => {
+                seen.typed = true;
+                seen.after_backslash = c == '\\';
+                seen.line.begins_with_paste &= at.pos() > 0;
+            }
+            _ => {}
+        }
+        None
+    }
+}
