@@ -1,0 +1,71 @@
+//! What the record says about a change to a file: enough to recover from a crash, and to undo it.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use similar::TextDiff;
+use tole_core::Digest;
+
+use super::{
+    disk::{self, FILE_BYTES_MAX},
+    format::{decode, is_binary},
+};
+
+/// The tools whose memo is a [`Change`].
+pub(crate) const TOOLS: [&str; 3] = ["write_file", "edit_file", "delete_file"];
+
+/// Past this the diff is still right, but no longer the shortest.
+const DIFF_PATIENCE: Duration = Duration::from_millis(500);
+
+/// The memo of a call that changes a file. Old records hold it, so its fields are for good.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Change {
+    /// Absolute, with no link above it.
+    pub(crate) path: PathBuf,
+    /// As people and the model know it.
+    pub(crate) name: String,
+    /// The hash of the bytes before, which names their blob. `None` if there was no file.
+    pub(crate) before: Option<Digest>,
+    pub(crate) after: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mode: Option<u32>,
+    /// What was there is a symbolic link, and its bytes are its target.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) link: bool,
+    /// How many folders are created for it.
+    #[serde(default)]
+    pub(crate) folders: usize,
+}
+
+/// The bytes at `path`; for a symbolic link, its target.
+pub(crate) fn bytes_at(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read_link(path) {
+        Ok(target) => match target.into_os_string().into_string() {
+            Ok(target) => Ok(Some(target.into_bytes())),
+            Err(_) => Err(io::Error::other("it is a link whose target is not UTF-8")),
+        },
+        Err(_) => disk::read(path, FILE_BYTES_MAX),
+    }
+}
+
+pub(crate) fn hash_at(path: &Path) -> io::Result<Option<Digest>> {
+    Ok(bytes_at(path)?.map(Digest::of))
+}
+
+/// A unified diff, in which `None` stands for no file.
+pub(crate) fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
+    // A name with a line break could otherwise pass for lines of the diff.
+    let name = name.replace(char::is_control, "\u{fffd}");
+    let label = |bytes: Option<_>| if bytes.is_some() { &name } else { "/dev/null" };
+    let text = |bytes: Option<&[u8]>| match bytes.unwrap_or_default() {
+        bytes if is_binary(bytes) => format!("[{} bytes of binary data]\n", bytes.len()),
+        bytes => decode(bytes),
+    };
+    let (old, new) = (text(before), text(after));
+    let lines = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new);
+    format!("--- {}\n+++ {}\n{}", label(before), label(after), lines.unified_diff())
+}

@@ -1,0 +1,276 @@
+//! `list_files` and `search_files`.
+
+use std::{collections::BinaryHeap, ops::ControlFlow, path::Path};
+
+use globset::{GlobBuilder, GlobMatcher};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
+use ignore::{DirEntry, WalkBuilder};
+use serde::Deserialize;
+use serde_json::Value;
+use tole_core::{
+    Output, Permit, Plan, Policy, Tool, ToolContext, ToolError, ToolSpec, Verdict, text::headline,
+};
+use tole_shell::{Boundary, Located, is_secret};
+
+use super::{disk::FILE_BYTES_MAX, locate, plan_to_read, relocate};
+use crate::spec::spec;
+
+const PATTERN_BYTES_MAX: usize = 4096;
+const VISITS_MAX: usize = 1_000_000;
+const NAMES_MAX: usize = 500;
+const MATCHES_MAX: usize = 200;
+const LINE_BYTES_MAX: usize = 240;
+
+pub(crate) struct ListFiles {
+    spec: ToolSpec,
+    boundary: Boundary,
+}
+
+pub(crate) struct SearchFiles {
+    spec: ToolSpec,
+    boundary: Boundary,
+    policy: Policy,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    path: Option<String>,
+    pattern: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Search {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+}
+
+impl ListFiles {
+    pub(crate) fn new(boundary: Boundary) -> Self {
+        let spec = spec(
+            "list_files",
+            "List the files under a folder. pattern is a glob, such as *.rs.",
+            &[("path?", "string"), ("pattern?", "string")],
+        );
+        Self { spec, boundary }
+    }
+}
+
+impl Tool for ListFiles {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let Listing { path, pattern } = self.spec.parse(arguments)?;
+        let root = locate(&self.boundary, &path.unwrap_or_default(), context)?;
+        Ok(plan_to_read(&self.spec.name, &root, title(pattern.as_deref(), &root)))
+    }
+
+    fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let Listing { path, pattern } = self.spec.parse(permit.arguments())?;
+        let root = relocate(&self.boundary, &path.unwrap_or_default(), permit, context)?;
+        // Of a large tree, the names nearest to its top say the most.
+        let (mut nearest, mut count) = (BinaryHeap::new(), 0);
+        let mut notes = walk(&root, pattern.as_deref(), context, |entry, mut name| {
+            if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+                name.push('/');
+            }
+            nearest.push((entry.depth(), name));
+            count += 1;
+            if nearest.len() > NAMES_MAX {
+                nearest.pop();
+            }
+            ControlFlow::Continue(())
+        })?;
+        if count > NAMES_MAX {
+            notes.push(format!("{} more are left out. Narrow path or pattern.", count - NAMES_MAX));
+        }
+        let mut names: Vec<_> = nearest.into_iter().map(|(_, name)| name).collect();
+        names.sort();
+        Ok(report(names, "No files found.", notes))
+    }
+}
+
+impl SearchFiles {
+    pub(crate) fn new(boundary: Boundary, policy: Policy) -> Self {
+        let spec = spec(
+            "search_files",
+            "Find lines that match a regex. glob picks the files.",
+            &[("pattern", "string"), ("path?", "string"), ("glob?", "string")],
+        );
+        Self { spec, boundary, policy }
+    }
+
+    /// The gate has judged only the folder, so each file is judged before its lines are shown.
+    fn may_show(&self, name: &str, root: &Located, context: &ToolContext<'_>) -> bool {
+        let file = self.boundary.locate(context.workspace(), name);
+        let is_denied = |tool| {
+            let plan = plan_to_read(tool, &file, String::new());
+            matches!(self.policy.judge(tool, &plan, &[]), Verdict::Deny { .. })
+        };
+        let is_guarded = file.secret || file.protected && !root.protected;
+        !is_guarded && !is_denied("read_file") && !is_denied(&self.spec.name)
+    }
+}
+
+impl Tool for SearchFiles {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let Search { pattern, path, .. } = self.spec.parse(arguments)?;
+        let root = locate(&self.boundary, &path.unwrap_or_default(), context)?;
+        Ok(plan_to_read(&self.spec.name, &root, title(Some(&pattern), &root)))
+    }
+
+    fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let Search { pattern, path, glob } = self.spec.parse(permit.arguments())?;
+        let root = relocate(&self.boundary, &path.unwrap_or_default(), permit, context)?;
+        check_length(&pattern)?;
+        let regex = RegexMatcherBuilder::new()
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .build(&pattern)
+            .map_err(|error| {
+                ToolError::new(format!(
+                    "Bad pattern: {error}\nPut \\ before a literal ( [ {{ or *."
+                ))
+            })?;
+        let mut searcher = SearcherBuilder::new()
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(FILE_BYTES_MAX))
+            .build();
+
+        let (mut lines, mut secrets, mut unreadable) = (Vec::new(), 0, 0);
+        let mut notes = walk(&root, glob.as_deref(), context, |entry, name| {
+            if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+                return ControlFlow::Continue(());
+            }
+            // Counted unread: a count of the secret files that match would reveal their text.
+            if is_secret(entry.path()) {
+                secrets += 1;
+                return ControlFlow::Continue(());
+            }
+            let mut may_show = None;
+            let sink = Lossy(|number, line: &str| {
+                let shown = *may_show.get_or_insert_with(|| self.may_show(&name, &root, context));
+                if shown {
+                    lines.push(format!("{name}:{number}:{}", excerpt(line)));
+                }
+                Ok(shown && lines.len() <= MATCHES_MAX)
+            });
+            unreadable += usize::from(searcher.search_path(&regex, entry.path(), sink).is_err());
+            if lines.len() > MATCHES_MAX {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+        if lines.len() > MATCHES_MAX {
+            lines.truncate(MATCHES_MAX);
+            notes.push("More lines match. Narrow pattern, path or glob.".to_owned());
+        }
+        if secrets > 0 {
+            notes.push(format!("Secret files not searched: {secrets}."));
+        }
+        if unreadable > 0 {
+            notes.push(format!("Files that could not be searched: {unreadable}."));
+        }
+        Ok(report(lines, "No matches.", notes))
+    }
+}
+
+/// Visits what lies under `root` and is not ignored, in order of name and without following
+/// links. Returns notes on what it could not visit.
+fn walk(
+    root: &Located,
+    glob: Option<&str>,
+    context: &ToolContext<'_>,
+    mut visit: impl FnMut(&DirEntry, String) -> ControlFlow<()>,
+) -> Result<Vec<String>, ToolError> {
+    let glob = glob.filter(|glob| !glob.is_empty()).map(matcher).transpose()?;
+    let is_dir = root
+        .path
+        .metadata()
+        .map_err(|error| ToolError::new(format!("Cannot read {}: {error}.", root.subject)))?
+        .is_dir();
+    let entries = WalkBuilder::new(&root.path)
+        .hidden(false)
+        .require_git(false)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let (mut notes, mut unreadable) = (Vec::new(), 0);
+    for (visits, entry) in entries.skip(usize::from(is_dir)).enumerate() {
+        if context.cancel().is_cancelled() {
+            return Err(ToolError::new("The search was cancelled."));
+        }
+        if visits == VISITS_MAX {
+            notes.push(format!("Stopped after {VISITS_MAX} files. Narrow path."));
+            break;
+        }
+        let Ok(entry) = entry else {
+            unreadable += 1;
+            continue;
+        };
+        let below = entry.path().strip_prefix(&root.path).unwrap_or(entry.path());
+        let name = name_of(root, below);
+        let fits = |glob: &GlobMatcher| glob.is_match(below) || glob.is_match(&name);
+        if glob.as_ref().is_none_or(fits) && visit(&entry, name).is_break() {
+            break;
+        }
+    }
+    if unreadable > 0 {
+        notes.push(format!("Folders that could not be read: {unreadable}."));
+    }
+    Ok(notes)
+}
+
+/// As in `.gitignore`, a glob without a `/` matches a name at any depth.
+fn matcher(glob: &str) -> Result<GlobMatcher, ToolError> {
+    check_length(glob)?;
+    let glob = if glob.contains('/') { glob.to_owned() } else { format!("**/{glob}") };
+    let glob = GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build()?;
+    Ok(glob.compile_matcher())
+}
+
+fn check_length(pattern: &str) -> Result<(), ToolError> {
+    match pattern.len() {
+        ..=PATTERN_BYTES_MAX => Ok(()),
+        _ => Err(ToolError::new(format!("A pattern has at most {PATTERN_BYTES_MAX} bytes."))),
+    }
+}
+
+/// The path that the model can pass to `read_file`.
+fn name_of(root: &Located, below: &Path) -> String {
+    let top = (root.subject != ".").then(|| root.subject.trim_end_matches('/').into());
+    top.into_iter()
+        .chain(below.iter().map(|name| name.to_string_lossy()))
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
+fn title(pattern: Option<&str>, root: &Located) -> String {
+    match pattern {
+        Some(pattern) => format!("{} in {}", headline(pattern, 80), root.subject),
+        None => root.subject.clone(),
+    }
+}
+
+fn excerpt(line: &str) -> String {
+    let line = line.trim_end();
+    let end = line.floor_char_boundary(LINE_BYTES_MAX);
+    format!("{}{}", &line[..end], if end < line.len() { "…" } else { "" })
+}
+
+fn report(mut lines: Vec<String>, if_none: &str, notes: Vec<String>) -> Output {
+    if lines.is_empty() {
+        lines.push(if_none.to_owned());
+    }
+    lines.extend(notes.into_iter().map(|note| format!("[{note}]")));
+    Output::ok(lines.join("\n"))
+}

@@ -1,0 +1,307 @@
+//! `write_file`, `edit_file` and `delete_file`.
+
+use std::{fs, path::Path};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tole_core::{
+    Cover, Digest, Output, Part, Permit, Plan, Preview, Recovery, Risk, Rule, Tool, ToolContext,
+    ToolError, ToolSpec, text::clip,
+};
+use tole_shell::{Boundary, Located};
+
+use super::{
+    change::{Change, bytes_at, diff, hash_at},
+    disk::{self, FILE_BYTES_MAX},
+    format::{Text, is_binary},
+    locate, mark_key,
+};
+use crate::spec::spec;
+
+const RECORDED_DIFF_BYTES_MAX: usize = 64 << 10;
+/// The memo field of a call that can only report why it fails.
+const REFUSAL: &str = "refusal";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Action {
+    Write,
+    Edit,
+    Delete,
+}
+
+pub(crate) struct ChangeFile {
+    spec: ToolSpec,
+    action: Action,
+    boundary: Boundary,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    path: String,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    content: String,
+}
+
+#[derive(Deserialize)]
+struct Replacement {
+    old_text: String,
+    new_text: String,
+    replace_all: Option<bool>,
+}
+
+enum Request {
+    Write(Content),
+    Edit(Replacement),
+    Delete,
+}
+
+/// A change that has been worked out and not yet made.
+struct Draft {
+    change: Change,
+    before: Option<Vec<u8>>,
+    after: Option<Vec<u8>>,
+}
+
+impl ChangeFile {
+    pub(crate) fn new(action: Action, boundary: Boundary) -> Self {
+        let path = ("path", "string");
+        let spec = match action {
+            Action::Write => {
+                spec("write_file", "Create or overwrite a file.", &[path, ("content", "string")])
+            }
+            Action::Edit => spec(
+                "edit_file",
+                "Replace old_text in a file. It must match exactly, and once unless replace_all.",
+                &[
+                    path,
+                    ("old_text", "string"),
+                    ("new_text", "string"),
+                    ("replace_all?", "boolean"),
+                ],
+            ),
+            Action::Delete => spec("delete_file", "Delete a file.", &[path]),
+        };
+        Self { spec, action, boundary }
+    }
+
+    /// Reads the arguments and resolves the path. No error here depends on what a file holds.
+    fn request(
+        &self,
+        arguments: &Value,
+        context: &ToolContext<'_>,
+    ) -> Result<(Request, Located), ToolError> {
+        let Target { path } = self.spec.parse(arguments)?;
+        let request = match self.action {
+            Action::Write => Request::Write(self.spec.parse(arguments)?),
+            Action::Edit => Request::Edit(self.spec.parse(arguments)?),
+            Action::Delete => Request::Delete,
+        };
+        if path.is_empty() || path.ends_with(std::path::is_separator) {
+            return Err(ToolError::new("path must name a file, not a folder."));
+        }
+        let mut file = locate(&self.boundary, &path, context)?;
+        let path = Path::new(&path);
+        if let (Request::Delete, Some(folder), Some(name)) =
+            (&request, path.parent(), path.file_name())
+        {
+            // Deleting a link removes the link, not the file that it leads to.
+            let mut link = locate(&self.boundary, &folder.to_string_lossy(), context)?;
+            link.path.push(name);
+            if link.path.is_symlink() {
+                let subject = format!("{}/{}", link.subject.trim_end_matches('/'), name.display());
+                link.subject = subject.trim_start_matches("./").to_owned();
+                link.protected |= file.protected;
+                file = link;
+            }
+        }
+        if file.protected {
+            return Err(ToolError::new(format!(
+                "{} belongs to tole's own settings or record, which no file tool may change.",
+                file.subject
+            )));
+        }
+        Ok((request, file))
+    }
+
+    fn plan_change(&self, file: &Located, draft: Draft) -> Result<Plan, ToolError> {
+        let (risk, reason) = match (&draft.before, &draft.after) {
+            (_, None) => (Risk::Destructive, "it deletes a file"),
+            (None, _) => (Risk::Write, "it creates a file"),
+            _ => (Risk::Write, "it changes a file"),
+        };
+        let rule = match file.subject.rsplit_once('/') {
+            Some((folder, _)) if super::is_open(file) => {
+                Rule::starting_with(&self.spec.name, folder, "/*")
+            }
+            _ => Rule::exact(&self.spec.name, &file.subject),
+        };
+        let mut plan = Plan::new(risk, &file.subject, reason)
+            .part(file.write_part())
+            .preview(Preview::Diff(draft.diff()))
+            .suggest(rule)
+            .memo(serde_json::to_value(&draft.change)?);
+        if self.action != Action::Write {
+            // Denying `write_file` for a path means that nothing may change it.
+            plan = plan.part(Part::path(&file.subject, Cover::Alias).of_tool("write_file"));
+        }
+        Ok(match draft.before {
+            Some(bytes) => plan.save(bytes),
+            None => plan,
+        })
+    }
+
+    fn done(&self, change: &Change) -> Output {
+        let verb = match (self.action, change.before) {
+            (Action::Delete, _) => "Deleted",
+            (Action::Edit, _) => "Edited",
+            (Action::Write, None) => "Created",
+            (Action::Write, Some(_)) => "Wrote",
+        };
+        let hash = change.after.map(|hash| hash.to_string()).unwrap_or_default();
+        Output::ok(format!("{verb} {}.", change.name)).mark(mark_key(&change.path), hash)
+    }
+}
+
+impl Draft {
+    fn new(
+        request: &Request,
+        file: &Located,
+        context: &ToolContext<'_>,
+    ) -> Result<Self, ToolError> {
+        let metadata = fs::symlink_metadata(&file.path).ok();
+        let before = bytes_at(&file.path).map_err(|error| ToolError::new(format!("{error}.")))?;
+        let hash = before.as_ref().map(Digest::of);
+        let link = metadata.as_ref().is_some_and(fs::Metadata::is_symlink);
+        if !matches!(request, Request::Delete) {
+            let seen = context.mark(&mark_key(&file.path)).and_then(|mark| mark.parse().ok());
+            if seen.is_some() && hash.is_some() && seen != hash {
+                return Err(ToolError::new("It has changed since you read it. Read it again."));
+            }
+            if link {
+                return Err(ToolError::new("It is a link that leads in a circle."));
+            }
+            if metadata.as_ref().is_some_and(|file| file.permissions().readonly()) {
+                return Err(ToolError::new("It is read-only."));
+            }
+        }
+        let after = match (request, &before) {
+            (Request::Write(Content { content }), None) => Some(content.clone().into_bytes()),
+            (_, None) => return Err(ToolError::new("There is no such file.")),
+            (Request::Delete, _) => None,
+            (Request::Write(Content { content }), Some(bytes)) => {
+                Some(Text::new(bytes)?.overwritten(content)?)
+            }
+            (Request::Edit(_), Some(bytes)) if is_binary(bytes) => {
+                return Err(ToolError::new("It is not text."));
+            }
+            (Request::Edit(Replacement { old_text, new_text, replace_all }), Some(bytes)) => {
+                let all = replace_all.unwrap_or_default();
+                Some(Text::new(bytes)?.edited(old_text, new_text, all, FILE_BYTES_MAX)?)
+            }
+        };
+        if after.as_ref().is_some_and(|bytes| bytes.len() > FILE_BYTES_MAX) {
+            return Err(ToolError::new(format!("It would grow past {FILE_BYTES_MAX} bytes.")));
+        }
+        let change = Change {
+            path: file.path.clone(),
+            name: file.subject.clone(),
+            before: hash,
+            after: after.as_ref().map(Digest::of),
+            mode: metadata.as_ref().and_then(disk::mode),
+            link,
+            folders: disk::missing_folders(&file.path).len(),
+        };
+        Ok(Self { change, before, after })
+    }
+
+    fn diff(&self) -> String {
+        diff(&self.change.name, self.before.as_deref(), self.after.as_deref())
+    }
+}
+
+impl Tool for ChangeFile {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let (request, file) = self.request(arguments, context)?;
+        let error = match Draft::new(&request, &file, context) {
+            Ok(draft) => return self.plan_change(&file, draft),
+            Err(error) => error,
+        };
+        // "old_text was not found" tells the model something about the file, so a call that
+        // cannot succeed passes the gate as a read before it says why.
+        let refusal = format!("{} was not changed: {error}", file.subject);
+        let preview = format!("Nothing will change. The model would be told: {refusal}");
+        Ok(Plan::new(Risk::ReadOnly, &file.subject, "it can only report why it fails")
+            .part(file.read_part().of_tool("read_file"))
+            .part(Part::path(&file.subject, Cover::Alias))
+            .preview(Preview::Text(preview))
+            .memo(json!({ REFUSAL: refusal })))
+    }
+
+    fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let memo = permit.memo().unwrap_or(&Value::Null);
+        if let Some(refusal) = memo[REFUSAL].as_str() {
+            return Ok(Output::error(refusal));
+        }
+        let allowed = Change::deserialize(memo)?;
+        let (request, file) = self.request(permit.arguments(), context)?;
+        let is_allowed = |Draft { change, .. }: &Draft| {
+            (&change.path, change.before, change.after)
+                == (&allowed.path, allowed.before, allowed.after)
+        };
+        let Some(draft) = Draft::new(&request, &file, context).ok().filter(is_allowed) else {
+            return Ok(Output::error(format!(
+                "{} changed while the call waited, and was left as it is. Read it again.",
+                allowed.name
+            )));
+        };
+
+        let made = match &draft.after {
+            Some(bytes) => disk::replace(&file.path, bytes, None),
+            None => fs::remove_file(&file.path),
+        };
+        if let Err(error) = made.and_then(|()| disk::flush(&file.path)) {
+            return Ok(match hash_at(&file.path) {
+                Ok(now) if now == allowed.before => {
+                    Output::error(format!("{} was not changed: {error}.", allowed.name))
+                }
+                _ => Output::unknown(format!("{} may not be saved whole: {error}.", allowed.name)),
+            });
+        }
+        let output = self.done(&allowed);
+        // The lines around a change to a secret file were not approved for the timeline.
+        Ok(match file.secret {
+            true => output,
+            false => {
+                output.details(json!({ "diff": clip(&draft.diff(), RECORDED_DIFF_BYTES_MAX) }))
+            }
+        })
+    }
+
+    fn recover(&self, memo: Option<&Value>, _: &ToolContext<'_>) -> Recovery {
+        let Some(change) = memo.and_then(|memo| Change::deserialize(memo).ok()) else {
+            return Recovery::Unknown;
+        };
+        if let Some(after) = &change.after {
+            let _ = fs::remove_file(disk::aside(&change.path, after));
+        }
+        // The process may have died between the change and its flush.
+        let flush = || {
+            if fs::metadata(&change.path).is_ok_and(|file| disk::is_shared(&file)) {
+                fs::File::open(&change.path)?.sync_all()?;
+            }
+            disk::flush(&change.path)
+        };
+        match hash_at(&change.path) {
+            Ok(now) if now == change.after && flush().is_ok() => Recovery::Done(self.done(&change)),
+            Ok(now) if now == change.before => Recovery::NotRun,
+            _ => Recovery::Unknown,
+        }
+    }
+}

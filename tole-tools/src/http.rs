@@ -1,0 +1,33 @@
+//! The HTTP settings that fetching pages and calling MCP servers share.
+
+use ureq::{
+    Agent,
+    tls::{RootCerts, TlsConfig},
+};
+use url::{Host, Url};
+
+/// Reads an `http` or `https` address.
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    let mut url = Url::parse(text).map_err(|error| format!("it is not a full URL ({error})"))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("it must start with http:// or https://".to_owned());
+    }
+    url.set_fragment(None);
+    Ok(url)
+}
+
+/// An agent for the host of `url`. It follows no redirect, and a status is never an error.
+pub(crate) fn agent(url: &Url) -> Agent {
+    let is_loopback = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    let config = Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .user_agent(concat!("tole/", env!("CARGO_PKG_VERSION")))
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+    if is_loopback { config.proxy(None) } else { config }.build().new_agent()
+}

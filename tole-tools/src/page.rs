@@ -1,0 +1,58 @@
+//! One page of a long text, read in bounded memory.
+
+use std::io::{BufRead, Read};
+
+use tole_core::{Cancel, ToolError};
+
+const LINES_DEFAULT: u64 = 2000;
+const PAGE_BYTES_MAX: usize = 48 << 10;
+
+/// At most `limit` lines from line `offset` on, with `\n` between them, and a last line that says
+/// how to go on if there are more.
+pub(crate) fn page(
+    mut text: impl BufRead,
+    offset: Option<u64>,
+    limit: Option<u64>,
+    cancel: &Cancel,
+) -> Result<String, ToolError> {
+    let first = offset.unwrap_or(1).max(1);
+    let limit = limit.filter(|&limit| limit > 0).unwrap_or(LINES_DEFAULT);
+    let mut skipped = 0;
+    while skipped + 1 < first && text.skip_until(b'\n')? > 0 {
+        skipped += 1;
+        if skipped % 4096 == 0 && cancel.is_cancelled() {
+            return Err(ToolError::new("The read was cancelled."));
+        }
+    }
+    if first > 1 && text.fill_buf()?.is_empty() {
+        return Err(ToolError::new(format!("There is no line {first}: the last is {skipped}.")));
+    }
+
+    let (mut page, mut line, mut next) = (String::new(), Vec::new(), first);
+    while next - first < limit {
+        line.clear();
+        if text.by_ref().take(PAGE_BYTES_MAX as u64).read_until(b'\n', &mut line)? == 0 {
+            return Ok(page);
+        }
+        let mut shown = String::from_utf8_lossy(&line).replace("\r\n", "\n");
+        let unfinished = !line.ends_with(b"\n") && !text.fill_buf()?.is_empty();
+        if next > first && (unfinished || page.len() + shown.len() > PAGE_BYTES_MAX) {
+            return Ok(page + &more(first, next));
+        }
+        if unfinished || shown.len() > PAGE_BYTES_MAX {
+            // Cutting a little early drops a character of which only a part was read.
+            shown.truncate(shown.floor_char_boundary(PAGE_BYTES_MAX - 4));
+            if unfinished {
+                text.skip_until(b'\n')?;
+            }
+            shown += &format!("\n[The rest of line {next} is left out: it is too long.]\n");
+        }
+        page += &shown;
+        next += 1;
+    }
+    Ok(if text.fill_buf()?.is_empty() { page } else { page + &more(first, next) })
+}
+
+fn more(first: u64, next: u64) -> String {
+    format!("[Lines {first}-{}. For more, use offset {next}.]", next - 1)
+}

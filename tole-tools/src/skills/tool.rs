@@ -1,0 +1,65 @@
+//! `load_skill`.
+
+use serde::Deserialize;
+use serde_json::Value;
+use tole_core::{
+    Cover, Output, Part, Permit, Plan, Risk, Tool, ToolContext, ToolError, ToolSpec, text::headline,
+};
+
+use super::Skills;
+use crate::{instructions::read_text, spec::spec};
+
+pub(crate) const LOAD_SKILL: &str = "load_skill";
+
+pub(crate) struct LoadSkill {
+    spec: ToolSpec,
+    skills: Skills,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    name: String,
+    file: Option<String>,
+}
+
+impl LoadSkill {
+    pub(crate) fn new(skills: Skills) -> Self {
+        let arguments = [("name", "string"), ("file?", "string")];
+        Self { spec: spec(LOAD_SKILL, "Get a skill's instructions.", &arguments), skills }
+    }
+}
+
+impl Tool for LoadSkill {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let Arguments { name, file } = self.spec.parse(arguments)?;
+        let title = headline(&format!("{name} {}", file.unwrap_or_default()), 200);
+        let part = Part::text(name.trim().to_lowercase(), Cover::Free);
+        Ok(Plan::new(Risk::ReadOnly, title, "it only reads").part(part))
+    }
+
+    fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let Arguments { name, file } = self.spec.parse(permit.arguments())?;
+        let skill = self.skills.load(&name, context.workspace())?;
+        let (Some(file), Some(folder)) = (file.filter(|file| !file.is_empty()), &skill.folder)
+        else {
+            return Ok(skill.prompt().into());
+        };
+        // A cloned skill's folder may itself be a link, and then is no bound at all.
+        let bound =
+            if folder.starts_with(&self.skills.personal) { folder } else { context.workspace() };
+        let path = folder.join(&file);
+        let stays_below = std::path::Path::new(&file).components().all(|part| {
+            matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)
+        });
+        if !stays_below {
+            return Err(ToolError::new("file must be a path inside the skill's folder."));
+        }
+        let text = read_text(&path, Some(bound));
+        text.map(Output::ok)
+            .map_err(|error| ToolError::new(format!("Cannot read {file}: {error}.")))
+    }
+}

@@ -1,0 +1,142 @@
+//! The one place where a host gets its tools.
+
+use std::{env, ffi::OsString, path::PathBuf, sync::Arc};
+
+use tole_core::{Policy, Tool};
+use tole_shell::Boundary;
+
+use crate::{
+    Skills, cora,
+    fetch::FetchUrl,
+    files::{Action, ChangeFile, ListFiles, ReadFile, SearchFiles},
+    helper::Helper,
+    memory::Remember,
+    skills::LoadSkill,
+    uteke,
+    warn::Warn,
+};
+
+/// Describes the tools of a session, and makes them.
+#[derive(Clone, Debug)]
+pub struct Toolbox {
+    boundary: Boundary,
+    policy: Policy,
+    data_dir: Option<PathBuf>,
+    skills: Option<Skills>,
+    search_path: Option<OsString>,
+    only: Option<Vec<String>>,
+    #[cfg(feature = "mcp")]
+    servers: std::collections::BTreeMap<String, crate::McpServer>,
+    warn: Warn,
+}
+
+impl Toolbox {
+    /// The tools for files, commands and web pages, and those of cora and uteke if installed.
+    pub fn new(boundary: Boundary) -> Self {
+        Self {
+            boundary,
+            policy: Policy::new(),
+            data_dir: None,
+            skills: None,
+            search_path: None,
+            only: None,
+            #[cfg(feature = "mcp")]
+            servers: Default::default(),
+            warn: Warn::default(),
+        }
+    }
+
+    /// Adds `remember`, which keeps `memory.md` in this folder. MCP tool lists are cached here too.
+    pub fn data_dir(self, data_dir: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(data_dir.into()), ..self }
+    }
+
+    /// Adds `load_skill`.
+    pub fn skills(self, skills: Skills) -> Self {
+        Self { skills: Some(skills), ..self }
+    }
+
+    /// Keeps `search_files` from showing the lines of a file that this policy denies reading.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Adds the tools of an MCP server, each named `NAME__TOOL`.
+    #[cfg(feature = "mcp")]
+    pub fn mcp(mut self, name: impl Into<String>, server: crate::McpServer) -> Self {
+        self.servers.insert(name.into(), server);
+        self
+    }
+
+    /// Looks for cora and uteke in these folders, in place of those on the `PATH`.
+    pub fn search_path(self, folders: impl Into<OsString>) -> Self {
+        Self { search_path: Some(folders.into()), ..self }
+    }
+
+    /// Offers only the tools with these names. `NAME__*` stands for all those of an MCP server.
+    pub fn only(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Tells `listener` when an MCP server's tools are left out, and why.
+    pub fn on_warning(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { warn: Warn::new(listener), ..self }
+    }
+
+    /// Makes the tools, always in the same order. It starts nothing, except an MCP server whose
+    /// tool list is not yet cached.
+    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        let boundary = || self.boundary.clone();
+        let mut tools: Vec<Arc<dyn Tool>> = vec![
+            Arc::new(ReadFile::new(boundary())),
+            Arc::new(ListFiles::new(boundary())),
+            Arc::new(SearchFiles::new(boundary(), self.policy.clone())),
+            Arc::new(ChangeFile::new(Action::Write, boundary())),
+            Arc::new(ChangeFile::new(Action::Edit, boundary())),
+            Arc::new(ChangeFile::new(Action::Delete, boundary())),
+            Arc::new(FetchUrl::new()),
+        ];
+        if let Some(data_dir) = &self.data_dir {
+            tools.push(Arc::new(Remember::new(data_dir)));
+        }
+        if let Some(skills) = &self.skills {
+            tools.push(Arc::new(LoadSkill::new(skills.clone())));
+        }
+        tools.extend(self.helper("cora").into_iter().flat_map(cora::tools));
+        tools.extend(self.helper("uteke").into_iter().flat_map(uteke::tools));
+        #[cfg(feature = "mcp")]
+        for (name, server) in &self.servers {
+            if self.wants_any(&crate::mcp::prefix(name)) {
+                let client = crate::McpClient::new(server.clone(), boundary());
+                match crate::mcp::tools(name, client, self.data_dir.as_deref()) {
+                    Ok(more) => tools.extend(more),
+                    Err(error) => self.warn.say(format_args!(
+                        "the tools of the MCP server `{name}` are left out: {error}"
+                    )),
+                }
+            }
+        }
+        tools.retain(|tool| self.wants(&tool.spec().name));
+        tools
+    }
+
+    fn helper(&self, name: &'static str) -> Option<Helper> {
+        if !self.wants_any(name) {
+            return None;
+        }
+        let folders = self.search_path.clone().or_else(|| env::var_os("PATH"))?;
+        Helper::find(name, &folders, &self.boundary)
+    }
+
+    fn wants(&self, tool: &str) -> bool {
+        let names = |name: &String| match name.strip_suffix('*') {
+            Some(start) => tool.starts_with(start),
+            None => tool == name,
+        };
+        self.only.as_ref().is_none_or(|only| only.iter().any(names))
+    }
+
+    fn wants_any(&self, prefix: &str) -> bool {
+        self.wants(prefix) || self.only.iter().flatten().any(|name| name.starts_with(prefix))
+    }
+}
