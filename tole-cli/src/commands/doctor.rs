@@ -1,0 +1,170 @@
+use serde_json::Value;
+use tole_core::text::headline;
+use tole_terminal::{Style, safe_line};
+
+use crate::{
+    failure::{Exit, Failure, Result},
+    flags::{Global, TurnFlags},
+    host::Host,
+    output,
+    settings::Settings,
+};
+
+/// A program, what needs it, and how to get it.
+const PROGRAMS: [(&str, &str, &str); 5] = [
+    ("git", "the git tool", "install git"),
+    ("gh", "the gh tool", "install the GitHub CLI"),
+    ("cora", "the cora tools", "cargo install cora-code"),
+    ("uteke", "the uteke tools", "cargo install uteke-cli"),
+    ("python3", "flows", "install Python 3"),
+];
+/// Settings whose values may hold a key or a password.
+const HIDDEN: [&str; 4] = ["api_key", "api_key_command", "database_url", "base_url"];
+
+/// Show each setting with its source, and check the model, the stores and the sandbox
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Check this profile of config.toml
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Print nothing, and exit with 0 if a model is set and 2 if none is
+    #[arg(long)]
+    model_set: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Result {
+        let mut flags = TurnFlags::default();
+        flags.profile = self.profile;
+        let host = Host::with_flags(global, flags);
+        if self.model_set {
+            // Broken settings are not a missing model, and must not be taken for one.
+            let host = host.map_err(|failure| Failure::new(failure.message))?;
+            return Ok(host.settings.values.server_and_model().map_or(Exit::Usage, |_| Exit::Done));
+        }
+        let host = host?;
+        show_settings(&host.settings)?;
+        output::line(format!("\n{}", Style::stdout().bold("Checks")))?;
+        let mut sound = check("model", model(&host.settings))?;
+        for store in host.stores.all() {
+            sound &= check(store.kind(), sessions(store))?;
+        }
+        sound &= check("home", writable(&host))?;
+        optional("sandbox", sandbox())?;
+        for (name, purpose, fix) in PROGRAMS {
+            let found = which::which(name).map(|path| path.display().to_string());
+            optional(name, found.map_err(|_| format!("not installed; for {purpose}: {fix}")))?;
+        }
+        Ok(if sound { Exit::Done } else { Exit::Failed })
+    }
+}
+
+fn show_settings(settings: &Settings) -> Result<()> {
+    let style = Style::stdout();
+    let row = |key: &str, value: &str, source: &str| {
+        output::line(format!("  {key:<20} {}  {}", safe_line(value), style.dim(&safe_line(source))))
+    };
+    output::line(style.bold("Settings"))?;
+    let file = settings.folders.config_file();
+    row("config file", &file.to_string_lossy(), if file.exists() { "" } else { "(not there)" })?;
+    row("sessions", &settings.folders.data.to_string_lossy(), "")?;
+    let mut shown = Vec::new();
+    for (source, layer) in &settings.sources {
+        let Ok(Value::Object(values)) = serde_json::to_value(layer) else { continue };
+        for (key, value) in values {
+            let adds_up = value.is_object() || value.is_array() && key != "tools";
+            let Some(text) = describe(&key, &value).filter(|_| adds_up || !shown.contains(&key))
+            else {
+                continue;
+            };
+            let source = source.replace('*', &key.to_uppercase());
+            row(&key, &text, &format!("(from {source})"))?;
+            shown.push(key);
+        }
+    }
+    let steps = settings.limits().steps_max.to_string();
+    let defaults = [("store", "jsonl"), ("ask_from", "write"), ("max_steps", &steps)];
+    for (key, value) in defaults.into_iter().filter(|(key, _)| !shown.iter().any(|k| k == key)) {
+        row(key, value, "(default)")?;
+    }
+    Ok(())
+}
+
+/// A setting's value, or `None` if it is not set. Of a table only the names are shown.
+fn describe(key: &str, value: &Value) -> Option<String> {
+    let text = match value {
+        Value::Null => return None,
+        Value::String(url) if key == "base_url" && !url.contains(['@', '?']) => url.clone(),
+        _ if HIDDEN.contains(&key) => "set, not shown".to_owned(),
+        Value::String(text) => headline(text, 60),
+        Value::Array(items) => items.iter().flat_map(Value::as_str).collect::<Vec<_>>().join(", "),
+        Value::Object(table) => table.keys().cloned().collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    };
+    Some(text).filter(|text| !text.is_empty())
+}
+
+fn model(settings: &Settings) -> Result<String> {
+    let (provider, _) = settings.values.provider()?;
+    super::init::try_request(&settings.values).map_err(|failure| {
+        let models = provider.models().unwrap_or_default();
+        let listed = format!("the server has: {}", headline(&models.join(", "), 300));
+        failure.hints((!models.is_empty()).then_some(listed))
+    })?;
+    Ok(format!("{} answers", tole_core::Provider::model(&provider)))
+}
+
+fn sessions(store: &dyn tole_core::Store) -> Result<String> {
+    let sessions = store.list()?;
+    match sessions.iter().find_map(|session| Some((session.id, session.damage.as_ref()?))) {
+        Some((id, damage)) => {
+            Err(Failure::new(damage).hint(format!("`tole salvage {id}` copies what is sound")))
+        }
+        None => Ok(format!("sessions: {}", sessions.len())),
+    }
+}
+
+fn writable(host: &Host) -> Result<String> {
+    host.stores.for_new()?;
+    tole_os::create_private_dir(host.home())?;
+    tempfile::tempfile_in(host.home())?;
+    Ok("writable".to_owned())
+}
+
+fn sandbox() -> std::result::Result<String, String> {
+    let status = tole_shell::sandbox_status();
+    if status == tole_shell::SandboxStatus::Enforced {
+        return Ok(status.to_string());
+    }
+    Err(format!("{status}; use Linux 6.2 or later, or allow no command unasked"))
+}
+
+fn check(name: &str, found: Result<String>) -> Result<bool> {
+    let style = Style::stdout();
+    match &found {
+        Ok(text) => {
+            output::line(format!("  {} {name:<9} {}", style.green("ok  "), safe_line(text)))?
+        }
+        Err(failure) => {
+            output::line(format!(
+                "  {} {name:<9} {}",
+                style.red("FAIL"),
+                safe_line(&failure.message)
+            ))?;
+            for hint in &failure.hints {
+                output::line(format!("{:17}fix: {}", "", safe_line(hint)))?;
+            }
+        }
+    }
+    Ok(found.is_ok())
+}
+
+/// Something that tole works without.
+fn optional(name: &str, found: std::result::Result<String, String>) -> Result<()> {
+    match found {
+        Ok(text) => check(name, Ok(text)).map(drop),
+        Err(text) => {
+            Ok(output::line(format!("  {} {name:<9} {text}", Style::stdout().yellow("--  ")))?)
+        }
+    }
+}

@@ -1,0 +1,164 @@
+use std::{fs, path::Path};
+
+use tole_core::{Cancel, Message, Provider, Request, Risk};
+use tole_terminal::{ask_line, choose, confirm, safe_line};
+
+use crate::{
+    failure::{Exit, Failure, Result},
+    output,
+    settings::{Folders, Layer, file},
+};
+
+/// A name, a base URL, and the variable that usually holds its key.
+const PRESETS: [(&str, &str, Option<&str>); 5] = [
+    ("OpenAI", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
+    ("OpenRouter", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY")),
+    ("Ollama", "http://localhost:11434/v1", None),
+    ("llama.cpp", "http://localhost:8080/v1", None),
+    ("LM Studio", "http://localhost:1234/v1", None),
+];
+const MODELS_SHOWN_MAX: usize = 20;
+
+/// Choose a model, try it, and write config.toml
+#[derive(clap::Args, Default)]
+#[command(after_help = "\
+Examples:
+  tole init
+  tole init --base-url http://localhost:11434/v1 --model qwen3")]
+pub(super) struct Args {
+    /// The server, in place of a question
+    #[arg(long, value_name = "URL", requires = "model")]
+    base_url: Option<String>,
+    /// The model, in place of a question
+    #[arg(long)]
+    model: Option<String>,
+    /// The variable that holds the key
+    #[arg(long, value_name = "NAME")]
+    api_key_env: Option<String>,
+    /// A command that prints the key
+    #[arg(long, value_name = "COMMAND", conflicts_with = "api_key_env")]
+    api_key_command: Option<String>,
+    /// Replace config.toml without asking; the old one is kept as config.toml.old
+    #[arg(long)]
+    force: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result {
+        let path = Folders::find()?.config_file();
+        let replace = format!("Replace {}? A copy is kept.", path.display());
+        if path.exists() && !self.force && confirm(&replace, Risk::Write) != Some(true) {
+            return Err(Failure::usage(format!("{} exists, and was left alone", path.display()))
+                .hint("edit it, or run `tole init --force`"));
+        }
+        let Self { base_url, model, api_key_env, api_key_command, .. } = self;
+        let asks = base_url.is_none();
+        let mut chosen =
+            Layer { base_url, model, api_key_env, api_key_command, ..Layer::default() };
+        if asks {
+            ask_server(&mut chosen)?;
+        }
+        if let Err(failure) = ask_model(&mut chosen).and_then(|()| try_request(&chosen)) {
+            if !asks || chosen.model.is_none() {
+                return Err(failure.hint("nothing was written"));
+            }
+            let exit = failure.report(false);
+            if confirm("Save these settings anyway?", Risk::Write) != Some(true) {
+                return Ok(exit);
+            }
+        }
+        save(&path, &chosen)?;
+        output::note(format!("Wrote {}. Start with: tole chat", path.display()));
+        Ok(Exit::Done)
+    }
+}
+
+fn unanswered() -> Failure {
+    Failure::usage("`tole init` got no answer")
+        .hint("without a terminal, run: tole init --base-url URL --model NAME [--api-key-env NAME]")
+}
+
+fn ask(prompt: &str) -> Result<String> {
+    Ok(ask_line(prompt).ok_or_else(unanswered)?.trim().to_owned())
+}
+
+fn ask_server(chosen: &mut Layer) -> Result<()> {
+    let presets = PRESETS.iter().map(|(name, url, _)| format!("{name:<11} {url}"));
+    let choices: Vec<_> = presets.chain(["Another URL".to_owned()]).collect();
+    let preset = PRESETS.get(choose("Where is your model?", &choices).ok_or_else(unanswered)?);
+    let (url, usual) = match preset {
+        Some((_, url, usual)) => (url.to_string(), *usual),
+        None => (ask("Its base URL, such as http://localhost:8000/v1:")?, None),
+    };
+    chosen.base_url = Some(url);
+    let given = chosen.api_key_env.is_some() || chosen.api_key_command.is_some();
+    if given || preset.is_some() && usual.is_none() {
+        return Ok(());
+    }
+    output::note(
+        "Do not type the key itself: name a variable, or `!` and a command that prints it.",
+    );
+    let answer = ask(&format!("Where is the key? [{}]", usual.unwrap_or("no key")))?;
+    match answer.strip_prefix('!') {
+        Some(command) => chosen.api_key_command = Some(command.trim().to_owned()),
+        None if answer.is_empty() => chosen.api_key_env = usual.map(str::to_owned),
+        None if answer.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c)) => {
+            chosen.api_key_env = Some(answer.trim_start_matches('$').to_owned());
+        }
+        None => {
+            return Err(Failure::usage("that is not the name of a variable; nothing was written"));
+        }
+    }
+    Ok(())
+}
+
+fn ask_model(chosen: &mut Layer) -> Result<()> {
+    if chosen.model.is_some() {
+        return Ok(());
+    }
+    let (provider, _) = Layer { model: Some("any".into()), ..chosen.clone() }.provider()?;
+    let mut models = provider.models().unwrap_or_else(|error| {
+        output::warn(format!("cannot list the server's models: {error}"));
+        Vec::new()
+    });
+    while models.len() > MODELS_SHOWN_MAX {
+        let part = ask(&format!("It has {} models. Type a part of the name:", models.len()))?;
+        if models.contains(&part) {
+            models = vec![part];
+        } else {
+            models.retain(|model| model.to_lowercase().contains(&part.to_lowercase()));
+        }
+    }
+    let lines: Vec<_> = models.iter().map(|model| safe_line(model).into()).collect();
+    chosen.model = match models.len() {
+        0 => Some(ask("The model's name:")?).filter(|name| !name.is_empty()),
+        _ => Some(models.swap_remove(choose("Which model?", &lines).ok_or_else(unanswered)?)),
+    };
+    Ok(())
+}
+
+/// Asks the model for one word.
+pub(super) fn try_request(settings: &Layer) -> Result<()> {
+    let (provider, _) = Layer { retries: Some(0), ..settings.clone() }.provider()?;
+    output::note(format!("Trying {}…", provider.model()));
+    let messages = [Message::user("Reply with the one word: ready")];
+    provider.complete(&Request::new("", &messages), &mut |_| {}, &Cancel::new())?;
+    Ok(())
+}
+
+fn save(path: &Path, chosen: &Layer) -> Result<()> {
+    let set = |key: &str, value: &Option<String>| {
+        value.as_deref().map(|value| format!("{key} = {}\n", toml_edit::Value::from(value)))
+    };
+    let lines = [
+        set("base_url", &chosen.base_url),
+        set("model", &chosen.model),
+        set("api_key_env", &chosen.api_key_env),
+        set("api_key_command", &chosen.api_key_command),
+    ];
+    let lines: String = lines.into_iter().flatten().collect();
+    if path.exists() {
+        fs::copy(path, path.with_extension("toml.old"))?;
+    }
+    Ok(file::write(path, &include_str!("config.toml.in").replace("{model}\n", &lines))?)
+}

@@ -1,0 +1,78 @@
+//! One file per command, each with its arguments and its function.
+
+mod audit;
+mod chat;
+mod completions;
+mod demo;
+mod doctor;
+mod explain;
+mod flow;
+mod import;
+mod init;
+mod resume;
+mod run;
+mod turn;
+mod undo;
+
+use clap::{Parser, Subcommand};
+
+use crate::{failure::Result, flags::Global};
+
+const EXAMPLES: &str = "\
+Examples:
+  tole demo                                 See a kill and a resume, with no model
+  tole init                                 Choose a model
+  tole chat --store sqlite                  Converse
+  git diff | tole run 'Review this change'  One turn, for a script
+  tole resume                               Finish an interrupted turn
+  tole sql 'SELECT * FROM tool_calls'       Ask the record
+
+Exit codes: 0 done, 1 failed, 2 wrong usage or settings, 3 a call was denied because nobody could
+be asked, 4 a flow waits for a signal, 130 interrupted.";
+
+/// A personal assistant whose conversations survive any crash and can be audited with SQL
+#[derive(Parser)]
+#[command(name = "tole", bin_name = "tole", version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Chat(chat::Args),
+    Run(run::Args),
+    Resume(resume::Args),
+    Undo(undo::Args),
+    #[command(flatten)]
+    Audit(audit::Command),
+    Import(import::Args),
+    Flow(flow::Args),
+    Explain(explain::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
+    Demo(demo::Args),
+    Completions(completions::Args),
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Result {
+        let global = &self.global;
+        match self.command {
+            Command::Chat(args) => args.run(global),
+            Command::Run(args) => args.run(global),
+            Command::Resume(args) => args.run(global),
+            Command::Undo(args) => args.run(global),
+            Command::Audit(command) => command.run(global),
+            Command::Import(args) => args.run(global),
+            Command::Flow(args) => args.run(global),
+            Command::Explain(args) => args.run(global),
+            Command::Init(args) => args.run(),
+            Command::Doctor(args) => args.run(global),
+            Command::Demo(args) => args.run(global),
+            Command::Completions(args) => args.run(),
+        }
+    }
+}

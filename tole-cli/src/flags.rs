@@ -1,0 +1,99 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use tole_core::{AskFrom, Rule};
+
+use crate::{settings::Layer, stores::StoreKind};
+
+/// Which conversation to continue.
+#[derive(Args, Clone, Debug, Default)]
+pub(crate) struct Pick {
+    /// Continue this session (a name, an id or a part of one); a new name creates it
+    #[arg(long, short, value_name = "SESSION")]
+    pub(crate) session: Option<String>,
+    /// Continue the newest session of this folder
+    #[arg(long, conflicts_with = "session")]
+    pub(crate) last: bool,
+}
+
+/// The flags of every command that asks a model or runs tools.
+#[derive(Args, Clone, Debug, Default)]
+pub(crate) struct TurnFlags {
+    /// Work in this folder from now on, in place of the session's own
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// The model to ask
+    #[arg(long, short, help_heading = "Model")]
+    pub(crate) model: Option<String>,
+    /// A named group of settings from config.toml
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    pub(crate) profile: Option<String>,
+    /// Instructions to add to the system prompt
+    #[arg(long, value_name = "TEXT", help_heading = "Model")]
+    system: Option<String>,
+    /// A skill to follow, such as fix-gh-issue
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    pub(crate) skill: Option<String>,
+    /// The only tools to offer, separated by commas ('' for none)
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Model")]
+    tools: Option<Vec<String>>,
+    #[command(flatten)]
+    pub(crate) approval: ApprovalFlags,
+}
+
+/// What may run unasked. None of it covers a Destructive call.
+#[derive(Args, Clone, Debug, Default)]
+pub(crate) struct ApprovalFlags {
+    /// Let matching Write calls run: 'write_file:docs/**', 'run_command:cargo test *'
+    #[arg(long, value_name = "TOOL[:PATTERN]", help_heading = "Approval")]
+    allow: Vec<Rule>,
+    /// Refuse matching calls at any tier; beats every allow
+    #[arg(long, value_name = "TOOL[:PATTERN]", help_heading = "Approval")]
+    deny: Vec<Rule>,
+    /// Allow every Write call that tole can classify; never a Destructive one
+    #[arg(long, short, help_heading = "Approval")]
+    yes: bool,
+    /// The lowest tier that needs approval: read_only or write [default: write]
+    #[arg(long, value_name = "TIER", value_parser = ask_from, help_heading = "Approval")]
+    ask_from: Option<AskFrom>,
+}
+
+fn ask_from(word: &str) -> Result<AskFrom, &'static str> {
+    serde_json::from_value(word.to_lowercase().replace('-', "_").into())
+        .map_err(|_| "use read_only or write; a Destructive call always needs a person")
+}
+
+/// The flags that go with any command.
+#[derive(Args, Clone, Debug, Default)]
+pub(crate) struct Global {
+    /// Where new sessions go [default: jsonl]; an existing one is found in any store
+    #[arg(long, global = true, ignore_case = true)]
+    pub(crate) store: Option<StoreKind>,
+}
+
+impl From<ApprovalFlags> for TurnFlags {
+    fn from(approval: ApprovalFlags) -> Self {
+        Self { approval, ..Self::default() }
+    }
+}
+
+impl TurnFlags {
+    /// The settings that these flags give.
+    pub(crate) fn layer(&self, global: &Global) -> Layer {
+        let Self { model, profile, system, tools, approval, .. } = self.clone();
+        Layer {
+            store: global.store,
+            model,
+            profile,
+            system,
+            tools,
+            allow: approval.allow,
+            deny: approval.deny,
+            yes: approval.yes.then_some(true),
+            ask_from: approval.ask_from,
+            ..Layer::default()
+        }
+    }
+}
