@@ -1,0 +1,119 @@
+//! The core's types as plain ones.
+
+use std::fmt::Display;
+
+use tole_core::{self as core, Entry, Error, Preview, Question, SessionInfo, StorageError};
+
+use crate::api::{ErrorKind, Event, LogEntry, Risk, SessionSummary, ToleError};
+
+impl ToleError {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn panic() -> Self {
+        Self::new(ErrorKind::Panic, "tole hit a fault of its own; open the session anew")
+    }
+}
+
+impl From<StorageError> for ToleError {
+    fn from(error: StorageError) -> Self {
+        let kind = match error {
+            StorageError::NotFound(_) => ErrorKind::NotFound,
+            StorageError::InUse(_) | StorageError::NameTaken(_) => ErrorKind::InUse,
+            _ => ErrorKind::Storage,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<Error> for ToleError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Storage(error) => error.into(),
+            Error::Provider(_)
+            | Error::BadSummary
+            | Error::StepLimit(_)
+            | Error::TokenLimit(_)
+            | Error::Stuck(_) => Self::new(ErrorKind::Model, error),
+            _ => Self::invalid(error),
+        }
+    }
+}
+
+impl From<Risk> for core::Risk {
+    fn from(risk: Risk) -> Self {
+        match risk {
+            Risk::ReadOnly => Self::ReadOnly,
+            Risk::Write => Self::Write,
+            Risk::Destructive => Self::Destructive,
+        }
+    }
+}
+
+impl From<&Question> for Event {
+    fn from(question: &Question) -> Self {
+        Self::Approval {
+            call: question.call.to_string(),
+            tool: question.tool.clone(),
+            risk: match question.risk {
+                core::Risk::ReadOnly => Risk::ReadOnly,
+                core::Risk::Write => Risk::Write,
+                core::Risk::Destructive => Risk::Destructive,
+            },
+            why: question.why.clone(),
+            preview: match &question.preview {
+                Some(Preview::Command(text) | Preview::Diff(text) | Preview::Text(text)) => {
+                    text.clone()
+                }
+                _ => question.title.clone(),
+            },
+            always: question.always.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+pub(crate) fn event(event: &core::Event) -> Option<Event> {
+    Some(match event.clone() {
+        core::Event::Accepted => Event::Accepted,
+        core::Event::Text { text } => Event::Text { text },
+        core::Event::Reasoning { text } => Event::Reasoning { text },
+        core::Event::Retrying { cause, .. } => Event::Retrying { cause },
+        core::Event::Warning { text } => Event::Warning { text },
+        core::Event::ToolStarted { call, tool, title, .. } => {
+            Event::ToolStarted { call: call.to_string(), tool, title }
+        }
+        core::Event::ToolFinished(report) => Event::ToolFinished {
+            call: report.call.to_string(),
+            tool: report.tool,
+            status: report.status.to_string(),
+            output: report.output,
+        },
+        _ => return None,
+    })
+}
+
+impl From<SessionInfo> for SessionSummary {
+    fn from(info: SessionInfo) -> Self {
+        let SessionInfo { id, name, title, store, state, updated_at, .. } = info;
+        Self { id: id.to_string(), name, title, store, state: state.to_string(), updated_at }
+    }
+}
+
+impl From<Entry> for LogEntry {
+    fn from(entry: Entry) -> Self {
+        Self {
+            seq: entry.seq,
+            id: entry.id.to_string(),
+            parent: entry.parent.map(|id| id.to_string()),
+            at: entry.at,
+            kind: entry.kind,
+            payload: entry.payload.as_str().to_owned(),
+            hash: entry.hash.to_string(),
+        }
+    }
+}
