@@ -138,15 +138,7 @@ impl Record for Handle {
                 &mut seen[..seen.partition_point(|e| e.seq <= from)].iter().rev()
             }
         };
-        let (mut page, mut bytes) = (Vec::new(), 0);
-        for entry in in_order {
-            bytes += entry.payload.as_str().len();
-            page.push(entry.clone());
-            if page.len() >= limit.count || bytes >= limit.bytes {
-                break;
-            }
-        }
-        Ok(page)
+        Ok(limit.page(in_order.cloned()))
     }
 
     fn blob(&self, digest: &Digest) -> Result<Vec<u8>, StorageError> {

@@ -130,6 +130,21 @@ pub struct Limit {
     pub bytes: usize,
 }
 
+impl Limit {
+    /// Takes as many of `entries` as this limit allows.
+    pub fn page(self, entries: impl IntoIterator<Item = Entry>) -> Vec<Entry> {
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        for entry in entries {
+            bytes += entry.payload.as_str().len();
+            page.push(entry);
+            if page.len() >= self.count || bytes >= self.bytes {
+                break;
+            }
+        }
+        page
+    }
+}
+
 /// What a [`Store::scan`] comes across.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
