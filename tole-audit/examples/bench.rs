@@ -1,0 +1,160 @@
+//! Measures reading the record at scale, on each store.
+//!
+//! `cargo run --release -p tole-audit --features sqlite --example audit-bench -- [SESSIONS [ENTRIES]]`
+//!
+//! It spreads ENTRIES (a million) over SESSIONS (10,000), then writes one session of ENTRIES and
+//! one of 2,000. Each figure is taken in a new process, as a command's would be.
+
+use std::{
+    env, fs, io,
+    path::Path,
+    process::Command,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use serde_json::json;
+use tole_audit::{Format, Index, Row, Timeline, UsageBy};
+use tole_core::{
+    CallId, CallStatus, Outcome, Reply, Scribe, SessionId, Store, Usage,
+    payload::{Approval, ToolResult, User},
+};
+use tole_store_jsonl::JsonlStore;
+use tole_store_sqlite::SqliteStore;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const ENTRIES_PER_TURN: u64 = 6;
+const VOCABULARY: f64 = 50_000.0;
+
+fn main() -> Result {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    if let [kind, home, id, job] = &arguments[..] {
+        return measure(kind, Path::new(home), id.parse()?, job);
+    }
+    let size = |at: usize, default: u64| arguments.get(at).map_or(Ok(default), |n| n.parse());
+    let (sessions, entries) = (size(0, 10_000)?.max(1), size(1, 1_000_000)?);
+    println!("| Store | Data | Work | Time | Peak memory |\n|---|---|---|---|---|");
+    let many = [
+        ("sessions", 5),
+        ("first search", 1),
+        ("search, common word", 5),
+        ("search, rare word", 5),
+        ("first sql", 1),
+        ("sql, one session", 5),
+        ("usage", 1),
+    ];
+    let tail = [("sessions", 5), ("log --tail", 5)];
+    let whole = [("verify", 1), ("export jsonl", 1), ("export html", 1), ("export openai", 1)];
+    for kind in ["jsonl", "sqlite"] {
+        scenario(kind, sessions, entries, &many)?;
+        scenario(kind, 1, 2000, &tail)?;
+        scenario(kind, 1, entries, &[&tail[..], &whole].concat())?;
+    }
+    Ok(())
+}
+
+/// Prints the median of each job's runs.
+fn scenario(kind: &str, sessions: u64, entries: u64, jobs: &[(&str, usize)]) -> Result {
+    let home = tempfile::tempdir()?;
+    let (store, mut seed) = (open(kind, home.path()), 1);
+    let (mut id, mut written) = (SessionId::generate(), 0);
+    for _ in 0..sessions {
+        id = SessionId::generate();
+        written += fill(&*store, id, (entries / sessions).div_ceil(ENTRIES_PER_TURN), &mut seed)?;
+    }
+    drop(store);
+    for (job, runs) in jobs {
+        let mut results = Vec::new();
+        for _ in 0..*runs {
+            let mut child = Command::new(env::current_exe()?);
+            let output = child.arg(kind).arg(home.path()).args([&id.to_string(), *job]).output()?;
+            if !output.status.success() {
+                return Err(format!("{job}: {}", String::from_utf8_lossy(&output.stderr)).into());
+            }
+            results.push(serde_json::from_slice::<(Duration, String)>(&output.stdout)?);
+        }
+        results.sort();
+        let (time, memory) = &results[runs / 2];
+        println!("| {kind} | {written} entries in {sessions} | {job} | {time:.1?} | {memory} |");
+    }
+    Ok(())
+}
+
+fn open(kind: &str, home: &Path) -> Arc<dyn Store> {
+    match kind {
+        "jsonl" => Arc::new(JsonlStore::new(home)),
+        _ => Arc::new(SqliteStore::new(home.join("tole.db"))),
+    }
+}
+
+/// Words whose frequency falls with their rank, as in prose. `w1` is in most messages.
+fn prose(words: usize, seed: &mut u64) -> String {
+    let mut word = || {
+        *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        format!("w{} ", VOCABULARY.powf((*seed >> 11) as f64 / (1_u64 << 53) as f64) as u64)
+    };
+    (0..words).map(|_| word()).collect()
+}
+
+fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<u64> {
+    let (mut scribe, now) = (Scribe::new(store, id)?, SystemTime::now());
+    for _ in 0..turns.max(1) {
+        let mut asks = Reply::call("read_file", json!({"path": "notes.txt"}));
+        asks.calls[0].id = CallId::generate();
+        let call = asks.calls[0].clone();
+        let mut answer = Reply::text(prose(30, seed));
+        answer.usage = Some(Usage::new(900, 40));
+        scribe.write(now, User::new(prose(12, seed)))?;
+        scribe.write(now, asks)?;
+        scribe.write(now, Approval::imported(&call))?;
+        scribe
+            .write(now, ToolResult::new(&call.id, &call.tool, CallStatus::Ok, prose(50, seed)))?;
+        scribe.write(now, answer)?;
+        scribe.end_turn(now, Outcome::Done)?;
+    }
+    Ok(scribe.finish()?.seq)
+}
+
+fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
+    let began = Instant::now();
+    let store = open(kind, home);
+    let index = Index::new(home.join("index"), vec![store.clone()]).database(home.join("tole.db"));
+    let export = |format| tole_audit::export(&*store, id, format, &mut io::sink()).map(|()| true);
+    let mut rows = 0;
+    let answered = match job {
+        "sessions" => !tole_audit::list(&[&*store]).sessions.is_empty(),
+        "first search" | "search, common word" => !index.search("w1", 20)?.is_empty(),
+        "search, rare word" => index.search("w40000", 20).map(|_| true)?,
+        "first sql" | "sql, one session" => {
+            let query = format!("SELECT * FROM tool_calls WHERE session = '{id}'");
+            index.sql()?.query(&query)?.each_row(|row| {
+                rows += row.len();
+                Ok(())
+            })?;
+            rows > 0
+        }
+        "usage" => !index.sql()?.usage(UsageBy::Day, &Default::default())?.is_empty(),
+        "log --tail" => {
+            Timeline::new(&*store, id).tail(20)?.read(|step| {
+                rows += Row::of(&step).blocks.len();
+                Ok(())
+            })?;
+            rows > 0
+        }
+        "verify" => tole_core::verify(&*store, id, None)?.is_sound(),
+        "export jsonl" => export(Format::Jsonl)?,
+        "export html" => export(Format::Html)?,
+        "export openai" => export(Format::OpenAi)?,
+        _ => false,
+    };
+    let time = began.elapsed();
+    if !answered {
+        return Err("no answer".into());
+    }
+    // Only Linux has this file.
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown");
+    println!("{}", json!((time, peak.trim())));
+    Ok(())
+}

@@ -1,0 +1,137 @@
+use std::path::Path;
+
+use serde_json::json;
+use tole_audit::{SearchHistory, remove};
+use tole_core::*;
+
+use crate::support::*;
+
+fn marked(home: &Home, query: &str) -> Vec<String> {
+    let mark = |hit: tole_audit::Hit| {
+        let mut snippet = hit.snippet;
+        for place in hit.matches.iter().rev() {
+            snippet.insert(place.end, ']');
+            snippet.insert(place.start, '[');
+        }
+        snippet
+    };
+    home.index().search(query, 10).unwrap().into_iter().map(mark).collect()
+}
+
+#[test]
+fn finds_words_however_they_are_typed() {
+    let cases = [
+        ("Le Café est fermé", "CAFE ferme", "Le [Café] est [fermé]"),
+        ("de\u{301}ja\u{300} vu", "déjà", "[de\u{301}ja\u{300}] vu"),
+        ("die Straße in Łódź", "STRASSE lodz", "die [Straße] in [Łódź]"),
+        ("ΟΔΥΣΣΕΥΣ", "Οδυσσεύς", "[ΟΔΥΣΣΕΥΣ]"),
+        ("我明天要去北京开会", "北京", "我明天要去[北京]开会"),
+        ("用Rust写的", "ｒｕｓｔ", "用[Rust]写的"),
+        ("データベースです", "ベース", "データ[ベース]です"),
+        ("서울에서 만나요", "서울", "[서울]에서 만나요"),
+        ("see src/main.rs:12", "main.rs", "see src/[main.rs]:12"),
+        ("this AND that NOT near", "\"AND (NOT* ^near:", "this [AND] that [NOT] [near]"),
+        ("nul\0byte 🦀", "byte 🦀", "nul\0[byte] [🦀]"),
+    ];
+    let home = Home::new();
+    for (i, (text, ..)) in cases.iter().enumerate() {
+        start(home.both()[i % 2], text, "ok");
+    }
+    for (_, query, expected) in cases {
+        assert_eq!(marked(&home, query), [expected]);
+    }
+    for query in
+        ["京北", "rs.main", "cafe absent", "", "\"", "*", "-", "()", "a:b", "\0", "\u{301}"]
+    {
+        assert_eq!(marked(&home, query), [""; 0], "{query}");
+    }
+}
+
+#[test]
+fn ranks_and_cuts_a_snippet_around_the_match() {
+    let home = Home::new();
+    let filler = "word ".repeat(200);
+    start(&home.sqlite, "otter, otter", "ok");
+    start(&home.jsonl, &format!("{filler}\notter\n{filler}"), "ok");
+    let found = marked(&home, "otter");
+    assert_eq!(found[0], "[otter], [otter]");
+    assert!(found[1].starts_with("…word ") && found[1].ends_with(" word…"), "{found:?}");
+    assert!(found[1].contains("word [otter] word") && found[1].len() < 220);
+}
+
+#[test]
+fn follows_a_session_that_is_being_written() {
+    for at in 0..2 {
+        let home = Home::new();
+        let mut session = builder(["a", "b"].map(Reply::text)).create(home.both()[at]).unwrap();
+        for count in 1..=2 {
+            session.send("otter").unwrap();
+            assert_eq!(marked(&home, "otter").len(), count);
+        }
+    }
+}
+
+#[test]
+fn the_tool_is_lazy_terse_and_does_not_find_its_own_results() {
+    let home = Home::new();
+    sample(&home.sqlite, "a");
+    let folder = home.folder.path().join("index");
+    let tool = SearchHistory::new(&folder, home.shared());
+    assert!(serde_json::to_string(tool.spec()).unwrap().len() < 300);
+    let mut session = Session::builder().tool(tool).create(&home.jsonl).unwrap();
+    assert!(!folder.exists());
+    for _ in 0..2 {
+        let found = session.call("search_history", json!({"query": "Walrus"}), "").unwrap().output;
+        assert!(
+            found.ends_with("tool_result] the walrus") && found.contains("session a"),
+            "{found}"
+        );
+        assert_eq!(found.lines().count(), 1);
+    }
+}
+
+#[test]
+fn an_edited_entry_is_never_returned() {
+    let home = Home::new();
+    sample(&home.sqlite, "a");
+    let db = rusqlite::Connection::open(home.sqlite.path()).unwrap();
+    db.execute_batch(
+        "DROP TRIGGER entries_no_update;
+         UPDATE entries SET payload = replace(payload, 'walrus', 'forged')",
+    )
+    .unwrap();
+    assert_eq!(marked(&home, "forged"), [""; 0]);
+    assert_eq!(marked(&home, "third answer").len(), 1);
+}
+
+fn holders(folder: &Path, word: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            found.extend(holders(&path, word));
+        } else if String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(word) {
+            found.push(path.file_name().unwrap().to_string_lossy().into());
+        }
+    }
+    found
+}
+
+#[test]
+fn erasing_leaves_none_of_the_text() {
+    let home = Home::new();
+    let id = sample(&home.jsonl, "a");
+    start(&home.jsonl, "otter", "ok");
+    let reader = home.index().sql().unwrap();
+    assert_eq!(marked(&home, "walrus").len(), 1);
+    let mut before = holders(&home.folder.path().join("index"), "alrus");
+    before.sort();
+    assert_eq!(before, ["search.db", "sql.db"]);
+
+    #[cfg(windows)]
+    drop(reader);
+    home.index().erase(|| remove(&home.both(), id, None)).unwrap();
+    assert_eq!((marked(&home, "walrus").len(), marked(&home, "otter").len()), (0, 1));
+    #[cfg(not(windows))]
+    drop(reader);
+    assert_eq!(holders(home.folder.path(), "alrus"), [""; 0]);
+}
