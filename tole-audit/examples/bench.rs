@@ -119,7 +119,7 @@ fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<
 fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
     let began = Instant::now();
     let store = open(kind, home);
-    let index = Index::new(home.join("index"), vec![store.clone()]).database(home.join("tole.db"));
+    let index = Index::new(home, vec![store.clone()]).database(home.join("tole.db"));
     let export = |format| tole_audit::export(&*store, id, format, &mut io::sink()).map(|()| true);
     let mut rows = 0;
     let answered = match job {

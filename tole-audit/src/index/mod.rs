@@ -68,9 +68,9 @@ pub enum IndexEvent {
 }
 
 impl Index {
-    /// An index of `stores`, kept in a folder of its own. Nothing is opened until it is used.
-    pub fn new(folder: impl Into<PathBuf>, stores: Vec<Arc<dyn Store>>) -> Self {
-        let (folder, on_event) = (folder.into(), Arc::new(|_| {}));
+    /// An index of `stores`, kept in `index/` under `home`. Nothing is opened until it is used.
+    pub fn new(home: impl Into<PathBuf>, stores: Vec<Arc<dyn Store>>) -> Self {
+        let (folder, on_event) = (home.into().join("index"), Arc::new(|_| {}));
         Self { folder, stores, database: None, cancel: Cancel::new(), on_event }
     }
 

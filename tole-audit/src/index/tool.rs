@@ -23,18 +23,15 @@ struct Arguments {
 }
 
 impl SearchHistory {
-    /// Searches `stores` through the index in `folder`. Nothing is opened until it is called.
-    pub fn new(folder: impl Into<PathBuf>, stores: Vec<Arc<dyn Store>>) -> Self {
+    /// Searches `stores` through the index under `home`. Nothing is opened until it is called.
+    pub fn new(home: impl Into<PathBuf>, stores: Vec<Arc<dyn Store>>) -> Self {
         let parameters = json!({
             "type": "object",
             "properties": {"query": {"type": "string"}},
             "required": ["query"],
         });
         let description = "Search past conversations. Give a few keywords; all must occur.";
-        Self {
-            index: Index::new(folder, stores),
-            spec: ToolSpec::new(NAME, description, parameters),
-        }
+        Self { index: Index::new(home, stores), spec: ToolSpec::new(NAME, description, parameters) }
     }
 }
 

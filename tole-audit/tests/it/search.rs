@@ -76,7 +76,7 @@ fn the_tool_is_lazy_terse_and_does_not_find_its_own_results() {
     let home = Home::new();
     sample(&home.sqlite, "a");
     let folder = home.folder.path().join("index");
-    let tool = SearchHistory::new(&folder, home.shared());
+    let tool = SearchHistory::new(home.folder.path(), home.shared());
     assert!(serde_json::to_string(tool.spec()).unwrap().len() < 300);
     let mut session = Session::builder().tool(tool).create(&home.jsonl).unwrap();
     assert!(!folder.exists());

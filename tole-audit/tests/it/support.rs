@@ -32,8 +32,7 @@ impl Home {
 
     #[cfg(feature = "sqlite")]
     pub(crate) fn index(&self) -> tole_audit::Index {
-        tole_audit::Index::new(self.folder.path().join("index"), self.shared())
-            .database(self.sqlite.path())
+        tole_audit::Index::new(self.folder.path(), self.shared()).database(self.sqlite.path())
     }
 
     /// Changes the bytes of a JSONL log.

@@ -1,0 +1,29 @@
+use tole_core::Session;
+use tole_terminal::safe_line;
+
+use super::{compact::warn, require_free};
+use crate::{
+    failure::{Exit, Result},
+    host::Host,
+    output,
+};
+
+/// Give a session a name
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tole rename 7f3a91c2 release-notes")]
+pub(crate) struct Args {
+    /// A name, an id or a part of one
+    session: String,
+    /// The new name, which no other session may have
+    name: String,
+}
+
+impl Args {
+    pub(crate) fn run(self, host: &Host) -> Result {
+        let (store, id) = host.stores.find(&self.session)?;
+        require_free(host, Some(&self.name), Some(id))?;
+        Session::builder().on_event(warn).open(store, id)?.rename(&self.name)?;
+        output::line(format!("{} is now named {}", id.short(), safe_line(&self.name)))?;
+        Ok(Exit::Done)
+    }
+}

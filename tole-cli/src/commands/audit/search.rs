@@ -1,0 +1,61 @@
+use crate::{failure::Result, host::Host};
+
+/// Search the messages and tool output of all sessions
+///
+/// Every word must occur. Case and accents do not matter, and no character is syntax.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tole search flaky test\n  tole search --json -- --force")]
+pub(crate) struct Args {
+    /// The words to find
+    #[arg(required = true)]
+    pub(crate) text: Vec<String>,
+    /// The most hits to show
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
+    pub(crate) limit: usize,
+    /// Print an array of {session, seq, snippet, …}
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Args {
+    #[cfg(not(feature = "sqlite"))]
+    pub(crate) fn run(self, _: &Host) -> Result {
+        Err(crate::stores::not_built("sqlite", "`tole search`"))
+    }
+
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn run(self, host: &Host) -> Result {
+        use crate::{failure::Exit, output};
+
+        let hits = super::index::of(host).search(&self.text.join(" "), self.limit)?;
+        if self.json {
+            output::json(&hits)?;
+        } else if hits.is_empty() {
+            output::note("No match.");
+        } else {
+            hits.iter().try_for_each(|hit| output::line(shown(hit)))?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+#[cfg(feature = "sqlite")]
+fn shown(hit: &tole_audit::Hit) -> String {
+    use tole_terminal::{Style, safe_line};
+
+    let style = Style::stdout();
+    let session = [Some(hit.session.short()), hit.name.clone()].into_iter().flatten();
+    let place = format!("seq {} · {} · {}", hit.seq, hit.kind, hit.at.get(..10).unwrap_or(&hit.at));
+    let mut text = format!(
+        "{}  {}\n  ",
+        style.cyan(&safe_line(&session.collect::<Vec<_>>().join(" "))),
+        style.dim(&safe_line(&place))
+    );
+    let mut end = 0;
+    for found in &hit.matches {
+        text += &safe_line(&hit.snippet[end..found.start]);
+        text += &style.bold(&style.yellow(&safe_line(&hit.snippet[found.clone()])));
+        end = found.end;
+    }
+    text + &safe_line(&hit.snippet[end..])
+}

@@ -1,0 +1,129 @@
+//! Columns that line up. On a terminal they are cut to fit; in a pipe nothing is.
+
+use std::io::{self, Write};
+
+use tole_terminal::{Style, safe_line};
+
+/// The widths come from this many rows. Later ones are printed as they come.
+const MEASURED_ROWS: usize = 1000;
+const MEASURED_BYTES: usize = 4 << 20;
+/// In a pipe, one huge cell must not pad every other row.
+const PADDED_COLUMNS_MAX: usize = 80;
+/// Cutting stops here even if lines then wrap.
+const CUT_COLUMNS_MIN: usize = 8;
+const GAP: &str = "  ";
+
+pub(super) type Paint = fn(Style, &str) -> String;
+
+pub(super) struct Cell {
+    text: String,
+    right: bool,
+    paint: Paint,
+}
+
+impl Cell {
+    pub(super) fn text(text: impl AsRef<str>) -> Self {
+        Self { text: safe_line(text.as_ref()).into(), right: false, paint: |_, text| text.into() }
+    }
+
+    /// Aligned to the right, and never cut.
+    pub(super) fn number(number: impl ToString) -> Self {
+        Self { right: true, ..Self::text(number.to_string()) }
+    }
+
+    pub(super) fn painted(self, paint: Paint) -> Self {
+        Self { paint, ..self }
+    }
+}
+
+pub(super) struct Table<W> {
+    out: W,
+    style: Style,
+    held: Vec<Vec<Cell>>,
+    held_bytes: usize,
+    widths: Option<Vec<usize>>,
+}
+
+impl<W: Write> Table<W> {
+    pub(super) fn new(out: W, style: Style, heads: &[impl AsRef<str>]) -> Self {
+        let heads = heads.iter().map(|head| Cell::text(head).painted(Style::bold)).collect();
+        Self { out, style, held: vec![heads], held_bytes: 0, widths: None }
+    }
+
+    pub(super) fn row(&mut self, cells: Vec<Cell>) -> io::Result<()> {
+        self.held_bytes += cells.iter().map(|cell| cell.text.len()).sum::<usize>();
+        self.held.push(cells);
+        let is_full = self.held.len() > MEASURED_ROWS || self.held_bytes > MEASURED_BYTES;
+        if self.widths.is_some() || is_full { self.print_held() } else { Ok(()) }
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        self.print_held()?;
+        self.out.flush()
+    }
+
+    fn measure(&mut self) -> Vec<usize> {
+        let (mut widths, mut floors) = (Vec::new(), Vec::new());
+        for i in 0..self.held[0].len() {
+            let column = || self.held.iter().filter_map(|row| row.get(i));
+            let width = column().map(|cell| cell.text.chars().count()).max().unwrap_or(0);
+            let is_numeric = column().any(|cell| cell.right);
+            self.held[0][i].right = is_numeric;
+            widths.push(width);
+            floors.push(if is_numeric { width.min(PADDED_COLUMNS_MAX) } else { CUT_COLUMNS_MIN });
+        }
+        let Some(room) = self.style.width() else {
+            return widths.into_iter().map(|width| width.min(PADDED_COLUMNS_MAX)).collect();
+        };
+        let room = room.saturating_sub(GAP.len() * widths.len().saturating_sub(1));
+        let capped = |cap: usize| widths.iter().zip(&floors).map(move |(w, f)| *w.min(f.max(&cap)));
+        let cap = (0..=room).rev().find(|cap| capped(*cap).sum::<usize>() <= room);
+        capped(cap.unwrap_or(0)).collect()
+    }
+
+    fn print_held(&mut self) -> io::Result<()> {
+        let widths = self.widths.take().unwrap_or_else(|| self.measure());
+        for row in self.held.drain(..) {
+            let mut line = String::new();
+            for (Cell { mut text, right, paint }, &width) in row.into_iter().zip(&widths) {
+                if self.style.width().is_some() && !right {
+                    cut(&mut text, width);
+                }
+                let padding = " ".repeat(width.saturating_sub(text.chars().count()));
+                let text = paint(self.style, &text);
+                line.extend(if right { [&padding, &text, GAP] } else { [&text, &padding, GAP] });
+            }
+            writeln!(self.out, "{}", line.trim_end())?;
+        }
+        self.widths = Some(widths);
+        Ok(())
+    }
+}
+
+fn cut(text: &mut String, columns: usize) {
+    if text.chars().count() > columns {
+        let mut used = 0;
+        let end = text.find(|_: char| {
+            used += 1;
+            used >= columns
+        });
+        text.truncate(end.unwrap_or(text.len()));
+        text.push('…');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_text_cut_to_fit_and_numbers_whole() {
+        let mut out = Vec::new();
+        let mut table = Table::new(&mut out, Style::coloured(24), &["", ""]);
+        table.row(vec![Cell::text("日本語".repeat(9)), Cell::number(1_234_567_890)]).unwrap();
+        table.row(vec![Cell::text("a\nb"), Cell::number(7)]).unwrap();
+        table.finish().unwrap();
+        let expected = "\n日本語日本語日本語日本…  1234567890\na\\nb                   7\n";
+        assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+}

@@ -1,0 +1,127 @@
+use crate::{failure::Result, host::Host};
+
+/// Add up tokens, and their cost where it is known
+///
+/// A cost is what the server reported, or else comes from [prices] in config.toml.
+#[derive(clap::Args, Default)]
+#[command(after_help = "Examples:\n  tole usage\n  tole usage --by model --json")]
+pub(crate) struct Args {
+    /// What each row stands for; days are UTC
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub(crate) by: By,
+    /// Print an array of {key, requests, input_tokens, cached_tokens, output_tokens, cost, …}
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(crate) enum By {
+    #[default]
+    Day,
+    Model,
+    Session,
+}
+
+#[cfg(not(feature = "sqlite"))]
+impl Args {
+    pub(crate) fn run(self, _: &Host) -> Result {
+        Err(crate::stores::not_built("sqlite", "`tole usage`"))
+    }
+}
+
+#[cfg(feature = "sqlite")]
+mod built {
+    use std::{cmp::Reverse, collections::HashMap};
+
+    use tole_audit::{Price, UsageBy, UsageRow};
+    use tole_terminal::Style;
+
+    use super::{
+        super::{
+            buffered, count, index,
+            table::{Cell, Table},
+        },
+        Args, By, Host, Result,
+    };
+    use crate::{failure::Exit, output};
+
+    const BAR_COLUMNS: f64 = 16.0;
+
+    impl Args {
+        pub(crate) fn run(self, host: &Host) -> Result {
+            let (by, head) = match self.by {
+                By::Day => (UsageBy::Day, "DAY"),
+                By::Model => (UsageBy::Model, "MODEL"),
+                By::Session => (UsageBy::Session, "SESSION"),
+            };
+            let prices = host.settings.values.prices.iter();
+            let prices = prices.map(|(m, p)| (m.clone(), Price::new(p.input, p.output, p.cached)));
+            let mut rows = index::of(host).sql()?.usage(by, &prices.collect())?;
+            if by != UsageBy::Day {
+                rows.sort_by_key(|row| Reverse(tokens(row)));
+            }
+            if self.json {
+                output::json(&rows)?;
+            } else if rows.is_empty() {
+                output::note("No server has reported any tokens yet.");
+            } else {
+                let names = if by == UsageBy::Session { names(host) } else { HashMap::new() };
+                print(head, &rows, &names)?;
+            }
+            Ok(Exit::Done)
+        }
+    }
+
+    fn tokens(row: &UsageRow) -> u64 {
+        row.input_tokens.saturating_add(row.output_tokens)
+    }
+
+    fn names(host: &Host) -> HashMap<String, String> {
+        let sessions = tole_audit::list(&host.stores.all()).sessions.into_iter();
+        sessions.map(|s| (s.id.to_string(), s.name.unwrap_or_else(|| s.id.short()))).collect()
+    }
+
+    fn print(head: &str, rows: &[UsageRow], names: &HashMap<String, String>) -> Result<()> {
+        let heads = [head, "REQUESTS", "INPUT", "CACHED", "OUTPUT", "COST", ""];
+        let mut table = Table::new(buffered(), Style::stdout(), &heads);
+        let most = rows.iter().map(tokens).max().unwrap_or(0).max(1);
+        let mut total = UsageRow::default();
+        for row in rows {
+            let columns = (tokens(row) as f64 / most as f64 * BAR_COLUMNS).ceil() as usize;
+            table.row(cells(names.get(&row.key).unwrap_or(&row.key), row, columns))?;
+            total.add(row);
+        }
+        if rows.len() > 1 {
+            table.row(cells("total", &total, 0))?;
+        }
+        table.finish()?;
+        if total.unpriced_requests > 0 {
+            let requests = count(total.unpriced_requests, "request", "requests");
+            output::note(format!(
+                "The cost of {requests} is unknown (?). [prices] in config.toml can supply it."
+            ));
+        }
+        Ok(())
+    }
+
+    fn cells(key: &str, row: &UsageRow, bar_columns: usize) -> Vec<Cell> {
+        let amount = |cost: f64| match cost {
+            0.0 | 0.0001.. => format!("{cost:.4}"),
+            _ => "<0.0001".into(),
+        };
+        let cost = match (row.cost, row.unpriced_requests) {
+            (None, _) => "?".into(),
+            (Some(cost), 0) => amount(cost),
+            (Some(cost), _) => format!("{} + ?", amount(cost)),
+        };
+        vec![
+            Cell::text(key),
+            Cell::number(row.requests),
+            Cell::number(row.input_tokens),
+            Cell::number(row.cached_tokens),
+            Cell::number(row.output_tokens),
+            Cell::number(cost),
+            Cell::text("█".repeat(bar_columns)).painted(Style::cyan),
+        ]
+    }
+}
