@@ -23,7 +23,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Under the minute after which many gateways drop a connection without a word.
 const IDLE_CONNECTION_AGE_MAX: Duration = Duration::from_secs(50);
 /// How long a connection gets to end a body whose content is complete, and so be used again.
-const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 const BUFFER_BYTES: usize = 64 << 10;
 const PIECES_QUEUED_MAX: usize = 16;
 
