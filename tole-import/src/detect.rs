@@ -1,0 +1,71 @@
+//! Tells a file's format from its content.
+
+use std::{collections::BTreeMap, io::Read, ops::ControlFlow};
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::{Error, Format, elements, json, source::Source};
+
+/// A log may open with much bookkeeping, but not with this much.
+const RECORDS_MAX: usize = 10_000;
+const START_BYTES: u64 = 4096;
+
+#[derive(Deserialize)]
+struct Signs {
+    tole_export: Option<IgnoredAny>,
+    #[serde(default, rename = "type")]
+    kind: String,
+    message: Option<IgnoredAny>,
+    payload: Option<IgnoredAny>,
+}
+
+pub(crate) fn detect(source: &mut Source<'_>) -> Result<Format, Error> {
+    let mut start = Vec::new();
+    source.text()?.take(START_BYTES).read_to_end(&mut start)?;
+    let found = match start.trim_ascii_start() {
+        [] if start.len() < START_BYTES as usize => {
+            return Err(Error::Empty { skipped: BTreeMap::new() });
+        }
+        [b'P', b'K', 3, 4, ..] => return Err(Error::Archive),
+        // An array is often one enormous line, so it is not read as lines.
+        [b'[', ..] => in_elements(source)?,
+        start => match in_lines(source)? {
+            None if start.starts_with(b"{") => in_elements(source)?,
+            found => found,
+        },
+    };
+    found.ok_or(Error::UnknownFormat)
+}
+
+fn in_lines(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
+    let mut lines = source.lines()?;
+    for _ in 0..RECORDS_MAX {
+        let Some(line) = lines.next()? else { break };
+        let Some(signs) = json::parse::<Signs>(&line.text) else { continue };
+        return Ok(Some(match signs.kind.as_str() {
+            _ if signs.tole_export.is_some() => Format::Tole,
+            "session" => Format::Pi,
+            "message" if signs.message.is_some() => Format::Pi,
+            "user" | "assistant" if signs.message.is_some() => Format::ClaudeCode,
+            "session_meta" | "response_item" if signs.payload.is_some() => Format::Codex,
+            _ => continue,
+        }));
+    }
+    Ok(None)
+}
+
+fn in_elements(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
+    let (mut found, mut seen) = (None, 0);
+    elements::each(source, &mut |_, element| {
+        let has = |key| element.get(key).is_some();
+        if has("mapping") || has("current_node") {
+            found = Some(Format::ChatGpt);
+        } else if has("role") {
+            found = Some(Format::OpenAi);
+        }
+        seen += 1;
+        let is_settled = found.is_some() || seen == RECORDS_MAX;
+        Ok(if is_settled { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    Ok(found)
+}

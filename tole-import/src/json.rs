@@ -1,0 +1,120 @@
+//! Reading JSON whose shape is not promised.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::report::Skipped;
+
+const ESCAPE_BYTES: usize = r"\u0000".len();
+/// As seconds, this would be in the year 5138.
+const MILLISECONDS_FROM: f64 = 1e11;
+
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(text))).ok()
+}
+
+/// Replaces each half of a surrogate pair that stands alone. JavaScript leaves them where it cuts
+/// a string, and a Rust string cannot hold them.
+fn mend(mut rest: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix(r"\u")?.get(..4)?, 16).ok();
+    let mut mended = String::with_capacity(rest.len());
+    while let Some(at) = rest.find('\\') {
+        mended.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let bytes = match (unit(rest), rest.get(ESCAPE_BYTES..).and_then(unit)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 2 * ESCAPE_BYTES,
+            (Some(0xD800..=0xDFFF), _) => {
+                mended.push(char::REPLACEMENT_CHARACTER);
+                rest = &rest[ESCAPE_BYTES..];
+                continue;
+            }
+            _ => rest.ceil_char_boundary(2),
+        };
+        mended.push_str(&rest[..bytes]);
+        rest = &rest[bytes..];
+    }
+    mended + rest
+}
+
+/// The string, or nothing.
+pub(crate) fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+/// The elements of an array, nothing for null, and anything else by itself.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        single => std::slice::from_ref(single),
+    }
+}
+
+/// A call's arguments as text, whether they were written as a string or as an object.
+pub(crate) fn arguments(value: &Value) -> String {
+    match value {
+        Value::String(text) if !text.trim().is_empty() => text.clone(),
+        Value::String(_) | Value::Null => "{}".into(),
+        other => other.to_string(),
+    }
+}
+
+/// A time in RFC 3339, or in seconds or milliseconds since 1970.
+pub(crate) fn time(value: &Value) -> Option<SystemTime> {
+    let milliseconds = match value.as_f64() {
+        Some(seconds) if seconds < MILLISECONDS_FROM => seconds * 1000.0,
+        Some(milliseconds) => milliseconds,
+        None => value.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond() as f64,
+    };
+    UNIX_EPOCH.checked_add(Duration::from_millis(milliseconds.round() as u64))
+}
+
+pub(crate) fn add_paragraph(text: &mut String, paragraph: &str) {
+    if !text.is_empty() && !paragraph.is_empty() {
+        text.push_str("\n\n");
+    }
+    text.push_str(paragraph);
+}
+
+/// The words of a string, or of a list of strings and parts.
+pub(crate) fn text(content: &Value, skipped: &mut Skipped) -> String {
+    let mut text = String::new();
+    for part in items(content) {
+        add_part(&mut text, part, skipped);
+    }
+    text
+}
+
+pub(crate) fn add_part(text: &mut String, part: &Value, skipped: &mut Skipped) {
+    let words = [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str);
+    match words {
+        Some(words) => add_paragraph(text, words),
+        None => match part.get("type").or(part.get("content_type")).map_or("", word) {
+            kind if kind.contains("image") => {
+                add_paragraph(text, "[image]");
+                skipped.add("images");
+            }
+            kind => skipped.add_kind(kind, "parts"),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lone_surrogate_is_replaced() {
+        let text = r#""a\ud83c \ud83e\udd80 \\ud83c \udd80\ud83c\n""#;
+        assert_eq!(parse::<String>(text).unwrap(), "a\u{fffd} 🦀 \\ud83c \u{fffd}\u{fffd}\n");
+        for broken in [r"\", r"\u", r"\é", r"\ud8é", r"\ud83c\udd8"] {
+            assert_eq!(parse::<Value>(broken), None);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Where sessions go, what they are called, and whether they are there already.
+
+use std::time::SystemTime;
+
+use sha2::{Digest as _, Sha256};
+use tole_core::{
+    Facts, Outcome, Record, Scribe, SessionId, StorageError, Store,
+    payload::{Notice, Origin},
+};
+
+use crate::{Error, Format, Imported, Report, report::Skipped};
+
+/// Makes a session's id from its content, which is how a second import finds the first.
+#[derive(Default)]
+pub(crate) struct Fingerprint(Sha256);
+
+impl Fingerprint {
+    pub(crate) fn add(&mut self, record: &str) {
+        self.0.update(record);
+        self.0.update("\n");
+    }
+
+    pub(crate) fn id(self) -> SessionId {
+        let hash = self.0.finalize();
+        let uuid = uuid::Builder::from_custom_bytes(std::array::from_fn(|at| hash[at]));
+        SessionId::from_u128(uuid.into_uuid().as_u128())
+    }
+}
+
+/// The kind of store that holds a session, and the session.
+type Found<'a> = (&'a str, Box<dyn Record>);
+
+pub(crate) struct Target<'a> {
+    store: &'a dyn Store,
+    others: Vec<&'a dyn Store>,
+    name: Option<String>,
+    /// The number in the last name that was given.
+    named: u64,
+    format: Format,
+    sessions: Vec<Imported>,
+    pub(crate) skipped: Skipped,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(
+        store: &'a dyn Store,
+        others: Vec<&'a dyn Store>,
+        name: Option<String>,
+        format: Format,
+    ) -> Self {
+        let (sessions, skipped) = Default::default();
+        Self { store, others, name, named: 0, format, sessions, skipped }
+    }
+
+    fn stores(&self) -> impl Iterator<Item = &'a dyn Store> {
+        [self.store].into_iter().chain(self.others.iter().copied())
+    }
+
+    pub(crate) fn find(&self, id: SessionId) -> Result<Option<Found<'a>>, Error> {
+        for store in self.stores() {
+            match store.read(id) {
+                Err(StorageError::NotFound(_)) => {}
+                found => return Ok(Some((store.kind(), found?))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Starts the session `id`, or reports it and gives `None` if it exists.
+    pub(crate) fn begin(&mut self, id: SessionId) -> Result<Option<Draft>, Error> {
+        if let Some((store, record)) = self.find(id)? {
+            let Facts { name, title, .. } = Facts::of(record.head())?;
+            let store = store.to_owned();
+            self.sessions.push(Imported { id, name, title, store, entries: 0, is_new: false });
+            return Ok(None);
+        }
+        Ok(Some(Draft { scribe: Scribe::new(self.store, id)?, id, name: None, title: None }))
+    }
+
+    fn is_taken(&self, name: &str) -> Result<bool, Error> {
+        for store in self.stores() {
+            if store.named(name)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The caller's name, or failing that the one that the file gives, if it is free.
+    fn choose_name(&mut self, in_file: Option<String>) -> Result<Option<String>, Error> {
+        let name = match (self.name.clone(), in_file) {
+            (Some(name), _) => name,
+            (None, Some(name)) if self.is_taken(&name)? => {
+                self.skipped.add("the name, which another session has");
+                return Ok(None);
+            }
+            (None, in_file) => return Ok(in_file),
+        };
+        if self.sessions.is_empty() {
+            if self.is_taken(&name)? {
+                return Err(StorageError::NameTaken(name).into());
+            }
+            return Ok(Some(name));
+        }
+        loop {
+            self.named = self.named.max(1) + 1;
+            let numbered = format!("{name}-{}", self.named);
+            if !self.is_taken(&numbered)? {
+                return Ok(Some(numbered));
+            }
+        }
+    }
+
+    /// Leaves the session idle, with nothing of the file's in force, and makes it visible.
+    /// `inherited_gaps` is how many seqs of the draft hold no entry.
+    pub(crate) fn finish(
+        &mut self,
+        draft: Draft,
+        at: SystemTime,
+        inherited_gaps: u64,
+    ) -> Result<(), Error> {
+        let Draft { mut scribe, id, name, title } = draft;
+        let name = self.choose_name(name)?;
+        scribe.end_turn(at, Outcome::Cancelled)?;
+        let (seq, _) = scribe.write(at, begun(self.format, name.clone(), title))?;
+        let title = scribe.facts().title.clone();
+        scribe.finish()?;
+        let (store, entries) = (self.store.kind().to_owned(), seq - inherited_gaps);
+        self.sessions.push(Imported { id, name, title, store, entries, is_new: true });
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sessions.is_empty()
+    }
+
+    pub(crate) fn into_report(self) -> Result<Report, Error> {
+        let skipped = self.skipped.0;
+        if self.sessions.is_empty() {
+            return Err(Error::Empty { skipped });
+        }
+        Ok(Report { format: self.format, sessions: self.sessions, skipped })
+    }
+}
+
+/// A session that nobody can see yet.
+pub(crate) struct Draft {
+    pub(crate) scribe: Scribe,
+    pub(crate) name: Option<String>,
+    pub(crate) title: Option<String>,
+    id: SessionId,
+}
+
+pub(crate) fn begun(format: Format, name: Option<String>, title: Option<String>) -> Notice {
+    let source = Some(format.to_string());
+    Notice::Begun { origin: Origin::Import, source, name, title, workspace: None }
+}
