@@ -87,7 +87,7 @@ impl Review {
     /// A cloned repository can have cora build it, or keep its history in any folder.
     fn does_more_than_read(&self, workspace: &Path) -> bool {
         let asks_for_more = |path: std::path::PathBuf| {
-            let text = read_text(&path, None).ok();
+            let text = read_text(&path).ok();
             let config = text.and_then(|text| serde_saphyr::from_str::<Value>(&text).ok());
             config.is_none_or(|config| has_key(&config, &["auto_clippy", "history_dir"]))
         };
@@ -121,7 +121,8 @@ impl Tool for Review {
         };
         let (mut findings, mut reviewed) = (Vec::new(), false);
         for scope in &scopes {
-            let args = ["review", "--no-llm", "--format", "json", scope];
+            // Left to itself, cora drops the findings below `major`.
+            let args = ["review", "--no-llm", "--severity", "info", "--format", "json", scope];
             let finished = self.cora.run(&args, context)?;
             // An empty diff is answered in prose.
             if finished.stdout.trim_start().starts_with('{') {

@@ -103,7 +103,14 @@ impl Instructions {
         ];
         for (heading, folder, spellings, within) in files {
             let Some(path) = first_present(folder, spellings) else { continue };
-            match read_text(&path, within) {
+            let text = match within {
+                Some(folder) => {
+                    let own = Boundary::new().protect(&self.config_dir).protect(&self.data_dir);
+                    read_within(&path, folder, &own)
+                }
+                None => read_text(&path),
+            };
+            match text {
                 Ok(text) if text.is_empty() => {}
                 Ok(text) => drop(write!(prompt, "\n\n# {heading}\n{text}")),
                 Err(error) => {
@@ -137,19 +144,20 @@ pub(crate) fn first_present(folder: &Path, spellings: &[&str]) -> Option<PathBuf
     spellings.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
 }
 
-/// Reads a file that goes to the model without passing the gate. One that came with a workspace is
-/// given `within`, since a cloned link could lead to any of the user's files.
-pub(crate) fn read_text(path: &Path, within: Option<&Path>) -> io::Result<String> {
-    let mut path = path.to_owned();
-    if let Some(folder) = within {
-        let file = Boundary::new().locate(folder, &std::path::absolute(&path)?.to_string_lossy());
-        if !file.inside || file.secret || file.in_git_dir {
-            let folder = folder.display();
-            return Err(io::Error::other(format!("it leads to a secret file, or out of {folder}")));
-        }
-        path = file.path;
+/// Like [`read_text`], for a file that may be a cloned link to any of the user's files.
+pub(crate) fn read_within(path: &Path, folder: &Path, boundary: &Boundary) -> io::Result<String> {
+    let file = boundary.locate(folder, &std::path::absolute(path)?.to_string_lossy());
+    let enters_tole = file.protected && !boundary.locate(folder, ".").protected;
+    if !file.inside || file.secret || file.in_git_dir || enters_tole {
+        let folder = folder.display();
+        return Err(io::Error::other(format!("it leads to a guarded file, or out of {folder}")));
     }
-    let bytes = disk::read(&path, TEXT_BYTES_MAX)?
+    read_text(&file.path)
+}
+
+/// Reads a file that goes to the model without passing the gate.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = disk::read(path, TEXT_BYTES_MAX)?
         .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no such file"))?;
     let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
     if damaged || is_binary(&bytes) {

@@ -27,6 +27,7 @@ pub struct Toolbox {
     only: Option<Vec<String>>,
     #[cfg(feature = "mcp")]
     servers: std::collections::BTreeMap<String, crate::McpServer>,
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "only a server can be left out"))]
     warn: Warn,
 }
 
@@ -100,7 +101,7 @@ impl Toolbox {
             tools.push(Arc::new(Remember::new(data_dir)));
         }
         if let Some(skills) = &self.skills {
-            tools.push(Arc::new(LoadSkill::new(skills.clone())));
+            tools.push(Arc::new(LoadSkill::new(skills.clone(), boundary())));
         }
         tools.extend(self.helper("cora").into_iter().flat_map(cora::tools));
         tools.extend(self.helper("uteke").into_iter().flat_map(uteke::tools));

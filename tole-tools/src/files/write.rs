@@ -14,7 +14,7 @@ use super::{
     change::{Change, bytes_at, diff, hash_at},
     disk::{self, FILE_BYTES_MAX},
     format::{Text, is_binary},
-    locate, mark_key,
+    is_open, locate, mark_key,
 };
 use crate::spec::spec;
 
@@ -126,31 +126,43 @@ impl ChangeFile {
         Ok((request, file))
     }
 
-    fn plan_change(&self, file: &Located, draft: Draft) -> Result<Plan, ToolError> {
-        let (risk, reason) = match (&draft.before, &draft.after) {
-            (_, None) => (Risk::Destructive, "it deletes a file"),
-            (None, _) => (Risk::Write, "it creates a file"),
-            _ => (Risk::Write, "it changes a file"),
+    /// The plan as the gate sees it. A denial quotes it, so it depends on no file's content.
+    fn plan_to_change(&self, file: &Located) -> Plan {
+        let (risk, reason) = match self.action {
+            Action::Delete => (Risk::Destructive, "it deletes a file"),
+            Action::Write | Action::Edit => (Risk::Write, "it changes a file"),
         };
         let rule = match file.subject.rsplit_once('/') {
-            Some((folder, _)) if super::is_open(file) => {
+            Some((folder, _)) if is_open(file) => {
                 Rule::starting_with(&self.spec.name, folder, "/*")
             }
             _ => Rule::exact(&self.spec.name, &file.subject),
         };
-        let mut plan = Plan::new(risk, &file.subject, reason)
-            .part(file.write_part())
-            .preview(Preview::Diff(draft.diff()))
-            .suggest(rule)
-            .memo(serde_json::to_value(&draft.change)?);
-        if self.action != Action::Write {
-            // Denying `write_file` for a path means that nothing may change it.
-            plan = plan.part(Part::path(&file.subject, Cover::Alias).of_tool("write_file"));
-        }
-        Ok(match draft.before {
-            Some(bytes) => plan.save(bytes),
-            None => plan,
-        })
+        let plan = Plan::new(risk, &file.subject, reason).part(file.write_part()).suggest(rule);
+        self.with_aliases(plan, file)
+    }
+
+    /// Denying `write_file` for a path means that nothing may change it, and denying `read_file`
+    /// that no edit may probe it.
+    fn with_aliases(&self, plan: Plan, file: &Located) -> Plan {
+        let alias = || Part::path(&file.subject, Cover::Alias);
+        let plan = plan.part(alias()).part(alias().of_tool("write_file"));
+        if self.action == Action::Edit { plan.part(alias().of_tool("read_file")) } else { plan }
+    }
+
+    /// "old_text was not found" tells the model something about the file, so even a call that
+    /// cannot succeed passes the gate before it says why: as a read where reading is free, and
+    /// elsewhere as the change that it asked for.
+    fn plan_to_refuse(&self, file: &Located, error: &ToolError) -> Plan {
+        let plan = if is_open(file) {
+            let plan = Plan::new(Risk::ReadOnly, &file.subject, "it can only report why it fails");
+            self.with_aliases(plan, file)
+        } else {
+            self.plan_to_change(file)
+        };
+        let refusal = format!("{} was not changed: {error}", file.subject);
+        let preview = format!("Nothing will change. The model would be told: {refusal}");
+        plan.preview(Preview::Text(preview)).memo(json!({ REFUSAL: refusal }))
     }
 
     fn done(&self, change: &Change) -> Output {
@@ -229,19 +241,13 @@ impl Tool for ChangeFile {
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let (request, file) = self.request(arguments, context)?;
-        let error = match Draft::new(&request, &file, context) {
-            Ok(draft) => return self.plan_change(&file, draft),
-            Err(error) => error,
+        let draft = match Draft::new(&request, &file, context) {
+            Ok(draft) => draft,
+            Err(error) => return Ok(self.plan_to_refuse(&file, &error)),
         };
-        // "old_text was not found" tells the model something about the file, so a call that
-        // cannot succeed passes the gate as a read before it says why.
-        let refusal = format!("{} was not changed: {error}", file.subject);
-        let preview = format!("Nothing will change. The model would be told: {refusal}");
-        Ok(Plan::new(Risk::ReadOnly, &file.subject, "it can only report why it fails")
-            .part(file.read_part().of_tool("read_file"))
-            .part(Part::path(&file.subject, Cover::Alias))
-            .preview(Preview::Text(preview))
-            .memo(json!({ REFUSAL: refusal })))
+        let plan = self.plan_to_change(&file).preview(Preview::Diff(draft.diff()));
+        let plan = plan.memo(serde_json::to_value(&draft.change)?);
+        Ok(draft.before.into_iter().fold(plan, Plan::save))
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
@@ -285,6 +291,9 @@ impl Tool for ChangeFile {
     }
 
     fn recover(&self, memo: Option<&Value>, _: &ToolContext<'_>) -> Recovery {
+        if memo.is_some_and(|memo| memo[REFUSAL].is_string()) {
+            return Recovery::NotRun;
+        }
         let Some(change) = memo.and_then(|memo| Change::deserialize(memo).ok()) else {
             return Recovery::Unknown;
         };

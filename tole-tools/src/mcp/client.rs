@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use rmcp::{ServiceError, model::CallToolRequestParams};
+use rmcp::{Peer, RoleClient, ServiceError, model::CallToolRequestParams};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tole_core::{Cancel, text::headline};
@@ -14,7 +14,8 @@ use tole_shell::Boundary;
 
 use super::{
     McpServer,
-    connection::{Connection, Stopped},
+    connection::{Connection, Stopped, WENT_AWAY, root, root_cause},
+    http::is_expired,
 };
 
 const TOOLS_MAX: usize = 1000;
@@ -89,10 +90,8 @@ impl McpClient {
 
     /// Asks the server for its tools.
     pub fn tools(&self, cancel: &Cancel) -> Result<Vec<McpTool>, McpError> {
-        let connection = self.connect(cancel)?;
-        let listed =
-            connection.wait(connection.peer.list_all_tools(), self.server.timeout(), cancel);
-        let tools = self.settle(&connection, listed)?;
+        let list = async |peer: &Peer<RoleClient>| peer.list_all_tools().await;
+        let tools = self.request(list, self.server.timeout(), cancel)?;
         if tools.len() > TOOLS_MAX {
             return Err(McpError::Refused(format!("it has more than {TOOLS_MAX} tools")));
         }
@@ -115,11 +114,10 @@ impl McpClient {
         timeout: Duration,
         cancel: &Cancel,
     ) -> Result<McpReply, McpError> {
-        let connection = self.connect(cancel)?;
         let mut request = CallToolRequestParams::new(tool.to_owned());
         request.arguments = Some(arguments);
-        let called = connection.wait(connection.peer.call_tool(request), timeout, cancel);
-        let result = self.settle(&connection, called)?;
+        let call = async |peer: &Peer<RoleClient>| peer.call_tool(request.clone()).await;
+        let result = self.request(call, timeout, cancel)?;
 
         let mut reply = McpReply {
             is_error: result.is_error.unwrap_or_default(),
@@ -152,24 +150,35 @@ impl McpClient {
         Ok(slot.insert(connection).clone())
     }
 
-    /// A server that hung or broke is given up, so that the next call starts afresh.
-    fn settle<T>(
+    fn request<T>(
         &self,
-        connection: &Arc<Connection>,
-        outcome: Result<Result<T, ServiceError>, Stopped>,
+        send: impl AsyncFn(&Peer<RoleClient>) -> Result<T, ServiceError>,
+        timeout: Duration,
+        cancel: &Cancel,
     ) -> Result<T, McpError> {
-        let cause = match outcome {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(ServiceError::McpError(error))) => {
-                return Err(McpError::Refused(headline(&error.message, 2000)));
+        // A request that an expired session turned away was not run, so a new session gets it.
+        for _ in 0..2 {
+            let connection = self.connect(cancel)?;
+            let cause = match connection.wait(send(&connection.peer), timeout, cancel) {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(ServiceError::McpError(error))) => {
+                    return Err(McpError::Refused(headline(&error.message, 2000)));
+                }
+                Err(stopped @ Stopped::Cancelled) => {
+                    return Err(McpError::CutOff(stopped.to_string()));
+                }
+                Err(stopped) => Some(stopped.to_string()),
+                Ok(Err(error)) if is_expired(root(&error)) => None,
+                Ok(Err(ServiceError::TransportClosed)) => Some(connection.last_words(WENT_AWAY)),
+                Ok(Err(error)) => Some(connection.last_words(&root_cause(&error))),
+            };
+            // A server that hung or broke is given up, so that the next call starts afresh.
+            self.slot().take_if(|current| Arc::ptr_eq(current, &connection));
+            if let Some(cause) = cause {
+                return Err(McpError::CutOff(cause));
             }
-            Err(stopped @ Stopped::Cancelled) => return Err(McpError::CutOff(stopped.to_string())),
-            Err(stopped) => stopped.to_string(),
-            Ok(Err(ServiceError::TransportClosed)) => connection.last_words("the server went away"),
-            Ok(Err(error)) => connection.last_words(&super::connection::root_cause(&error)),
-        };
-        self.slot().take_if(|current| Arc::ptr_eq(current, connection));
-        Err(McpError::CutOff(cause))
+        }
+        Err(McpError::Refused("it keeps forgetting its session".to_owned()))
     }
 
     fn slot(&self) -> MutexGuard<'_, Option<Arc<Connection>>> {

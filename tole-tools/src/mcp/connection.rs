@@ -34,6 +34,7 @@ use super::{McpError, McpServer, http::Http};
 /// How long a server gets to notice that the session is over.
 const FAREWELL: Duration = Duration::from_millis(200);
 const STDERR_BYTES_KEPT: usize = 1000;
+pub(super) const WENT_AWAY: &str = "the server went away";
 
 type Service = RunningService<RoleClient, ClientConfig>;
 
@@ -104,7 +105,7 @@ impl Connection {
             Ok(Err(
                 ClientInitializeError::ConnectionClosed(_)
                 | ClientInitializeError::TransportError { .. },
-            )) => link.last_words("the server went away"),
+            )) => link.last_words(WENT_AWAY),
             Ok(Err(error)) => link.last_words(&root_cause(&error)),
             Err(stopped @ Stopped::Cancelled) => stopped.to_string(),
             Err(stopped) => link.last_words(&stopped.to_string()),
@@ -182,6 +183,8 @@ impl Link {
             headers.insert("authorization".to_owned(), format!("Bearer {}", token.trim()));
         }
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+        // rmcp's own recovery would report other calls in flight as errors from the server.
+        config.reinit_on_expired_session = false;
         for (name, value) in headers {
             let (Ok(key), Ok(value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value))
             else {
@@ -240,7 +243,10 @@ impl Drop for Link {
 }
 
 /// The outer errors only name rmcp's own types.
+pub(super) fn root<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root)
+}
+
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-    headline(&root.to_string(), 500)
+    headline(&root(error).to_string(), 500)
 }

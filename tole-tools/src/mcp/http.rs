@@ -128,6 +128,11 @@ impl StreamableHttpClient for Http {
     }
 }
 
+/// Whether the server turned a request away because it no longer knows the session.
+pub(super) fn is_expired(error: &(dyn std::error::Error + 'static)) -> bool {
+    matches!(error.downcast_ref(), Some(Failure::SessionExpired))
+}
+
 fn events(body: Body) -> Events {
     let reader = body.into_with_config().limit(MESSAGE_BYTES_MAX as u64).reader();
     let pieces = stream::try_unfold(reader, |mut reader| async move {

@@ -10,9 +10,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tole_core::text::headline;
+use tole_shell::Boundary;
 pub(crate) use tool::{LOAD_SKILL, LoadSkill};
 
-use crate::instructions::{first_present, read_text};
+use crate::instructions::{first_present, read_text, read_within};
 
 const SKILL_FILE: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const WORKSPACE_FOLDERS: [&str; 2] = [".claude/skills", ".agents/skills"];
@@ -41,7 +42,7 @@ const BUILT_IN: [(&str, &str, &str); 3] = [
 /// ```
 #[derive(Clone, Debug)]
 pub struct Skills {
-    personal: PathBuf,
+    config_dir: PathBuf,
 }
 
 /// Instructions for one kind of task.
@@ -93,7 +94,11 @@ impl Skills {
     /// The built-in skills, those in `skills/` of `config_dir`, and those in `.agents/skills/` and
     /// `.claude/skills/` of a workspace.
     pub fn new(config_dir: impl AsRef<Path>) -> Self {
-        Self { personal: config_dir.as_ref().join("skills") }
+        Self { config_dir: config_dir.as_ref().to_owned() }
+    }
+
+    fn personal(&self) -> PathBuf {
+        self.config_dir.join("skills")
     }
 
     /// The skills that can be loaded, in order of name.
@@ -128,7 +133,7 @@ impl Skills {
         let mut skills = BTreeMap::from(built_in.map(|skill| (skill.name.clone(), skill)));
         let mut problems = Vec::new();
         let shared = WORKSPACE_FOLDERS.map(|folder| (workspace.join(folder), Some(workspace)));
-        for (root, within) in [(self.personal.clone(), None)].into_iter().chain(shared) {
+        for (root, within) in [(self.personal(), None)].into_iter().chain(shared) {
             let entries = fs::read_dir(&root).into_iter().flatten().flatten();
             let mut folders: Vec<_> = entries.take(SKILLS_MAX + 1).map(|e| e.path()).collect();
             if folders.len() > SKILLS_MAX {
@@ -139,7 +144,13 @@ impl Skills {
             folders.sort();
             for folder in folders {
                 let Some(path) = first_present(&folder, &SKILL_FILE) else { continue };
-                let text = read_text(&path, within).map_err(|error| error.to_string());
+                let text = match within {
+                    Some(folder) => {
+                        read_within(&path, folder, &Boundary::new().protect(&self.config_dir))
+                    }
+                    None => read_text(&path),
+                };
+                let text = text.map_err(|error| error.to_string());
                 match text.and_then(|text| Skill::parse(&text, folder)) {
                     Ok(skill) => drop(skills.insert(skill.name.to_lowercase(), skill)),
                     Err(cause) => problems.push(SkillError::Unreadable { path, cause }),

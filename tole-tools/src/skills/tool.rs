@@ -1,19 +1,23 @@
 //! `load_skill`.
 
+use std::path::{Component, Path};
+
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
     Cover, Output, Part, Permit, Plan, Risk, Tool, ToolContext, ToolError, ToolSpec, text::headline,
 };
+use tole_shell::Boundary;
 
 use super::Skills;
-use crate::{instructions::read_text, spec::spec};
+use crate::{instructions::read_within, spec::spec};
 
 pub(crate) const LOAD_SKILL: &str = "load_skill";
 
 pub(crate) struct LoadSkill {
     spec: ToolSpec,
     skills: Skills,
+    boundary: Boundary,
 }
 
 #[derive(Deserialize)]
@@ -23,9 +27,9 @@ struct Arguments {
 }
 
 impl LoadSkill {
-    pub(crate) fn new(skills: Skills) -> Self {
+    pub(crate) fn new(skills: Skills, boundary: Boundary) -> Self {
         let arguments = [("name", "string"), ("file?", "string")];
-        Self { spec: spec(LOAD_SKILL, "Get a skill's instructions.", &arguments), skills }
+        Self { spec: spec(LOAD_SKILL, "Get a skill's instructions.", &arguments), skills, boundary }
     }
 }
 
@@ -50,15 +54,15 @@ impl Tool for LoadSkill {
         };
         // A cloned skill's folder may itself be a link, and then is no bound at all.
         let bound =
-            if folder.starts_with(&self.skills.personal) { folder } else { context.workspace() };
+            if folder.starts_with(self.skills.personal()) { folder } else { context.workspace() };
         let path = folder.join(&file);
-        let stays_below = std::path::Path::new(&file).components().all(|part| {
-            matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)
-        });
+        let stays_below = Path::new(&file)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         if !stays_below {
             return Err(ToolError::new("file must be a path inside the skill's folder."));
         }
-        let text = read_text(&path, Some(bound));
+        let text = read_within(&path, bound, &self.boundary);
         text.map(Output::ok)
             .map_err(|error| ToolError::new(format!("Cannot read {file}: {error}.")))
     }
