@@ -29,6 +29,7 @@
 //! the newest row of `removals` names it. A derived copy can drop the triggers `entries_no_delete`
 //! and `sessions_no_delete`. Over tables of another shape, use [`sqlite::temp_views`].
 
+pub mod postgres;
 mod runner;
 pub mod sqlite;
 
@@ -52,3 +53,19 @@ macro_rules! migration {
     };
 }
 pub(crate) use migration;
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_file_is_listed_under_its_number() {
+        let lists =
+            [("sqlite", super::sqlite::MIGRATIONS), ("postgres", super::postgres::MIGRATIONS)];
+        for (folder, migrations) in lists {
+            let files = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")));
+            assert_eq!(files.unwrap().count(), migrations.len(), "{folder}");
+            for (number, migration) in (1..).zip(migrations) {
+                assert!(migration.name.starts_with(&format!("V{number}__")), "{}", migration.name);
+            }
+        }
+    }
+}

@@ -111,9 +111,11 @@ fn pages_follow_direction_and_limit(store: &dyn Store, other: &dyn Store) {
     const LAST: Seq = i64::MAX as Seq;
     let id = SessionId::generate();
     let mut storage = store.create(id).unwrap();
+    let mut draft = store.create(SessionId::generate()).unwrap();
     for seqs in [&[2, 3][..], &[], &[7, 9, 10], &[LAST]] {
         let commit = commit_of(storage.head(), seqs.iter().map(|&seq| (seq, "\"12345678\"")));
         storage.append(&commit, Flushed).unwrap();
+        draft.append(&commit, Written).unwrap();
     }
     let record = other.read(id).unwrap();
     let any = usize::MAX;
@@ -132,7 +134,7 @@ fn pages_follow_direction_and_limit(store: &dyn Store, other: &dyn Store) {
         (0, Forward, any, 0, &[2]),
         (10, Backward, 0, any, &[10]),
     ];
-    for record in [&*storage as &dyn Record, &*record] {
+    for record in [&*storage as &dyn Record, &*record, &*draft] {
         for case @ (from, direction, count, bytes, expected) in cases {
             let page = record.entries(from, direction, Limit { count, bytes }).unwrap();
             let seqs: Vec<_> = page.iter().map(|entry| entry.seq).collect();

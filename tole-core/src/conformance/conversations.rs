@@ -19,11 +19,11 @@ fn a_conversation_goes_on_elsewhere(store: &dyn Store, other: &dyn Store) {
     let model = |text| ScriptedProvider::new([Reply::text(text)]);
     let builder = Session::builder().name("plan").workspace("/home/a").provider(model("one"));
     let mut session = builder.draft(store).unwrap();
-    session.send("first\0 words").unwrap();
+    session.send("first words").unwrap();
     drop(session);
     let builder = Session::builder().provider(model("two"));
     let mut session = builder.open_or_create(other, "plan").unwrap();
-    assert_eq!(session.send("second").unwrap().answer, "two");
+    assert_eq!(session.send("sec\0nd").unwrap().answer, "two");
 
     let (id, head) = (session.id(), session.record().head());
     let verification = verify(store, id, Some(head.hash)).unwrap();

@@ -1,0 +1,111 @@
+//! A connection URL as libpq reads it.
+
+use std::{error::Error, time::Duration};
+
+use percent_encoding::percent_decode_str;
+use postgres::{Config, config::Host};
+
+use crate::tls::Tls;
+
+/// Why a URL cannot be used. It never repeats the URL, which may hold a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the database URL cannot be used: {0}")]
+pub struct InvalidUrl(pub(crate) String);
+
+pub(crate) struct Address {
+    pub(crate) config: Config,
+    pub(crate) tls: Tls,
+    /// Names the database in messages.
+    pub(crate) place: String,
+}
+
+impl Address {
+    pub(crate) fn parse(url: &str) -> Result<Self, InvalidUrl> {
+        let invalid = |why: &str| InvalidUrl(why.to_owned());
+        let rest = ["postgres://", "postgresql://"].iter().find_map(|s| url.trim().strip_prefix(s));
+        let rest =
+            rest.ok_or_else(|| invalid("write it as postgres://USER:PASSWORD@HOST/DATABASE"))?;
+        // Part of such a password would be taken for the host, and then looked up and shown.
+        if rest.rsplit_once('@').is_some_and(|(before, _)| before.contains(['@', '/', '?'])) {
+            return Err(invalid("in a name or a password, write @ as %40, / as %2F and ? as %3F"));
+        }
+        let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (mut tls, mut others) = (Tls::default(), Vec::new());
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            if !tls.set(key, &percent_decode_str(value).decode_utf8_lossy())? {
+                others.push(pair);
+            }
+        }
+        let parsed = format!("postgres://{base}?{}", others.join("&")).parse::<Config>();
+        let mut config = parsed.map_err(|error| match error.source() {
+            Some(cause) if !query.contains("password=") => InvalidUrl(cause.to_string()),
+            _ => invalid("a parameter is unknown or has a wrong value; write & in one as %26"),
+        })?;
+        let port = config.get_ports().first().copied().unwrap_or(5432);
+        let server = match (config.get_hosts().first(), config.get_hostaddrs().first()) {
+            (Some(Host::Tcp(host)), _) => format!("{host}:{port}"),
+            #[cfg(unix)]
+            (Some(Host::Unix(folder)), _) => folder.display().to_string(),
+            (None, Some(address)) => format!("{address}:{port}"),
+            (None, None) => return Err(invalid("it names no host, and no folder of a socket")),
+        };
+        let place = match config.get_dbname().or(config.get_user()) {
+            Some(name) => format!("database {name} on {server}"),
+            None => format!("the database on {server}"),
+        };
+        tls.check()?;
+        set_defaults(&mut config, query);
+        Ok(Self { config, tls, place })
+    }
+}
+
+/// By the system's own defaults, a server that has vanished is noticed after hours.
+fn set_defaults(config: &mut Config, query: &str) {
+    let seconds = Duration::from_secs;
+    if !query.contains("connect_timeout=") {
+        config.connect_timeout(seconds(10));
+    }
+    if !query.contains("keepalives") && !query.contains("tcp_user_timeout=") {
+        config.keepalives_idle(seconds(20)).keepalives_interval(seconds(5)).keepalives_retries(3);
+        config.tcp_user_timeout(seconds(35));
+    }
+    if config.get_application_name().is_none() {
+        config.application_name("tole");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Address;
+
+    #[test]
+    fn a_url_is_read_as_libpq_would() {
+        let address = Address::parse(
+            " postgresql://ada:p%40ss@db:6432/team?sslmode=verify-ca&connect_timeout=3\r\n",
+        )
+        .unwrap();
+        assert_eq!(address.place, "database team on db:6432");
+        assert_eq!(address.config.get_password(), Some(&b"p@ss"[..]));
+        assert_eq!(address.config.get_connect_timeout().unwrap().as_secs(), 3);
+    }
+
+    #[test]
+    fn a_bad_url_is_explained_without_its_password() {
+        for (url, why) in [
+            ("host=db password=hunter2", "postgres://USER"),
+            ("postgres://ada:x@hunter2@db/team", "%40"),
+            ("postgres://ada:hunter2/x@db/team", "%2F"),
+            ("postgres://db/team?password=x@hunter2", "%40"),
+            ("postgres://db/team?password=x&hunter2=y", "%26"),
+            ("postgres://ada:hunter2/team", "`port`"),
+            ("postgres://ada:hunter2@/team", "no host"),
+            ("postgres://ada:hunter2@db?colour=red", "`colour`"),
+            ("postgres://ada:hunter2@db?sslmode=strict", "verify-full"),
+            ("postgres://ada:hunter2@db?sslmode=require&sslrootcert=system", "verify-full"),
+        ] {
+            let error = Address::parse(url).err().unwrap().to_string();
+            assert!(error.contains(why) && !error.contains("hunter2"), "{url}: {error}");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! SQL and search on the server.
+
+use std::{io, vec};
+
+use postgres::{SimpleQueryMessage, SimpleQueryRow, types::Type};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tole_core::{Seq, SessionId, StorageError};
+
+use crate::{
+    PostgresStore,
+    error::{Failure, to_io},
+    link::Link,
+    rows::{self, Decoded, to_sql},
+};
+
+const BEGIN: &str = "BEGIN READ ONLY; SET LOCAL statement_timeout = '60s'";
+const SEARCH_BYTES_MAX: usize = 1000;
+
+/// `$1` is the longest word, for an index to use, and `$2` all of them.
+const SEARCH: &str = r"
+    SELECT session, name, seq, at, kind,
+        CASE WHEN start > 1 THEN '…' ELSE '' END || substr(text, start, 200)
+            || CASE WHEN start + 200 <= length(text) THEN '…' ELSE '' END AS snippet
+    FROM (SELECT session, seq, at, kind, said(kind, payload) AS text FROM entries
+          WHERE folded(said(kind, payload))
+                  LIKE '%' || regexp_replace(folded($1), '[%_\\]', '\\\&', 'g') || '%'
+              AND NOT EXISTS (SELECT FROM unnest($2::text[]) word
+                              WHERE strpos(folded(said(kind, payload)), folded(word)) = 0)
+          ORDER BY at DESC, session DESC, seq DESC LIMIT $3) found
+    LEFT JOIN (SELECT id, name FROM sessions) s ON id = session
+    CROSS JOIN greatest(1, strpos(folded(text), folded($1)) - 60) start
+    ORDER BY at DESC, session DESC, seq DESC";
+
+/// Why a query or a search gave no answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum QueryError {
+    /// It is wrong, would write, or took more than a minute.
+    #[error("{0}")]
+    Refused(String),
+    /// The database could not be reached or read.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+/// The rows of a query, fetched as they are needed. Ends after the first error.
+///
+/// Numbers and truth values come as such, and every other type as PostgreSQL prints it.
+pub struct Query {
+    store: PostgresStore,
+    /// It is closed afterwards and never reused, since a query can change its settings.
+    link: Option<Link>,
+    columns: Vec<String>,
+    types: Vec<Type>,
+    page: vec::IntoIter<Vec<Value>>,
+}
+
+/// An entry that a search found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hit {
+    /// Its session.
+    pub session: SessionId,
+    /// The session's name.
+    pub name: Option<String>,
+    /// Its seq.
+    pub seq: Seq,
+    /// Its time.
+    pub at: String,
+    /// Its kind.
+    pub kind: String,
+    /// The text around the match, on one line.
+    pub snippet: String,
+}
+
+impl PostgresStore {
+    /// Starts one `SELECT` in a read-only transaction. It can still call any function that the
+    /// URL's role may, so run other people's queries as a role that can only read.
+    pub fn sql(&self, query: &str) -> Result<Query, QueryError> {
+        let (mut link, _) = self.0.take()?;
+        let mut start = || {
+            link.run(BEGIN)?;
+            let statement = link.client.prepare(query)?;
+            if statement.columns().is_empty() || !statement.params().is_empty() {
+                return Err(io::Error::other("give one SELECT, without parameters").into());
+            }
+            // A cursor takes nothing but a query.
+            link.client.execute(&format!("DECLARE answer NO SCROLL CURSOR FOR {query}"), &[])?;
+            Ok(statement)
+        };
+        let statement = start().map_err(|failure| self.explain(failure))?;
+        let mut columns = Vec::new();
+        for name in statement.columns().iter().map(|column| column.name()) {
+            let numbered = (2..).map(|n| format!("{name}:{n}"));
+            let free = [name.to_owned()].into_iter().chain(numbered).find(|n| !columns.contains(n));
+            columns.extend(free);
+        }
+        let types = statement.columns().iter().map(|column| column.type_().clone()).collect();
+        Ok(Query {
+            store: self.clone(),
+            link: Some(link),
+            columns,
+            types,
+            page: vec![].into_iter(),
+        })
+    }
+
+    /// Finds at most `limit` messages and tool outputs that hold every word of `text`, the newest
+    /// first. A word matches anywhere, whatever its case and accents, and no character is syntax.
+    pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit>, QueryError> {
+        if text.len() > SEARCH_BYTES_MAX {
+            return Err(QueryError::Refused(format!(
+                "a search takes at most {SEARCH_BYTES_MAX} bytes"
+            )));
+        }
+        let text = text.replace('\0', " ");
+        let words: Vec<_> = text.split_whitespace().collect();
+        let (mut link, version) = self.0.take()?;
+        let Some(longest) = words.iter().max_by_key(|word| word.len()).filter(|_| version > 0)
+        else {
+            return Ok(Vec::new());
+        };
+        let found =
+            link.run(BEGIN).and_then(|()| link.rows(SEARCH, &[longest, &words, &to_sql(limit)]));
+        let decode = |row| -> Decoded<Hit> {
+            let snippet: Vec<_> = rows::text(row, "snippet")?.split_whitespace().collect();
+            Ok(Hit {
+                session: rows::text(row, "session")?.parse()?,
+                name: row.try_get("name")?,
+                seq: rows::seq(row)?,
+                at: row.try_get("at")?,
+                kind: row.try_get("kind")?,
+                snippet: snippet.join(" "),
+            })
+        };
+        let found = found.map_err(|failure| self.explain(failure))?;
+        let hits = found.iter().map(decode).collect::<Decoded<_>>();
+        Ok(hits.map_err(|error| rows::damaged("a row of entries", error))?)
+    }
+
+    fn explain(&self, failure: Failure) -> QueryError {
+        match failure {
+            failure if failure.is_disconnect() => failure.on("read", self.place()).into(),
+            Failure::Postgres(error) => QueryError::Refused(to_io(error).to_string()),
+            other => QueryError::Refused(other.to_string()),
+        }
+    }
+}
+
+impl Query {
+    /// The names of its columns. One that repeats gets a number, as in `seq:2`.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn decode(&self, row: &SimpleQueryRow) -> Vec<Value> {
+        let cell = |(column, kind): (usize, &Type)| match (row.try_get(column).ok().flatten(), kind)
+        {
+            (None, _) => Value::Null,
+            (Some(text), &Type::BOOL) => (text == "t").into(),
+            (
+                Some(text),
+                &Type::INT2
+                | &Type::INT4
+                | &Type::INT8
+                | &Type::FLOAT4
+                | &Type::FLOAT8
+                | &Type::NUMERIC,
+            ) => text.parse().map_or_else(|_| text.into(), Value::Number),
+            (Some(text), _) => text.into(),
+        };
+        self.types.iter().enumerate().map(cell).collect()
+    }
+}
+
+impl Iterator for Query {
+    type Item = Result<Vec<Value>, QueryError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(row) = self.page.next() {
+            return Some(Ok(row));
+        }
+        let mut link = self.link.take()?;
+        let messages = match link.client.simple_query("FETCH 256 FROM answer") {
+            Ok(messages) => messages,
+            Err(error) => return Some(Err(self.store.explain(error.into()))),
+        };
+        let rows = messages.iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(self.decode(row)),
+            _ => None,
+        });
+        self.page = rows.collect::<Vec<_>>().into_iter();
+        let row = self.page.next()?;
+        self.link = Some(link);
+        Some(Ok(row))
+    }
+}
