@@ -1,6 +1,6 @@
 //! SQL and search on the server.
 
-use std::{io, vec};
+use std::{io, time::Duration, vec};
 
 use postgres::{SimpleQueryMessage, SimpleQueryRow, types::Type};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::{
     rows::{self, Decoded, to_sql},
 };
 
-const BEGIN: &str = "BEGIN READ ONLY; SET LOCAL statement_timeout = '60s'";
+const SEARCH_TIME_LIMIT: Duration = Duration::from_secs(60);
 const SEARCH_BYTES_MAX: usize = 1000;
 
 /// `$1` is the longest word, for an index to use, and `$2` all of them.
@@ -36,7 +36,7 @@ const SEARCH: &str = r"
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum QueryError {
-    /// It is wrong, would write, or took more than a minute.
+    /// It is wrong, would write, or ran into its time limit.
     #[error("{0}")]
     Refused(String),
     /// The database could not be reached or read.
@@ -77,10 +77,12 @@ pub struct Hit {
 impl PostgresStore {
     /// Starts one `SELECT` in a read-only transaction. It can still call any function that the
     /// URL's role may, so run other people's queries as a role that can only read.
-    pub fn sql(&self, query: &str) -> Result<Query, QueryError> {
+    ///
+    /// `time_limit` holds for each fetch of a few hundred rows.
+    pub fn sql(&self, query: &str, time_limit: Duration) -> Result<Query, QueryError> {
         let (mut link, _) = self.0.take()?;
         let mut start = || {
-            link.run(BEGIN)?;
+            begin(&mut link, time_limit)?;
             let statement = link.client.prepare(query)?;
             if statement.columns().is_empty() || !statement.params().is_empty() {
                 return Err(io::Error::other("give one SELECT, without parameters").into());
@@ -121,8 +123,8 @@ impl PostgresStore {
         else {
             return Ok(Vec::new());
         };
-        let found =
-            link.run(BEGIN).and_then(|()| link.rows(SEARCH, &[longest, &words, &to_sql(limit)]));
+        let found = begin(&mut link, SEARCH_TIME_LIMIT)
+            .and_then(|()| link.rows(SEARCH, &[longest, &words, &to_sql(limit)]));
         let decode = |row| -> Decoded<Hit> {
             let snippet: Vec<_> = rows::text(row, "snippet")?.split_whitespace().collect();
             Ok(Hit {
@@ -146,6 +148,11 @@ impl PostgresStore {
             other => QueryError::Refused(other.to_string()),
         }
     }
+}
+
+fn begin(link: &mut Link, time_limit: Duration) -> Result<(), Failure> {
+    let ms = time_limit.as_millis().clamp(1, i32::MAX as u128);
+    link.run(&format!("BEGIN READ ONLY; SET LOCAL statement_timeout = {ms}"))
 }
 
 impl Query {

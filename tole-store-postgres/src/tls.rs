@@ -99,11 +99,7 @@ impl Tls {
     }
 
     fn client(&self) -> io::Result<ClientConfig> {
-        #[allow(
-            deprecated,
-            reason = "the other provider would put a second C library in the binary"
-        )]
-        let provider = Arc::new(crypto::ring::default_provider());
+        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let verifier: Arc<dyn ServerCertVerifier> = if self.trusts_system() {
             let system = rustls_platform_verifier::Verifier::new(provider.clone());
             Arc::new(system.map_err(io::Error::other)?)

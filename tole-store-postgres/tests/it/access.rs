@@ -111,7 +111,7 @@ fn sslmode_decides_as_libpq_does() {
                     url += &format!("&sslrootcert={}.crt", server.path(root).display());
                 }
                 let ours = open(&url)
-                    .sql(query)
+                    .sql(query, crate::MINUTE)
                     .map(|mut rows| rows.next().unwrap().unwrap()[0] == "true");
                 let psql = std::process::Command::new("psql")
                     .args(["-XAt", "-c", query, &url])

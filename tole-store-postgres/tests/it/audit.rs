@@ -14,7 +14,7 @@ use tole_store_sqlite::SqliteStore;
 use crate::{assistant, one_turn, open, server::Server};
 
 fn rows(store: &PostgresStore, query: &str) -> Result<Vec<Vec<Value>>, QueryError> {
-    store.sql(query)?.collect()
+    store.sql(query, crate::MINUTE)?.collect()
 }
 
 fn copy(from: &dyn Store, id: SessionId, to: &dyn Store, new: SessionId) -> Scribe {
@@ -80,7 +80,7 @@ fn the_views_give_the_same_rows_as_sqlites() {
         let query = format!("SELECT * FROM {view} ORDER BY 1, 2, 3");
         let mut statement = db.prepare(&query).unwrap();
         assert_eq!(
-            store.sql(&query).unwrap().columns(),
+            store.sql(&query, crate::MINUTE).unwrap().columns(),
             statement.column_names().collect::<Vec<_>>()
         );
         let cell = |cell| match cell {
@@ -118,12 +118,16 @@ fn a_calls_steps_are_found_by_index_and_a_query_only_reads() {
         rows(&store, "SELECT call FROM tool_calls WHERE status = 'ok';").unwrap().len(),
         300
     );
-    let query = store.sql("SELECT 1 a, 1.5 a, true, NULL, date '2026-01-02' -- remark").unwrap();
+    let query = store
+        .sql("SELECT 1 a, 1.5 a, true, NULL, date '2026-01-02' -- remark", crate::MINUTE)
+        .unwrap();
     assert_eq!(query.columns()[..2], ["a", "a:2"]);
     assert_eq!(
         json!(query.collect::<Result<Vec<_>, _>>().unwrap()),
         json!([[1, 1.5, true, null, "2026-01-02"]])
     );
+    let mut slow = store.sql("SELECT pg_sleep(9)", crate::MINUTE / 200).unwrap();
+    assert!(slow.next().unwrap().unwrap_err().to_string().contains("timeout"));
     for refused in [
         "",
         "SELECT nothing",

@@ -6,6 +6,8 @@ mod audit;
 mod faults;
 mod server;
 
+use std::time::Duration;
+
 use serde_json::Value;
 use server::Server;
 use tole_core::{
@@ -13,6 +15,8 @@ use tole_core::{
     Store,
 };
 use tole_store_postgres::PostgresStore;
+
+const MINUTE: Duration = Duration::from_secs(60);
 
 /// A session with a tool of each tier, and a person who refuses whatever mentions `keep`.
 fn assistant(replies: impl IntoIterator<Item = Reply>) -> SessionBuilder {

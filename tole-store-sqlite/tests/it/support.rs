@@ -90,7 +90,9 @@ pub(crate) fn wal(store: &SqliteStore) -> PathBuf {
 pub(crate) fn paths(folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        found.extend(path.is_dir().then(|| paths(&path)).unwrap_or_default());
+        if path.is_dir() {
+            found.extend(paths(&path));
+        }
         found.push(path);
     }
     found.sort();
