@@ -20,6 +20,10 @@ const REDIRECTS_MAX: usize = 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Wide enough that a paragraph or a table's row is seldom broken.
 const COLUMNS: usize = 400;
+/// Indentation that left less than this would multiply the size of the text.
+const COLUMNS_MIN: usize = 20;
+/// Each element takes over a kilobyte while it is laid out.
+const TAGS_MAX: usize = 200_000;
 
 pub(crate) struct FetchUrl {
     spec: ToolSpec,
@@ -147,6 +151,11 @@ fn text_of(body: Body, url: &Url) -> Result<String, ToolError> {
     if !kind.contains("html") {
         return Ok(text.into_owned());
     }
+    let end = text.match_indices('<').nth(TAGS_MAX).map_or(text.len(), |(at, _)| at);
     let config = html2text::config::plain().no_table_borders().no_link_wrapping();
-    Ok(config.allow_width_overflow().string_from_read(text.as_bytes(), COLUMNS)?)
+    let shown = config
+        .min_wrap_width(COLUMNS_MIN)
+        .string_from_read(text[..end].as_bytes(), COLUMNS)
+        .map_err(|_| ToolError::new(format!("{url} is nested too deeply to show as text.")))?;
+    Ok(if end < text.len() { shown + "[The rest of the page is left out.]" } else { shown })
 }

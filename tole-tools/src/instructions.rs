@@ -160,7 +160,10 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let bytes = disk::read(path, TEXT_BYTES_MAX)?
         .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no such file"))?;
     let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if damaged || is_binary(&bytes) {
+    if is_binary(&bytes) {
+        return Err(io::Error::other("it is not text: it holds a NUL byte"));
+    }
+    if damaged {
         return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n").trim().to_owned())

@@ -154,17 +154,18 @@ fn without_returns(body: &[u8]) -> (Vec<u8>, Vec<usize>) {
     (plain, places)
 }
 
-/// Models mostly get the indentation or a later line wrong, so point at the first line.
+/// Models mostly get the white space or a later line wrong, so say which, and where.
 fn not_found(plain: &[u8], old: &str) -> ToolError {
+    let squeezed = |text: &str| text.replace(char::is_whitespace, "");
+    let mut message = "old_text was not found.".to_owned();
+    if squeezed(&String::from_utf8_lossy(plain)).contains(&squeezed(old)) {
+        message += " It differs only in white space: indentation, spaces at the end of a line, \
+                    no-break spaces or bare \\r line ends.";
+    }
     let first_line = old.lines().map(str::trim).find(|line| !line.is_empty());
-    let hint = match first_line.and_then(|line| memmem::find(plain, line.as_bytes())) {
-        Some(at) => {
-            let line = memchr::memchr_iter(b'\n', &plain[..at]).count() + 1;
-            format!(
-                "Its first line is like line {line}: read from there, and copy the text exactly."
-            )
-        }
-        None => "Read the file, and copy the text exactly.".to_owned(),
-    };
-    ToolError::new(format!("old_text was not found. {hint}"))
+    if let Some(at) = first_line.and_then(|line| memmem::find(plain, line.as_bytes())) {
+        let line = memchr::memchr_iter(b'\n', &plain[..at]).count() + 1;
+        message += &format!(" Its first line is like line {line}.");
+    }
+    ToolError::new(message + " Read the file, and copy the text exactly.")
 }

@@ -207,7 +207,7 @@ impl Draft {
                 Some(Text::new(bytes)?.overwritten(content)?)
             }
             (Request::Edit(_), Some(bytes)) if is_binary(bytes) => {
-                return Err(ToolError::new("It is not text."));
+                return Err(ToolError::new("It is not text: it holds a NUL byte."));
             }
             (Request::Edit(Replacement { old_text, new_text, replace_all }), Some(bytes)) => {
                 let all = replace_all.unwrap_or_default();

@@ -186,7 +186,11 @@ impl Skill {
             [""].into_iter().chain(lines.by_ref().take_while(|l| !is_fence(l))).collect();
         let front: FrontMatter = serde_saphyr::from_str(&yaml.join("\n")).map_err(|error| {
             let error = error.without_snippet();
-            format!("its front matter is not valid: {error}; put quotes around a value with a `:`")
+            let fix = match yaml.iter().any(|line| line.contains('\u{a0}')) {
+                true => "replace its no-break spaces with plain ones",
+                false => "put quotes around a value with a `:`",
+            };
+            format!("its front matter is not valid: {error}; {fix}")
         })?;
 
         let name = front.name.or_else(|| Some(folder.file_name()?.to_str()?.to_owned()));

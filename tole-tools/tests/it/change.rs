@@ -75,6 +75,8 @@ fn an_edit_needs_exactly_one_match_unless_it_is_for_all() {
         &check("x\n\tif a\n", "edit_file", edit("a", "  if a", ""), "x\n\tif a\n"),
         "line 2",
     );
+    let spaced = "a \nb\u{a0}c";
+    assert_has(&check(spaced, "edit_file", edit("a", "a\nb c", ""), spaced), "only in white space");
     let mut all = edit("a", "a", "aa");
     all["replace_all"] = true.into();
     check("a\r\na", "edit_file", all.clone(), "aa\r\naa");

@@ -24,9 +24,11 @@ fn a_page_becomes_readable_text() {
 }
 
 #[test]
-fn deep_nesting_does_not_overflow_the_stack() {
+fn deep_nesting_exhausts_neither_the_stack_nor_the_memory() {
     let page = format!("{}deep", "<span><b>".repeat(3000));
     assert_has(&fetched(response(200, "content-type: text/html", page)), "deep");
+    let page = format!("{}{}", "<blockquote>".repeat(300), "word ".repeat(1000));
+    assert_has(&fetched(response(200, "content-type: text/html", page)), "nested too deeply");
 }
 
 #[test]

@@ -132,6 +132,7 @@ fn a_file_that_cannot_be_used_is_named_with_its_cause() {
         (skill, "---\nname: bad\n---\n".into(), "no `description`"),
         (skill, "---\nname: a b\ndescription: x\n---\n".into(), "its name needs"),
         (skill, "---\nname: bad\ndescription: Use when: x\n---\n".into(), "line 3"),
+        (skill, "---\nname: bad\ndescription:\u{a0}x\n---\n".into(), "no-break spaces"),
     ] {
         let bench = Bench::new();
         bench.put(name, bytes);
