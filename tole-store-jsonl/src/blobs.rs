@@ -1,12 +1,10 @@
-//! The files beside a log: its blobs, and the torn tails that were cut off it.
+//! A session's blobs: a file each, named by its hash.
 
-use std::ops::Range;
-
-use tole_core::{Digest, Repair, SessionId, StorageError};
+use tole_core::{Digest, SessionId, StorageError};
 
 use crate::{
     disk::{Access, Flush},
-    home::{Handle, Home, Result},
+    home::{Home, Result},
 };
 
 impl Home {
@@ -33,30 +31,5 @@ impl Home {
         file.flush(Flush::Blob)?;
         self.flush_folder(&self.blobs(id), Flush::BlobName)?;
         Ok(digest)
-    }
-
-    /// Copies `tail` of `log` to a new file, durably.
-    pub(crate) fn save_tail(
-        &self,
-        id: SessionId,
-        log: &Handle,
-        tail: Range<u64>,
-    ) -> Result<Repair> {
-        self.prepare_blobs(id)?;
-        let folder = self.blobs(id);
-        let names = self.names(&folder)?;
-        let numbers = names.iter().filter_map(|name| name.strip_prefix("torn-")?.parse().ok());
-        let number = numbers.max().map_or(1, |last: u32| u64::from(last) + 1);
-        let file = self.open(folder.join(format!("torn-{number}")), Access::Create)?;
-        let saved = log
-            .pieces(tail.clone(), |bytes, offset| file.write(bytes, offset - tail.start))
-            .and_then(|()| file.flush(Flush::Tail));
-        if let Err(error) = saved {
-            // The log still has these bytes, and a full disk needs the room.
-            let _ = self.remove_file(&file.path);
-            return Err(error);
-        }
-        self.flush_folder(&folder, Flush::BlobName)?;
-        Ok(Repair { bytes: tail.end - tail.start, saved_to: file.path.display().to_string() })
     }
 }

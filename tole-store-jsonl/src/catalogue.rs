@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tole_core::{SessionId, SessionInfo, Status, StorageError};
 
 use crate::{
-    disk::{Access, Patience, Stat},
+    disk::{Patience, Stat},
     home::{At, Home, KIND, Result, log_id, or_absent},
     line,
     reader::Reader,
@@ -38,12 +38,7 @@ fn new_path(home: &Home) -> PathBuf {
 }
 
 fn read(home: &Home) -> Vec<Row<SessionInfo>> {
-    let bytes = home.open(path(home), Access::Read).and_then(|file| file.read_all());
-    let (bytes, mut start) = (bytes.unwrap_or_default(), 0);
-    let lines = memchr::memchr_iter(b'\n', &bytes);
-    lines
-        .filter_map(|end| line::object(&bytes[std::mem::replace(&mut start, end + 1)..end]).ok())
-        .collect()
+    home.rows(path(home)).unwrap_or_default()
 }
 
 /// The caller holds the index's lock.
@@ -80,13 +75,14 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Vec<SessionInfo>> {
     changed.sort_unstable_by_key(|(id, _)| *id);
     let mut misses = 0;
     for (id, stat) in changed {
-        let info = match Reader::open(home, id) {
-            Ok(log) => SessionInfo::new(id, KIND, &log.head),
+        // What is unsealed may yet be lost with no change of size or time, and what is unreadable
+        // may be so only for now.
+        let (info, is_settled) = match Reader::open_sealed(home, id) {
+            Ok((log, is_sealed)) => (SessionInfo::new(id, KIND, &log.head), is_sealed),
             Err(StorageError::NotFound(_)) => continue,
-            Err(error) => SessionInfo::damaged(id, KIND, &error),
+            Err(error) => (SessionInfo::damaged(id, KIND, &error), false),
         };
-        // A log may be unreadable only for now, or only to this release.
-        let stat = stat.filter(|_| info.damage.is_none());
+        let stat = stat.filter(|_| is_settled);
         misses += usize::from(stat.is_some());
         stats.push(stat);
         sessions.push(info);

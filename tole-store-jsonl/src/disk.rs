@@ -106,7 +106,7 @@ pub enum Flush {
     Commit,
     /// A log whose torn tail was cut off.
     Cut,
-    /// A torn tail that was saved.
+    /// A torn tail that was saved, or the note of it.
     Tail,
     /// A blob.
     Blob,

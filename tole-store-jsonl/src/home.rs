@@ -2,15 +2,18 @@
 
 use std::{
     io::{self, ErrorKind},
+    mem,
     ops::Range,
     path::{Path, PathBuf},
 };
 
+use serde::{Serialize, de::DeserializeOwned};
 use tole_core::{SessionId, StorageError};
 
 use crate::{
     STORAGE_VERSION,
     disk::{Access, Disk, DiskFile, DiskLock, Flush, Patience, Stat},
+    line,
 };
 
 pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;
@@ -133,6 +136,26 @@ impl Home {
     pub(crate) fn create(&self, path: PathBuf) -> Result<Handle> {
         self.remove_file(&path)?;
         self.open(path, Access::Create)
+    }
+
+    /// Adds a line to a short list, and flushes the file but not its folder.
+    pub(crate) fn add_row(&self, path: PathBuf, row: &impl Serialize, why: Flush) -> Result<()> {
+        let file = self.open(path, Access::Create)?;
+        let len = file.stat()?.len;
+        // The line before may be torn, or only seem to be on the disk.
+        let mut bytes = if len > 0 { vec![b'\n'] } else { Vec::new() };
+        line::push(&mut bytes, row);
+        file.write(&bytes, len)?;
+        file.flush(why)
+    }
+
+    /// The lines of such a list, without those that were torn.
+    pub(crate) fn rows<T: DeserializeOwned>(&self, path: PathBuf) -> Result<Vec<T>> {
+        let Some(file) = self.find(path, Access::Read)? else { return Ok(Vec::new()) };
+        let (bytes, mut start) = (file.read_all()?, 0);
+        let ends = memchr::memchr_iter(b'\n', &bytes).chain([bytes.len()]);
+        let lines = ends.map(|end| &bytes[mem::replace(&mut start, end + 1)..end]);
+        Ok(lines.filter_map(|text| line::object(text).ok()).collect())
     }
 
     pub(crate) fn stat(&self, path: &Path) -> Result<Option<Stat>> {

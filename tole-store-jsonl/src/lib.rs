@@ -34,6 +34,7 @@ mod reader;
 mod removal;
 mod rewrite;
 mod store;
+mod tails;
 mod writer;
 
 pub use store::JsonlStore;

@@ -9,9 +9,8 @@ use tole_core::{Removal, SessionId, StorageError};
 
 use crate::{
     catalogue,
-    disk::{Access, DiskLock, Flush, Patience},
-    home::{At, Home, Result},
-    line,
+    disk::{DiskLock, Flush, Patience},
+    home::{At, Home, Result, or_absent},
     names::Names,
     reader::Reader,
 };
@@ -51,21 +50,12 @@ impl Home {
 
     /// Comes first, so that no session goes without a trace.
     fn record(&self, removal: &Removal) -> Result<()> {
-        let file = self.open(self.removals_file(), Access::Create)?;
-        let len = file.stat()?.len;
-        // The line before may be torn, and may only seem to be on the disk.
-        let mut bytes = if len > 0 { vec![b'\n'] } else { Vec::new() };
-        line::push(&mut bytes, removal);
-        file.write(&bytes, len)?;
-        file.flush(Flush::Removal)?;
+        self.add_row(self.removals_file(), removal, Flush::Removal)?;
         self.flush_folder(&self.sessions, Flush::Removal)
     }
 
     pub(crate) fn removals(&self) -> Result<Vec<Removal>> {
-        let Some(file) = self.find(self.removals_file(), Access::Read)? else { return Ok(vec![]) };
-        let bytes = file.read_all()?;
-        // A torn line is a removal that never began.
-        Ok(bytes.split(|byte| *byte == b'\n').filter_map(|text| line::object(text).ok()).collect())
+        self.rows(self.removals_file())
     }
 
     /// Clears away the drafts whose writers are dead, and any of `own`, whose lock the caller holds.
@@ -117,6 +107,6 @@ impl Home {
 
     fn remove_blobs(&self, id: SessionId) -> Result<()> {
         let folder = self.blobs(id);
-        crate::home::or_absent(self.disk.remove_folder(&folder)).at("remove", &folder).map(drop)
+        or_absent(self.disk.remove_folder(&folder)).at("remove", &folder).map(drop)
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Writer {
     has_blob_folder: bool,
     stopped: bool,
     repairs: Vec<Repair>,
+    /// How many of them the session has still to record. It does so first, in a flushed commit each.
+    unrecorded: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,6 +97,7 @@ impl Writer {
             has_blob_folder: false,
             stopped: false,
             repairs: Vec::new(),
+            unrecorded: 0,
         })
     }
 
@@ -106,8 +109,12 @@ impl Writer {
             file.pieces(unvouched..body.end, |bytes, offset| file.write(bytes, offset))?;
         }
         if body.end < len {
-            self.repairs.push(home.save_tail(*id, file, body.end..len)?);
+            home.save_tail(*id, file, body.end..len)?;
             file.truncate(body.end)?;
+        }
+        self.repairs = home.unrecorded_tails(*id)?;
+        self.unrecorded = self.repairs.len();
+        if body.end < len || self.unrecorded > 0 {
             // Otherwise a power cut could mix the old tail's lines with the new ones.
             file.flush(Flush::Cut)?;
         }
@@ -174,6 +181,10 @@ impl Writer {
             self.log.home.flush_folder(&self.log.home.sessions, Flush::Adopted)?;
             self.place = Place::Durable;
         }
+        if self.unrecorded == 1 {
+            self.log.home.mark_tails_recorded(self.log.id);
+        }
+        self.unrecorded = self.unrecorded.saturating_sub(1);
         Ok(())
     }
 
