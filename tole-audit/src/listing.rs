@@ -1,5 +1,7 @@
 //! The sessions of several stores as one list.
 
+use std::cmp::Reverse;
+
 use tole_core::{SessionInfo, StorageError, Store};
 
 /// What [`list`] found.
@@ -22,8 +24,8 @@ pub fn list(stores: &[&dyn Store]) -> Listing {
             Err(error) => failures.push(error),
         }
     }
-    sessions.sort_by(|a, b| a.id.cmp(&b.id).then(b.seq.cmp(&a.seq)));
+    sessions.sort_by_cached_key(|info| (info.id, Reverse(info.seq)));
     sessions.dedup_by_key(|info| info.id);
-    sessions.sort_by(|a, b| (&b.updated_at, b.id).cmp(&(&a.updated_at, a.id)));
+    sessions.sort_unstable_by(|a, b| (&b.updated_at, b.id).cmp(&(&a.updated_at, a.id)));
     Listing { sessions, failures }
 }

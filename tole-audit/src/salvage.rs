@@ -1,6 +1,6 @@
 //! Copying what is sound in a damaged session into a new one.
 
-use std::{collections::VecDeque, ops::ControlFlow, time::SystemTime};
+use std::{collections::VecDeque, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use tole_core::{
@@ -9,7 +9,10 @@ use tole_core::{
     payload::{Notice, Origin, ToolResult},
 };
 
-use crate::{Error, timeline::NOT_INTACT};
+use crate::{
+    Error,
+    timeline::{NOT_INTACT, try_scan},
+};
 
 /// The kind of an entry that wraps a sound one which makes no sense without what was lost.
 const ORPHAN: &str = "orphan";
@@ -55,12 +58,7 @@ pub fn salvage(
         request: None,
     };
     let head = source.read(id).map(|record| record.head().clone());
-    let mut outcome = Ok(());
-    source.scan(id, &mut |finding| {
-        outcome = work.take(finding);
-        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    outcome?;
+    try_scan(source, id, |finding| work.take(finding))??;
     if head.is_ok_and(|head| head.seq > work.last.seq && head.hash != work.last.stored) {
         work.gap(format!("after seq {}", work.last.seq), "the last entries are gone".into())?;
     }

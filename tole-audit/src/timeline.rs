@@ -1,9 +1,11 @@
 //! Walking a session forwards, and on from where the walk stopped.
 
-use std::io;
+use std::{io, ops::ControlFlow};
 
 use serde::{Deserialize, Serialize};
-use tole_core::{Digest, Direction, Entries, Entry, Record, Seq, SessionId, Store};
+use tole_core::{
+    Digest, Direction, Entries, Entry, Finding, Record, Seq, SessionId, StorageError, Store,
+};
 
 use crate::{Error, error::damaged};
 
@@ -59,16 +61,42 @@ impl<'a> Timeline<'a> {
         Ok(Self { seq, hash, ..self })
     }
 
-    /// Visits the entries that have been written since the last read, oldest first.
+    /// Visits the entries that have been written since the last read, oldest first. Where some
+    /// cannot be read it still visits the others, and then returns the damage.
     pub fn read(&mut self, mut visit: impl FnMut(Step) -> io::Result<()>) -> Result<(), Error> {
-        let record = self.store.read(self.id)?;
-        for entry in Entries::new(&*record, self.seq.saturating_add(1), Direction::Forward) {
-            let step = Step::after(&mut self.hash, entry?);
-            self.seq = step.entry.seq;
-            visit(step)?;
+        let (store, id, from) = (self.store, self.id, self.seq.saturating_add(1));
+        let mut pass = |entry: Entry| {
+            if entry.seq <= self.seq {
+                return Ok(());
+            }
+            self.seq = entry.seq;
+            visit(Step::after(&mut self.hash, entry))
+        };
+        let outcome = store.read(id).map_err(Error::from).and_then(|record| {
+            Entries::new(&*record, from, Direction::Forward).try_for_each(|e| Ok(pass(e?)?))
+        });
+        if let Err(Error::Core(tole_core::Error::Storage(StorageError::Damaged { .. }))) = outcome {
+            try_scan(store, id, |finding| match finding {
+                Finding::Entry(entry) => pass(entry),
+                _ => Ok(()),
+            })??;
         }
-        Ok(())
+        outcome
     }
+}
+
+/// [`Store::scan`] until `visit` fails. The inner result is the visitor's.
+pub(crate) fn try_scan<E>(
+    store: &dyn Store,
+    id: SessionId,
+    mut visit: impl FnMut(Finding) -> Result<(), E>,
+) -> Result<Result<(), E>, StorageError> {
+    let mut outcome = Ok(());
+    store.scan(id, &mut |finding| {
+        outcome = visit(finding);
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(outcome)
 }
 
 /// Visits every entry of `record`, and fails unless they form its whole chain.

@@ -88,7 +88,7 @@ fn every_reader_tells_what_happened() {
             assert_shows(&out(&world, &["export", "work", "--format", format]), &["a walrus."]);
         }
         let mode = |name| fs::metadata(world.home.join(name)).unwrap().permissions().mode() & 0o777;
-        assert_eq!(["index", "index/sql.db", "index/search.db"].map(mode), [0o700, 0o600, 0o600]);
+        assert_eq!(["index", "index/search.db"].map(mode), [0o700, 0o600]);
     }
 }
 
@@ -165,7 +165,8 @@ fn verify_names_damage_and_salvage_goes_round_it() {
     let report = world.run(&["verify", "work", "--json"]).exits(1).says("tole salvage").json();
     assert_eq!(report["sound"], false);
     assert_shows(report["fault"]["place"].as_str().unwrap(), &[".jsonl"]);
-    world.run(&["log", "work"]).exits(1).says("damaged");
+    let log = world.run(&["log", "work"]).exits(1).says("damaged").stdout;
+    assert_shows(&log, &["Which animal", "a later message"]);
 
     world.run(&["salvage", "work", "--name", "saved"]).ok().says("1 gap");
     assert_eq!(fs::read_to_string(&path).unwrap(), forged);

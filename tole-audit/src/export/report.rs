@@ -1,10 +1,10 @@
 //! What the exports for people have in common: the facts at the top, and the rows.
 
-use std::{io, ops::ControlFlow};
+use std::io;
 
 use tole_core::{Digest, Facts, Finding, Head, Seq, SessionId, StorageError, Store, verify};
 
-use crate::{Error, Row, Step, Tone, row::tokens};
+use crate::{Error, Row, Step, Tone, row::tokens, timeline::try_scan};
 
 pub(super) struct Report<'a> {
     store: &'a dyn Store,
@@ -53,19 +53,16 @@ impl<'a> Report<'a> {
         &self,
         mut visit: impl FnMut(&Row) -> io::Result<()>,
     ) -> Result<(), Error> {
-        let (mut hash, mut outcome) = (Digest::default(), Ok(()));
-        self.store.scan(self.id, &mut |finding| {
-            outcome = match finding {
-                Finding::Entry(entry) if entry.seq > self.last => return ControlFlow::Break(()),
-                Finding::Entry(entry) => visit(&Row::of(&Step::after(&mut hash, entry))),
-                Finding::Damage { place, cause } => {
-                    visit(&Row::new("damaged", Tone::Bad, format!("{place}: {cause}")))
-                }
-                _ => Ok(()),
-            };
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        Ok(outcome?)
+        let mut hash = Digest::default();
+        Ok(try_scan(self.store, self.id, |finding| match finding {
+            Finding::Entry(entry) if entry.seq <= self.last => {
+                visit(&Row::of(&Step::after(&mut hash, entry)))
+            }
+            Finding::Damage { place, cause } => {
+                visit(&Row::new("damaged", Tone::Bad, format!("{place}: {cause}")))
+            }
+            _ => Ok(()),
+        })??)
     }
 }
 

@@ -18,7 +18,7 @@ pub use csv::csv_line;
 pub use search::Hit;
 use serde::{Deserialize, Serialize};
 pub use sql::{Query, Sql};
-use tole_core::{Cancel, Store};
+use tole_core::{Cancel, SessionInfo, Store};
 use tole_os::Lock;
 pub use tool::SearchHistory;
 pub use usage::{Price, UsageBy, UsageRow};
@@ -84,7 +84,7 @@ impl Index {
         Self { cancel, ..self }
     }
 
-    /// Is told of long work and of warnings.
+    /// Is told of long work and of warnings, on any thread.
     pub fn on_event(self, on_event: impl Fn(IndexEvent) + Send + Sync + 'static) -> Self {
         Self { on_event: Arc::new(on_event), ..self }
     }
@@ -114,12 +114,12 @@ impl Index {
         Err(Error::Cancelled)
     }
 
-    fn list(&self, stores: &[&dyn Store]) -> Listing {
-        let listing = list(stores);
-        for failure in &listing.failures {
+    fn sessions(&self) -> Vec<SessionInfo> {
+        let Listing { sessions, failures } = list(&self.stores());
+        for failure in failures {
             self.warn(format!("some sessions are left out: {failure}"));
         }
-        listing
+        sessions
     }
 
     fn stores(&self) -> Vec<&dyn Store> {

@@ -1,14 +1,15 @@
 //! Bringing one file of the index up to date, reading only what was added since.
 
-use std::{collections::HashMap, ops::ControlFlow};
+use std::collections::HashMap;
 
 use rusqlite::Connection;
 use tole_core::{
-    Direction, Entries, Entry, Finding, Head, Record, Seq, SessionId, SessionInfo, StorageError,
-    Store,
+    Direction, Entries, Entry, Finding, Head, Limit, Record, Seq, SessionId, SessionInfo,
+    StorageError, Store,
 };
 
 use super::{Index, IndexEvent, file::Failure};
+use crate::timeline::try_scan;
 
 /// An interrupted first build keeps what it had committed.
 const ENTRIES_PER_COMMIT: u64 = 50_000;
@@ -51,12 +52,12 @@ fn cursors(db: &Connection) -> rusqlite::Result<HashMap<SessionId, Cursor>> {
 }
 
 impl Index {
-    /// Makes `db` hold exactly `sessions`, which come newest first.
+    /// Makes `db` hold exactly `sessions`, which come newest first. Returns whether it changed.
     pub(super) fn refresh<M: Mirror>(
         &self,
         db: &Connection,
         sessions: &[SessionInfo],
-    ) -> Result<(), Failure> {
+    ) -> Result<bool, Failure> {
         let mut vanished = cursors(db)?;
         let mut behind = Vec::new();
         // Oldest first, so that a higher rowid means a newer entry as far as that is possible.
@@ -67,7 +68,7 @@ impl Index {
             }
         }
         if behind.is_empty() && vanished.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let due = |(info, cursor): &(&SessionInfo, Option<Cursor>)| {
             info.seq.saturating_sub(cursor.map_or(0, |cursor| cursor.seq))
@@ -90,7 +91,8 @@ impl Index {
                 uncommitted = 0;
             }
         }
-        Ok(db.execute_batch("COMMIT")?)
+        db.execute_batch("COMMIT")?;
+        Ok(true)
     }
 
     fn catch_up<M: Mirror>(
@@ -153,29 +155,31 @@ impl Index {
         id: SessionId,
         add: &mut dyn FnMut(Entry) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (mut outcome, mut damage) = (Ok(()), None);
-        let scanned = store.scan(id, &mut |finding| {
-            match finding {
-                Finding::Entry(entry) => outcome = add(entry),
-                Finding::Damage { place, cause } => {
-                    damage.get_or_insert(StorageError::Damaged { place, cause });
-                }
-                _ => {}
+        let mut damage = None;
+        let scanned = try_scan(store, id, |finding| match finding {
+            Finding::Entry(entry) => add(entry),
+            Finding::Damage { place, cause } => {
+                damage.get_or_insert(StorageError::Damaged { place, cause });
+                Ok(())
             }
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            _ => Ok(()),
         });
-        match damage.or(scanned.err()).or_else(|| store.read(id).err()) {
+        let failure = match scanned {
+            Ok(added) => added.map(|()| None)?,
+            Err(error) => Some(error),
+        };
+        match damage.or(failure).or_else(|| store.read(id).err()) {
             // It was removed or moved since it was listed.
             None | Some(StorageError::NotFound(_)) => {}
             Some(cause) => self.warn(format!("a part of session {id} is left out: {cause}")),
         }
-        outcome
+        Ok(())
     }
 }
 
 /// Whether the entry at which the last read stopped is still there, unchanged.
 fn holds(record: &dyn Record, cursor: &Cursor) -> bool {
-    let limit = tole_core::Limit { count: 1, bytes: 1 };
+    let limit = Limit { count: 1, bytes: 1 };
     let page = record.entries(cursor.seq, Direction::Backward, limit).unwrap_or_default();
     page.first().is_some_and(|entry| Some(*entry.hash.as_bytes()) == cursor.hash)
 }

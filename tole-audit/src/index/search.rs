@@ -1,6 +1,11 @@
 //! Full-text search. The index holds words alone; a snippet comes from the session itself.
 
-use std::{collections::HashSet, ops::Range};
+use std::{
+    collections::{HashSet, VecDeque},
+    ops::Range,
+    panic::resume_unwind,
+    thread,
+};
 
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
@@ -35,6 +40,8 @@ const SELECT: &str = "
 const QUERY_BYTES_MAX: usize = 1000;
 const SNIPPET_BYTES: usize = 200;
 const LEAD_BYTES: usize = 60;
+
+type Place = (SessionId, Seq);
 
 /// An entry that a search found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,19 +80,9 @@ impl Index {
         }
         let query: String = phrases.iter().flat_map(|phrase| ["\"", phrase, "\" "]).collect();
 
-        let lock = self.lock()?;
-        let sessions = self.list(&self.stores()).sessions;
-        let places: Vec<(SessionId, i64)> = self.with_file(FILE, SCHEMA, |db| {
-            self.refresh::<Words>(db, &sessions)?;
-            let bounds = (&query, RANKED_MAX as i64, limit.min(RANKED_MAX) as i64);
-            let read = |row: &rusqlite::Row<'_>| Ok((session_id(row.get(0)?), row.get(1)?));
-            Ok(db.prepare(SELECT)?.query_map(bounds, read)?.collect::<Result<_, _>>()?)
-        })?;
-        drop(lock);
-
-        let hit = |(id, seq): (SessionId, i64)| {
+        let (sessions, places) = self.best(&query, limit)?;
+        let hit = |(id, seq): Place| {
             let info = sessions.iter().find(|info| info.id == id)?;
-            let seq = seq.cast_unsigned();
             let hit = self.hit(info, seq, &phrases);
             if hit.is_none() {
                 self.warn(format!(
@@ -95,6 +92,31 @@ impl Index {
             hit
         };
         Ok(places.into_iter().filter_map(hit).collect())
+    }
+
+    /// Listing many sessions takes about as long as ranking a common word. So the two overlap, and
+    /// the ranking is repeated only if the list shows that the index was behind.
+    fn best(&self, query: &str, limit: usize) -> Result<(Vec<SessionInfo>, Vec<Place>), Error> {
+        let rank = |db: &Connection| -> rusqlite::Result<Vec<Place>> {
+            let bounds = (query, RANKED_MAX as i64, limit.min(RANKED_MAX) as i64);
+            let read = |row: &rusqlite::Row<'_>| {
+                Ok((session_id(row.get(0)?), row.get::<_, i64>(1)?.cast_unsigned()))
+            };
+            db.prepare(SELECT)?.query_map(bounds, read)?.collect()
+        };
+        let _lock = self.lock()?;
+        thread::scope(|scope| {
+            let listing = thread::Builder::new().spawn_scoped(scope, || self.sessions());
+            let (mut listing, mut sessions) = (Some(listing.map_err(|e| self.failed(e))?), vec![]);
+            let places = self.with_file(FILE, SCHEMA, |db| {
+                let places = rank(db)?;
+                if let Some(listing) = listing.take() {
+                    sessions = listing.join().unwrap_or_else(|panic| resume_unwind(panic));
+                }
+                Ok(if self.refresh::<Words>(db, &sessions)? { rank(db)? } else { places })
+            })?;
+            Ok((sessions, places))
+        })
     }
 
     fn hit(&self, info: &SessionInfo, seq: Seq, phrases: &[String]) -> Option<Hit> {
@@ -130,7 +152,7 @@ fn matches(text: &str, phrases: &[String], count_max: usize) -> Vec<Range<usize>
     let phrases: HashSet<Vec<&str>> =
         phrases.iter().map(|phrase| phrase.split_terminator(' ').collect()).collect();
     let longest = phrases.iter().map(Vec::len).max().unwrap_or(1);
-    let mut recent = std::collections::VecDeque::<(String, usize)>::new();
+    let mut recent = VecDeque::<(String, usize)>::new();
     let mut found: Vec<Range<usize>> = Vec::new();
     each_word(text, |word, place| {
         if found.len() >= count_max {

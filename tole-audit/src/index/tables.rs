@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
-use tole_core::{Entry, Facts, Head, SessionInfo};
+use tole_core::{Entry, Facts, Head, SessionInfo, Store};
 use tole_migrations::sqlite::{APPLICATION_ID, AUDIT_NAMES, MIGRATIONS};
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
     file::{BUSY_TIMEOUT, user_version},
     refresh::{Mirror, Target},
 };
-use crate::{Error, Listing};
+use crate::Error;
 
 pub(super) const FILE: &str = "sql.db";
 const NATIVE_KIND: &str = "sqlite";
@@ -29,24 +29,34 @@ const UNGUARD: &str = "
 impl Index {
     /// Brings the index up to date, and opens all sessions to read-only SQL.
     pub fn sql(&self) -> Result<Sql, Error> {
-        let _lock = self.lock()?;
         let native = self.database.as_deref().filter(|path| is_current(path));
-        let Listing { mut sessions, .. } = self.list(&self.stores());
         let in_place = |kind: &str| native.is_some() && kind == NATIVE_KIND;
-        sessions.retain(|info| !in_place(&info.store));
-        let copied = self.stores().into_iter().filter(|store| !in_place(store.kind()));
-        let removals: Vec<_> = copied.flat_map(|s| s.removals().unwrap_or_default()).collect();
+        let mut copied = self.stores();
+        copied.retain(|store| !in_place(store.kind()));
+        let removals: Vec<_> =
+            copied.iter().flat_map(|store| store.removals().unwrap_or_default()).collect();
+        let copy = self.folder.join(FILE);
+        // Someone who uses only the SQLite store needs no index, and so no folder to write to.
+        let nothing_to_copy = || {
+            let is_empty = |store: &&dyn Store| store.list().is_ok_and(|list| list.is_empty());
+            !copy.exists() && removals.is_empty() && copied.iter().all(is_empty)
+        };
+        let open = |db: rusqlite::Result<Connection>| {
+            db.and_then(|db| Sql::new(db, self.cancel.clone())).map_err(|error| self.failed(error))
+        };
+        if let Some(native) = native.filter(|_| nothing_to_copy()) {
+            return open(read_only(native));
+        }
 
+        let _lock = self.lock()?;
+        let mut sessions = self.sessions();
+        sessions.retain(|info| !in_place(&info.store));
         let schema: String = MIGRATIONS.iter().map(|file| file.sql).chain([UNGUARD]).collect();
         self.with_file(FILE, &schema, |db| {
             self.refresh::<Tables>(db, &sessions)?;
             Ok(copy_removals(db, &removals)?)
         })?;
-        let db = match native {
-            Some(native) if sessions.is_empty() && removals.is_empty() => read_only(native),
-            _ => unite(&self.folder.join(FILE), native),
-        };
-        db.and_then(|db| Sql::new(db, self.cancel.clone())).map_err(|error| self.failed(error))
+        open(unite(&copy, native))
     }
 }
 

@@ -185,6 +185,49 @@ fn a_query_for_one_session_scans_no_table() {
 }
 
 #[test]
+fn a_session_picked_by_name_uses_an_index_too() {
+    let home = Home::new();
+    sample(&home.jsonl, "a");
+    sample(&home.sqlite, "b");
+    for query in [
+        "SELECT count(*) FROM tool_calls WHERE session = (SELECT id FROM sessions WHERE name = 'a')",
+        "SELECT text FROM messages JOIN sessions s ON s.id = session WHERE s.name = 'b'",
+    ] {
+        let plan = rows(&home.index(), &format!("EXPLAIN QUERY PLAN {query}")).to_string();
+        assert!(!plan.contains("\"SCAN e") && !plan.contains(".entries\""), "{query}: {plan}");
+        assert!(plan.matches("entries_1 (session=?)").count() >= 2, "{query}: {plan}");
+    }
+}
+
+#[test]
+fn the_sqlite_store_alone_needs_no_index() {
+    let home = Home::new();
+    sample(&home.sqlite, "a");
+    assert_eq!(rows(&home.index(), "SELECT count(*) FROM tool_calls"), json!([[5]]));
+    assert!(!home.folder.path().join("index").exists());
+}
+
+#[test]
+fn readers_share_one_index_while_a_session_grows() {
+    let home = Home::new();
+    let id = sample(&home.jsonl, "a");
+    let count = "SELECT count(*) FROM messages WHERE text = 'otter'";
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                for _ in 0..5 {
+                    let found = home.index().search("otter", 99).unwrap().len();
+                    assert!(rows(&home.index(), count)[0][0].as_u64().unwrap() >= found as u64);
+                }
+            });
+        }
+        (0..10).for_each(|_| say(&home.jsonl, id, "otter"));
+    });
+    assert_eq!(rows(&home.index(), count), json!([[10]]));
+    assert_eq!(home.index().search("otter", 99).unwrap().len(), 10);
+}
+
+#[test]
 fn no_csv_cell_becomes_a_formula() {
     let row = json!(["=1+1", " @x", "\t+1", "-2", -2, "a;=1", "a\nb", null]);
     assert_eq!(csv_line(row.as_array().unwrap()), "'=1+1,' @x,\"'\t+1\",'-2,-2,\"a;=1\",\"a\nb\",");

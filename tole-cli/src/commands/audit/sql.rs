@@ -106,7 +106,7 @@ mod built {
     }
 
     fn table(query: Query<'_>) -> std::result::Result<(), Error> {
-        let mut table = Table::new(buffered(), Style::stdout(), &query.columns());
+        let mut table = Table::new(buffered(), Style::stdout(), &query.columns()).or_records();
         let cell = |value| match value {
             Value::String(text) => Cell::text(text),
             Value::Null => Cell::text("NULL").painted(Style::dim),

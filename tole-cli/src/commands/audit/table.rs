@@ -11,6 +11,9 @@ const MEASURED_BYTES: usize = 4 << 20;
 const PADDED_COLUMNS_MAX: usize = 80;
 /// Cutting stops here even if lines then wrap.
 const CUT_COLUMNS_MIN: usize = 8;
+/// Cells that are cut shorter than this say too little for a query's answer.
+#[cfg(feature = "sqlite")]
+const READABLE_COLUMNS_MIN: usize = 24;
 const GAP: &str = "  ";
 
 pub(super) type Paint = fn(Style, &str) -> String;
@@ -41,20 +44,34 @@ pub(super) struct Table<W> {
     style: Style,
     held: Vec<Vec<Cell>>,
     held_bytes: usize,
-    widths: Option<Vec<usize>>,
+    /// Rows are printed as records rather than have cells cut shorter than this.
+    records_below: usize,
+    layout: Option<Layout>,
+}
+
+enum Layout {
+    Columns(Vec<usize>),
+    /// Each cell on a line of its own, after its head.
+    Records(Vec<String>),
 }
 
 impl<W: Write> Table<W> {
     pub(super) fn new(out: W, style: Style, heads: &[impl AsRef<str>]) -> Self {
         let heads = heads.iter().map(|head| Cell::text(head).painted(Style::bold)).collect();
-        Self { out, style, held: vec![heads], held_bytes: 0, widths: None }
+        Self { out, style, held: vec![heads], held_bytes: 0, records_below: 0, layout: None }
+    }
+
+    /// Where the terminal is too narrow for the columns, prints each row as a record instead.
+    #[cfg(feature = "sqlite")]
+    pub(super) fn or_records(self) -> Self {
+        Self { records_below: READABLE_COLUMNS_MIN, ..self }
     }
 
     pub(super) fn row(&mut self, cells: Vec<Cell>) -> io::Result<()> {
         self.held_bytes += cells.iter().map(|cell| cell.text.len()).sum::<usize>();
         self.held.push(cells);
         let is_full = self.held.len() > MEASURED_ROWS || self.held_bytes > MEASURED_BYTES;
-        if self.widths.is_some() || is_full { self.print_held() } else { Ok(()) }
+        if self.layout.is_some() || is_full { self.print_held() } else { Ok(()) }
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {
@@ -62,7 +79,7 @@ impl<W: Write> Table<W> {
         self.out.flush()
     }
 
-    fn measure(&mut self) -> Vec<usize> {
+    fn measure(&mut self) -> Layout {
         let (mut widths, mut floors) = (Vec::new(), Vec::new());
         for i in 0..self.held[0].len() {
             let column = || self.held.iter().filter_map(|row| row.get(i));
@@ -73,31 +90,55 @@ impl<W: Write> Table<W> {
             floors.push(if is_numeric { width.min(PADDED_COLUMNS_MAX) } else { CUT_COLUMNS_MIN });
         }
         let Some(room) = self.style.width() else {
-            return widths.into_iter().map(|width| width.min(PADDED_COLUMNS_MAX)).collect();
+            return Layout::Columns(widths.iter().map(|w| PADDED_COLUMNS_MAX.min(*w)).collect());
         };
         let room = room.saturating_sub(GAP.len() * widths.len().saturating_sub(1));
         let capped = |cap: usize| widths.iter().zip(&floors).map(move |(w, f)| *w.min(f.max(&cap)));
         let cap = (0..=room).rev().find(|cap| capped(*cap).sum::<usize>() <= room);
-        capped(cap.unwrap_or(0)).collect()
+        if cap.unwrap_or(0) < self.records_below.min(room) && self.held.len() > 1 {
+            return Layout::Records(
+                self.held.remove(0).into_iter().map(|head| head.text).collect(),
+            );
+        }
+        Layout::Columns(capped(cap.unwrap_or(0)).collect())
     }
 
     fn print_held(&mut self) -> io::Result<()> {
-        let widths = self.widths.take().unwrap_or_else(|| self.measure());
+        let layout = self.layout.take().unwrap_or_else(|| self.measure());
         for row in self.held.drain(..) {
-            let mut line = String::new();
-            for (Cell { mut text, right, paint }, &width) in row.into_iter().zip(&widths) {
-                if self.style.width().is_some() && !right {
-                    cut(&mut text, width);
-                }
-                let padding = " ".repeat(width.saturating_sub(text.chars().count()));
-                let text = paint(self.style, &text);
-                line.extend(if right { [&padding, &text, GAP] } else { [&text, &padding, GAP] });
-            }
-            writeln!(self.out, "{}", line.trim_end())?;
+            let text = match &layout {
+                Layout::Columns(widths) => line(row, widths, self.style),
+                Layout::Records(heads) => record(row, heads, self.style),
+            };
+            writeln!(self.out, "{text}")?;
         }
-        self.widths = Some(widths);
+        self.layout = Some(layout);
         Ok(())
     }
+}
+
+fn line(row: Vec<Cell>, widths: &[usize], style: Style) -> String {
+    let mut line = String::new();
+    for (Cell { mut text, right, paint }, &width) in row.into_iter().zip(widths) {
+        if style.width().is_some() && !right {
+            cut(&mut text, width);
+        }
+        let padding = " ".repeat(width.saturating_sub(text.chars().count()));
+        let text = paint(style, &text);
+        line.extend(if right { [&padding, &text, GAP] } else { [&text, &padding, GAP] });
+    }
+    line.trim_end().to_owned()
+}
+
+fn record(row: Vec<Cell>, heads: &[String], style: Style) -> String {
+    let indent = heads.iter().map(|head| head.chars().count()).max().unwrap_or(0);
+    let room = style.width().unwrap_or(0).saturating_sub(indent + GAP.len());
+    let field = |(head, cell): (&String, Cell)| {
+        let head = Cell::number(head).painted(Style::bold);
+        line(vec![head, Cell { right: false, ..cell }], &[indent, room.max(CUT_COLUMNS_MIN)], style)
+            + "\n"
+    };
+    heads.iter().zip(row).map(field).collect()
 }
 
 fn cut(text: &mut String, columns: usize) {
@@ -125,5 +166,16 @@ mod tests {
         table.finish().unwrap();
         let expected = "\n日本語日本語日本語日本…  1234567890\na\\nb                   7\n";
         assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+
+    #[test]
+    #[cfg(feature = "sqlite")]
+    fn too_many_columns_become_records() {
+        let mut out = Vec::new();
+        let mut table = Table::new(&mut out, Style::coloured(24), &["a", "bb"]).or_records();
+        table.row(vec![Cell::text("x".repeat(20)), Cell::text("y".repeat(21))]).unwrap();
+        table.finish().unwrap();
+        let shown = String::from_utf8(out).unwrap().replace("\x1b[1m", "").replace("\x1b[0m", "");
+        assert_eq!(shown, format!(" a  {}\nbb  {}…\n\n", "x".repeat(20), "y".repeat(19)));
     }
 }
