@@ -40,6 +40,8 @@ def start_server(program: str, model: Path, port: int, log: Path) -> subprocess.
     template = Path(__file__).with_name("tools.jinja")
     arguments = [program, "-m", str(model), "--alias", ALIAS, "--host", HOST, "--port", str(port)]
     arguments += ["-c", str(WINDOW_TOKENS), "-np", "1"]
+    # Its threads spin while they wait for each other, so it crawls if it takes every core.
+    arguments += ["-t", str(max(1, (os.cpu_count() or 1) // 2))]
     arguments += ["--jinja", "--chat-template-file", str(template)]
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C in the chat ends a turn and not the server.
