@@ -43,8 +43,9 @@ pub(crate) fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(crate) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
+/// A whole number, however it is written.
+pub(crate) fn count(value: &Value) -> Option<u64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).map(|number| number as u64)
 }
 
 /// The elements of an array, nothing for null, and anything else by itself.
@@ -108,6 +109,12 @@ pub(crate) fn add_part(text: &mut String, part: &Value, skipped: &mut Skipped) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_may_have_a_point_or_quotes() {
+        let counts = ["2", "2.0", r#""2""#, "null"].map(|text| count(&parse(text).unwrap()));
+        assert_eq!(counts, [Some(2), Some(2), Some(2), None]);
+    }
 
     #[test]
     fn only_a_lone_surrogate_is_replaced() {

@@ -33,7 +33,7 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
         if record["type"] == "response_item" && is_typed(item) {
             turns.push(line.number);
         } else if item["type"] == ROLLBACK {
-            let count = usize::try_from(json::count(&item["num_turns"])).unwrap_or(usize::MAX);
+            let count = json::count(&item["num_turns"]).unwrap_or(0) as usize;
             if let Some(first) = turns.drain(turns.len().saturating_sub(count)..).next() {
                 undone.truncate(undone.partition_point(|earlier| earlier.start < first));
                 undone.push(first..line.number);

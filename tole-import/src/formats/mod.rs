@@ -57,9 +57,9 @@ fn reply_of_blocks(message: &Value, skipped: &mut Skipped) -> Reply {
 
 /// Usage from a log that counts the tokens read from and written to the cache apart from the rest.
 fn usage(counts: &Value, [input, output, read, written]: [&str; 4]) -> Option<Usage> {
-    let (fresh, cached) = (counts[input].as_u64()?, json::count(&counts[read]));
-    let input = fresh.saturating_add(cached).saturating_add(json::count(&counts[written]));
-    let mut usage = Usage::new(input, json::count(&counts[output]));
-    usage.cached_tokens = cached;
+    let count = |key| json::count(&counts[key]);
+    let [output, read, written] = [output, read, written].map(|key| count(key).unwrap_or(0));
+    let mut usage = Usage::new(count(input)?.saturating_add(read).saturating_add(written), output);
+    usage.cached_tokens = read;
     Some(usage)
 }

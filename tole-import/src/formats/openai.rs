@@ -40,7 +40,7 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
 
 fn read(message: &Value, writer: &mut Writer) {
     let text = |writer: &mut Writer| json::text(&message["content"], writer.skipped());
-    match word(&message["role"]).to_ascii_lowercase().as_str() {
+    match word(&message["role"]).trim().to_ascii_lowercase().as_str() {
         "system" | "developer" => {
             let text = text(writer);
             writer.system(text);

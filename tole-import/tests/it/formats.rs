@@ -118,7 +118,7 @@ fn codex_leaves_out_repeats_and_rolled_back_turns() {
         "model: Working.",
         "summary: The patch failed.",
         "-- done",
-        "user: Try again.",
+        "user: Try the plum cake again.",
         "model: Done.",
         "-- done",
     ];
