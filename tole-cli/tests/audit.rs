@@ -102,6 +102,7 @@ fn sql_prints_a_table_csv_or_one_json_value() {
     assert_shows(&out(&world, &["sql", "SELECT char(27) || '[2J'"]), &["\\x1b[2J"]);
 
     world.run(&["sql", "SELECT * FROM call"]).exits(1).says("no such table").says("tool_calls");
+    world.run(&["sql", "SELECT\u{a0}1"]).exits(1).says("plain spaces");
     let fails_late = "SELECT json(column1) FROM (VALUES ('1'), ('{'))";
     let failed = world.run(&["sql", "--json", fails_late]).exits(1);
     assert_eq!(failed.json(), json!({"error": "malformed JSON"}));

@@ -68,13 +68,21 @@ mod built {
             };
             match sql.query(&self.query).and_then(print) {
                 Ok(()) => Ok(Exit::Done),
-                Err(Error::Query(message)) => Err(Failure::new(message).hint(format!(
-                    "the views are {}; `tole sql 'PRAGMA table_info(VIEW)'` lists the columns",
-                    Sql::NAMES.join(", ")
-                ))),
+                Err(Error::Query(message)) => Err(Failure::new(message).hints(hints(&self.query))),
                 Err(error) => Err(error.into()),
             }
         }
+    }
+
+    fn hints(query: &str) -> Vec<String> {
+        let views = Sql::NAMES.join(", ");
+        let mut hints = vec![format!(
+            "the views are {views}; `tole sql 'PRAGMA table_info(VIEW)'` lists the columns"
+        )];
+        if query.contains(['\u{a0}', '‘', '’', '“', '”']) {
+            hints.push("SQL needs plain spaces and quotes, and the query has typeset ones".into());
+        }
+        hints
     }
 
     /// A query can fail at any row, and the output must still be one JSON value. So nothing is
