@@ -9,6 +9,7 @@ use tole_store_jsonl::JsonlStore;
 use tole_store_sqlite::SqliteStore;
 
 pub(crate) struct Home {
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "it is held until the end"))]
     pub(crate) folder: TempDir,
     pub(crate) jsonl: JsonlStore,
     pub(crate) sqlite: SqliteStore,
