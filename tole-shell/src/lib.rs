@@ -1,7 +1,8 @@
 //! What a tool call may touch, and how commands are judged, confined and run.
 //!
 //! A [`Boundary`] says where a path lies and what it takes to read or write it. A [`Program`]
-//! runs a child that cannot wait for a person, flood the memory or outlive its host.
+//! runs a child that cannot wait for a person, flood the memory or outlive its host. The tools
+//! [`RunCommand`], [`Git`] and [`Gh`] read each call to find its tier, and run it with both.
 //!
 //! ```
 //! use tole_shell::Boundary;
@@ -15,11 +16,14 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod boundary;
+mod judge;
 mod process;
 mod sandbox;
 mod secret;
+mod tools;
 
 pub use boundary::{Boundary, Located};
 pub use process::{Exit, Finished, Program, Running};
 pub use sandbox::{Confinement, SandboxStatus, sandbox_status};
 pub use secret::is_secret;
+pub use tools::{Gh, Git, RunCommand};

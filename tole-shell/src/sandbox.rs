@@ -19,6 +19,7 @@ const CACHES: &[&str] = &[
     ".bun/install/cache",
     ".cache/ccache",
     ".cache/deno",
+    ".cache/gh",
     ".cache/go-build",
     ".cache/pip",
     ".cache/pnpm",

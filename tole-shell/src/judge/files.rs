@@ -1,0 +1,146 @@
+//! The files that a command names.
+
+use std::{
+    env,
+    path::{Component, Path, PathBuf},
+};
+
+use tole_core::{Cover, Part, Risk, Rule};
+
+use super::{Arg, Judge, among};
+use crate::{Located, boundary::resolve};
+
+const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/fd/0 /dev/fd/1 /dev/fd/2";
+const SOURCES: &str = "/dev/zero /dev/random /dev/urandom";
+const DISKS: [&str; 9] = ["disk", "hd", "mapper/", "md", "mmcblk", "nvme", "sd", "vd", "xvd"];
+const FOLDERS_MAX: usize = 16;
+
+impl Judge {
+    /// The current folder, if there is only one that it can be.
+    pub(super) fn folder(&self) -> Option<&Path> {
+        self.state.folders.first().filter(|_| self.state.folders.len() == 1).map(PathBuf::as_path)
+    }
+
+    /// Every place that a path may lead to.
+    pub(super) fn places(&self, path: &str) -> Vec<Located> {
+        if among(STREAMS, path) || among(SOURCES, path) {
+            return Vec::new();
+        }
+        self.state.folders.iter().map(|folder| self.site.locate(&folder.join(path))).collect()
+    }
+
+    pub(super) fn exists(&self, arg: &Arg) -> bool {
+        self.state.folders.iter().any(|folder| folder.join(&arg.text).symlink_metadata().is_ok())
+    }
+
+    pub(super) fn holds_data(&self, arg: &Arg) -> bool {
+        let has_bytes = |place: &Located| place.path.metadata().is_ok_and(|file| file.len() > 0);
+        arg.computed || self.places(&arg.text).iter().any(has_bytes)
+    }
+
+    /// The command shows what is in this file.
+    pub(super) fn read(&mut self, arg: &Arg) {
+        if arg.computed {
+            self.unsure(Risk::ReadOnly, "it reads a file whose name is known only once it runs");
+        } else {
+            self.places(&arg.text).iter().for_each(|place| self.read_place(place, ""));
+        }
+    }
+
+    /// The command shows only this file's name, size and the like.
+    pub(super) fn look_at(&mut self, arg: &Arg) {
+        if arg.computed {
+            return self.read(arg);
+        }
+        for place in self.places(&arg.text) {
+            self.read_place(&Located { secret: false, ..place }, "");
+        }
+    }
+
+    pub(super) fn read_place(&mut self, place: &Located, how: &str) {
+        let (cover, reason) = place.reading();
+        let cover = if cover == Cover::Free { Cover::Alias } else { cover };
+        let part = Part::path(&place.subject, cover).of_tool("read_file");
+        let finding = self.add(Risk::ReadOnly, cover, part, format!("{how}{reason}"));
+        finding.rule = (cover > Cover::Alias).then(|| Rule::exact("read_file", &place.subject));
+    }
+
+    /// `who` writes this file. With `on_its_own`, a rule for the command does not cover that.
+    pub(super) fn write(&mut self, arg: &Arg, who: &str, on_its_own: bool) {
+        if arg.computed {
+            return self.opaque("it writes a file whose name is known only once it runs");
+        }
+        for place in self.places(&arg.text) {
+            let device = place.subject.strip_prefix("/dev/").unwrap_or("");
+            if DISKS.iter().any(|disk| device.starts_with(disk)) {
+                let reason = format!("{who} overwrites the disk {}", place.subject);
+                self.note(Risk::Destructive, Cover::Person, &self.line.clone(), &reason);
+            }
+            // Unlike a file tool, a command puts no old content into the record.
+            let place = Located { secret: place.secret && place.path.exists(), ..place };
+            let (cover, reason) = place.writing();
+            let cover = if cover == Cover::Yes && !on_its_own { Cover::Alias } else { cover };
+            let part = Part::path(&place.subject, cover).of_tool("write_file");
+            let finding = self.add(Risk::Write, cover, part, format!("{who} {reason}"));
+            finding.rule =
+                (cover > Cover::Alias).then(|| Rule::exact("write_file", &place.subject));
+        }
+    }
+
+    /// A program that tole does not know may read any file that its arguments name, also in the
+    /// forms `--option=FILE` and `@FILE`.
+    pub(super) fn mentions(&mut self, args: &[Arg]) {
+        for arg in args.iter().filter(|arg| !arg.computed) {
+            let tails =
+                ["=", "@", "file://"].map(|mark| arg.text.split_once(mark).map(|(_, tail)| tail));
+            for path in
+                tails.into_iter().flatten().chain([&*arg.text]).filter(|path| !path.is_empty())
+            {
+                for place in self.places(path) {
+                    if place.path.exists()
+                        && (place.secret || place.protected || !is_common(&place.path))
+                    {
+                        self.read_place(&place, "");
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn change_folder(&mut self, target: &Arg) {
+        if target.computed || target.text == "-" || self.state.folders.len() > FOLDERS_MAX {
+            self.unsure(Risk::ReadOnly, "it moves to a folder that is known only once it runs");
+            return;
+        }
+        self.look_at(target);
+        for folder in std::mem::take(&mut self.state.folders) {
+            // The shell takes `..` as text, where other programs follow the links before it.
+            let path = folder.join(&target.text);
+            let (logical, physical) = (without_dots(&path), resolve(&path));
+            if !path.is_dir() {
+                self.state.folders.insert(folder);
+            }
+            if resolve(&logical) != physical {
+                self.state.folders.insert(physical);
+            }
+            self.state.folders.insert(logical);
+        }
+    }
+}
+
+/// What builds are commonly pointed at, and holds nothing of the user's.
+fn is_common(path: &Path) -> bool {
+    let system = ["/bin", "/lib", "/opt", "/usr"].iter().any(|folder| path.starts_with(folder));
+    system || path == Path::new("/") || path == resolve(&env::temp_dir())
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            _ => plain.push(component),
+        }
+    }
+    plain
+}

@@ -1,0 +1,134 @@
+//! `gh`, by command and options.
+
+use tole_core::{Cover, Risk};
+
+use super::{Arg, Judge, among, arg::Options, readers::mentions_environment};
+
+const GROUPS: &str = "cache codespace gist gpg-key issue label org pr project release repo ruleset \
+    run search secret ssh-key status variable workflow";
+const READING: &str = "checks diff list ls status view watch";
+const DESTROYING: &str = "archive delete delete-asset field-delete item-delete remove";
+const VALUED: &str = "-R --repo -b --body -t --title -F --body-file -q --jq --template -X --method \
+    -f --field --raw-field --input -H --header --hostname --json --search -S --label -l -B --base \
+    --notes --notes-file";
+const VALUED_FOR_READING: &str = "-R --repo -q --jq -t --template --json --search -S";
+
+impl Judge {
+    pub(super) fn gh(&mut self, call: &[Arg]) {
+        let words = Options::parse(&call[1..], "-R --repo");
+        let (group, verb) = (words.operand(0), words.operand(1));
+        let reads = among(GROUPS, group) && (among(READING, verb) || among("search status", group));
+        // `-f` and `-l` take a value in some commands only.
+        let valued = match group {
+            "api" => VALUED,
+            _ if reads => VALUED_FOR_READING,
+            _ => {
+                "-R --repo -b --body -t --title -F --body-file -T --template --notes --notes-file -B --base -H --head"
+            }
+        };
+        let options = Options::parse(&call[1..], valued);
+        // A body in quotes stays a body, whatever it turns out to be.
+        let is_text = |arg: &Arg| {
+            arg.source.starts_with('"')
+                && options.values("-b --body --title --notes").any(|value| value == arg)
+        };
+        if call.iter().any(|arg| arg.computed && !is_text(arg)) {
+            self.opaque("what `gh` is given is known only once it runs");
+        }
+        let shows_token = group == "auth" && (verb == "token" || options.has("-t --show-token"))
+            || group == "config" && verb == "get"
+            || options.values("-q --jq").any(|filter| mentions_environment(&filter.text));
+        if shows_token {
+            self.note(
+                Risk::ReadOnly,
+                Cover::Person,
+                &self.subject(call),
+                "it can print the GitHub token",
+            );
+        }
+        let other_host = options.has("--hostname")
+            || options
+                .values("-R --repo")
+                .chain(&options.operands)
+                .any(|arg| names_other_host(&arg.text, group == "api"));
+        if other_host {
+            self.unsure(Risk::ReadOnly, "it sends a request to a host other than GitHub");
+        }
+        let uploads = options.values("-F --body-file --notes-file --input --field");
+        for upload in uploads.filter(|file| file.text != "-") {
+            match upload.text.split_once('=') {
+                Some((_, value)) if group == "api" => value
+                    .strip_prefix('@')
+                    .into_iter()
+                    .for_each(|path| self.read(&upload.with_text(path))),
+                _ => self.read(upload),
+            }
+        }
+
+        let is_help = call.len() == 1 || among("version help --version --help", &call[1].text);
+        if group == "api" {
+            self.gh_api(call, &options);
+        } else if among(DESTROYING, verb)
+            || options.operands.iter().take(3).any(|word| word.text == "delete")
+        {
+            self.destroys(call, "deletes something on GitHub");
+        } else if group == "pr" && among("merge close", verb) && options.has("-d --delete-branch")
+            || options.has("--delete-last")
+        {
+            self.destroys(call, "deletes a branch or a comment");
+        } else if among("sync checkout", verb) && options.has("-f --force")
+            || options.has("--clobber")
+        {
+            self.destroys(call, "overwrites what is there");
+        } else if reads && options.has_exactly("--web --log --log-failed")
+            || reads && group != "run" && options.has("-w")
+        {
+            self.writes(call, "opens a browser or saves a log");
+        } else if reads || is_help || group == "auth" && among("status token", verb) {
+            self.only_reads(call);
+        } else if among(GROUPS, group) && verb != "ssh" {
+            self.writes(call, "changes something on GitHub or in the repository");
+            self.mentions(&options.operands[1..]);
+        } else {
+            self.opaque(&format!("`gh {group}` can run other programs or change how gh works"));
+        }
+    }
+
+    fn gh_api(&mut self, call: &[Arg], options: &Options) {
+        let has_body = options.has("-f -F --field --raw-field --input");
+        let method = options.values("-X --method").last().map(|method| method.text.to_uppercase());
+        let method = method.unwrap_or_else(|| if has_body { "POST" } else { "GET" }.to_owned());
+        let fields: Vec<_> = options
+            .values("-f -F --field --raw-field -H --header")
+            .map(|field| field.text.to_lowercase())
+            .collect();
+        let says = |words: &str| fields.iter().any(|field| field.contains(words));
+        let is_graphql = options.operand(1).trim_matches('/').ends_with("graphql");
+        if method == "DELETE" || says("override: delete") || says("mutation") && says("delete") {
+            self.destroys(call, "deletes something on GitHub");
+        } else if says("force=true") || says("force: true") || says("force:true") {
+            self.destroys(call, "can overwrite remote history");
+        } else if options.has("--input") || is_graphql && says("query=@") || says("override") {
+            self.opaque("the request that `gh api` sends is not in the command");
+        } else if (among("GET HEAD", &method) || is_graphql)
+            && !says("mutation")
+            && !options.has("--cache")
+        {
+            self.only_reads(call);
+        } else {
+            self.writes(call, &format!("sends a {method} request"));
+        }
+    }
+}
+
+/// A URL, or `HOST/OWNER/REPO`, that leads away from github.com.
+fn names_other_host(text: &str, is_endpoint: bool) -> bool {
+    let host = match text.split_once("://") {
+        Some((_, rest)) => rest.split('/').next(),
+        None if !is_endpoint && text.matches('/').count() == 2 => {
+            text.split('/').next().filter(|host| host.trim_matches('.').contains('.'))
+        }
+        None => None,
+    };
+    host.is_some_and(|host| !among("github.com api.github.com", host))
+}

@@ -1,0 +1,80 @@
+//! The `git` and `gh` tools, whose arguments pass through no shell.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tole_core::{Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
+
+use crate::{Boundary, Program, judge};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    args: Vec<String>,
+}
+
+fn read(spec: &ToolSpec, arguments: &Value) -> Result<Vec<String>, ToolError> {
+    let Arguments { mut args } = spec.parse(arguments)?;
+    // Models often repeat the program's name, which is no subcommand of either.
+    if args.first() == Some(&spec.name) {
+        args.remove(0);
+    }
+    if args.first().is_none_or(|first| first.is_empty() || first.contains(' ')) {
+        return Err(ToolError::new(format!(
+            "Give each word as an item of `args`. {}",
+            spec.description
+        )));
+    }
+    super::check_text("arguments", &args.join(" "))?;
+    Ok(args)
+}
+
+macro_rules! program_tool {
+    ($(#[$doc:meta])* $tool:ident, $name:literal, $description:literal) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $tool {
+            spec: ToolSpec,
+            boundary: Boundary,
+        }
+
+        impl $tool {
+            /// The tool, for calls within `boundary`.
+            pub fn new(boundary: Boundary) -> Self {
+                let parameters = json!({
+                    "type": "object",
+                    "properties": {"args": {"type": "array", "items": {"type": "string"}}},
+                    "required": ["args"],
+                });
+                Self { spec: ToolSpec::new($name, $description, parameters), boundary }
+            }
+        }
+
+        impl Tool for $tool {
+            fn spec(&self) -> &ToolSpec {
+                &self.spec
+            }
+
+            fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+                let args = read(&self.spec, arguments)?;
+                Ok(judge::arguments(&self.boundary, context.workspace(), $name, &args))
+            }
+
+            fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+                let program = Program::new($name).args(read(&self.spec, permit.arguments())?);
+                super::run($name, program, super::TIMEOUT, &self.boundary, permit, context)
+            }
+        }
+    };
+}
+
+program_tool! {
+    /// Runs `git`, at the tier of its subcommand and options. Its rules leave out the program, as
+    /// in `git:commit *`.
+    Git, "git", r#"Run git, as in ["log","-5"]."#
+}
+
+program_tool! {
+    /// Runs `gh`, at the tier of its command and options. Its rules leave out the program, as in
+    /// `gh:pr create *`.
+    Gh, "gh", r#"Run the GitHub CLI, as in ["issue","view","7"]."#
+}

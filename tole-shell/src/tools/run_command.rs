@@ -1,0 +1,117 @@
+//! The `run_command` tool.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+    time::Duration,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tole_core::{Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
+
+use crate::{Boundary, Program, judge};
+
+const TIMEOUT_SECONDS_MAX: f64 = 3600.0;
+
+/// Runs a line in `bash`, at the tier of the gravest thing in it.
+///
+/// Where there is no `bash` it runs in `sh`, and on Windows in PowerShell, where it always asks.
+#[derive(Debug)]
+pub struct RunCommand {
+    spec: ToolSpec,
+    boundary: Boundary,
+    bash: OnceLock<Option<PathBuf>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    command: String,
+    timeout_seconds: Option<f64>,
+}
+
+impl RunCommand {
+    /// The tool, for calls within `boundary`.
+    pub fn new(boundary: Boundary) -> Self {
+        let shell = if cfg!(windows) { "PowerShell" } else { "bash" };
+        let description =
+            format!("Run a {shell} command in the workspace. No stdin. Default timeout 120 s.");
+        let parameters = json!({
+            "type": "object",
+            "properties": {"command": {"type": "string"}, "timeout_seconds": {"type": "integer"}},
+            "required": ["command"],
+        });
+        Self {
+            spec: ToolSpec::new("run_command", description, parameters),
+            boundary,
+            bash: OnceLock::new(),
+        }
+    }
+
+    /// What `command` would do in `workspace`. Nothing of it is run.
+    pub fn judge(&self, workspace: &Path, command: &str) -> Result<Plan, ToolError> {
+        if command.trim().is_empty() {
+            return Err(ToolError::new("The command is empty."));
+        }
+        super::check_text("command", command)?;
+        Ok(judge::command(&self.boundary, workspace, command, self.bash().is_none()))
+    }
+
+    /// The system's own comes first, since the `PATH` may lead into the workspace.
+    fn bash(&self) -> Option<&Path> {
+        let find = || {
+            let path = env::var_os("PATH").unwrap_or_default();
+            let folders =
+                ["/bin".into(), "/usr/bin".into()].into_iter().chain(env::split_paths(&path));
+            folders
+                .map(|folder: PathBuf| folder.join("bash"))
+                .find(|bash| bash.is_absolute() && bash.is_file())
+        };
+        self.bash.get_or_init(find).as_deref()
+    }
+
+    fn read(&self, arguments: &Value) -> Result<(String, Duration), ToolError> {
+        let Arguments { command, timeout_seconds } = self.spec.parse(arguments)?;
+        match timeout_seconds {
+            None => Ok((command, super::TIMEOUT)),
+            Some(seconds @ 1.0..=TIMEOUT_SECONDS_MAX) => {
+                Ok((command, Duration::from_secs_f64(seconds)))
+            }
+            Some(_) => Err(ToolError::new(format!(
+                "timeout_seconds must be from 1 to {TIMEOUT_SECONDS_MAX}."
+            ))),
+        }
+    }
+}
+
+impl Tool for RunCommand {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        self.judge(context.workspace(), &self.read(arguments)?.0)
+    }
+
+    fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let (command, timeout) = self.read(permit.arguments())?;
+        let shell = match self.bash() {
+            _ if cfg!(windows) => {
+                Program::new("powershell").args(["-NoProfile", "-NonInteractive", "-Command"])
+            }
+            // With `-p`, bash takes no functions or options from the environment.
+            Some(bash) => Program::new(bash).args(["--norc", "-p", "-c", "--"]),
+            None => Program::new("/bin/sh").args(["-c", "--"]),
+        };
+        super::run(
+            "The shell",
+            shell.args([command]).keep_background(),
+            timeout,
+            &self.boundary,
+            permit,
+            context,
+        )
+    }
+}
