@@ -65,6 +65,7 @@ impl Toolbox {
     /// Adds the tools of an MCP server, each named `NAME__TOOL`.
     #[cfg(feature = "mcp")]
     pub fn mcp(mut self, name: impl Into<String>, server: crate::McpServer) -> Self {
+        self.boundary = server.token_env.iter().fold(self.boundary, Boundary::hide_env);
         self.servers.insert(name.into(), server);
         self
     }

@@ -1,6 +1,6 @@
 //! `list_files` and `search_files`.
 
-use std::{collections::BinaryHeap, ops::ControlFlow, path::Path};
+use std::{collections::BinaryHeap, fs::File, io::{self, Read}, ops::ControlFlow, path::Path};
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
@@ -9,7 +9,7 @@ use ignore::{DirEntry, WalkBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
-    Output, Permit, Plan, Policy, Tool, ToolContext, ToolError, ToolSpec, Verdict, text::headline,
+    Cancel, Output, Permit, Plan, Policy, Tool, ToolContext, ToolError, ToolSpec, Verdict, text::headline,
 };
 use tole_shell::{Boundary, Located, is_secret};
 
@@ -163,7 +163,10 @@ impl Tool for SearchFiles {
                 }
                 Ok(shown && lines.len() <= MATCHES_MAX)
             });
-            unreadable += usize::from(searcher.search_path(&regex, entry.path(), sink).is_err());
+            let searched = File::open(entry.path()).and_then(|file| {
+                searcher.search_reader(&regex, Interruptible(file, context.cancel()), sink)
+            });
+            unreadable += usize::from(searched.is_err());
             if lines.len() > MATCHES_MAX {
                 ControlFlow::Break(())
             } else {
@@ -181,6 +184,15 @@ impl Tool for SearchFiles {
             notes.push(format!("Files that could not be searched: {unreadable}."));
         }
         Ok(report(lines, "No matches.", notes))
+    }
+}
+
+/// One file can take minutes to search.
+struct Interruptible<'a>(File, &'a Cancel);
+
+impl Read for Interruptible<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.is_cancelled() { Err(io::Error::other("cancelled")) } else { self.0.read(buffer) }
     }
 }
 
