@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString, path::PathBuf, sync::Arc};
 
 use tole_core::{Policy, Tool};
-use tole_shell::Boundary;
+use tole_shell::{Boundary, Gh, Git, RunCommand};
 
 use crate::{
     Skills, cora,
@@ -96,6 +96,9 @@ impl Toolbox {
             Arc::new(ChangeFile::new(Action::Write, boundary())),
             Arc::new(ChangeFile::new(Action::Edit, boundary())),
             Arc::new(ChangeFile::new(Action::Delete, boundary())),
+            Arc::new(RunCommand::new(boundary())),
+            Arc::new(Git::new(boundary())),
+            Arc::new(Gh::new(boundary())),
             Arc::new(FetchUrl::new()),
         ];
         if let Some(data_dir) = &self.data_dir {

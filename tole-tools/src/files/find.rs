@@ -1,6 +1,12 @@
 //! `list_files` and `search_files`.
 
-use std::{collections::BinaryHeap, fs::File, io::{self, Read}, ops::ControlFlow, path::Path};
+use std::{
+    collections::BinaryHeap,
+    fs::File,
+    io::{self, Read},
+    ops::ControlFlow,
+    path::Path,
+};
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
@@ -9,7 +15,8 @@ use ignore::{DirEntry, WalkBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
-    Cancel, Output, Permit, Plan, Policy, Tool, ToolContext, ToolError, ToolSpec, Verdict, text::headline,
+    Cancel, Output, Permit, Plan, Policy, Tool, ToolContext, ToolError, ToolSpec, Verdict,
+    text::headline,
 };
 use tole_shell::{Boundary, Located, is_secret};
 

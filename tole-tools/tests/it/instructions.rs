@@ -30,8 +30,8 @@ fn prompt(bench: &Bench) -> (String, String) {
 
 #[test]
 fn the_built_in_prompt_and_all_tools_fit_a_small_model() {
-    /// For `search_history`, `run_command`, `git` and `gh`, which come from other crates.
-    const RESERVED: usize = 1300;
+    /// For `search_history`, which the host adds.
+    const RESERVED: usize = 300;
     let bench = Bench::new();
     for name in ["../cora", "../uteke"] {
         bench.put(name, "");
@@ -42,7 +42,7 @@ fn the_built_in_prompt_and_all_tools_fit_a_small_model() {
     let sent: Vec<_> =
         tools.iter().map(|t| json!({"type": "function", "function": t.spec()})).collect();
     let bytes = json!([prompt(&bench).0, sent]).to_string().len();
-    assert_eq!(tools.len(), 15);
+    assert_eq!(tools.len(), 18);
     assert!(bytes + RESERVED < 6000, "{bytes} bytes");
 }
 
