@@ -18,7 +18,6 @@ pub(super) struct Asker<F> {
     pub(super) save: F,
 }
 
-#[derive(Debug, PartialEq)]
 enum Choice {
     Answer(Answer),
     Save,
@@ -98,7 +97,7 @@ fn describe(question: &Question, style: Style) -> String {
 
 fn prompt(question: &Question, style: Style) -> String {
     let words = match question.risk {
-        Risk::Destructive => "Type yes to run it, or n:",
+        Risk::Destructive => "Type yes (in full) to run it, or n:",
         _ if offers_always(question) => "Allow? [y/n/a/s]",
         _ => "Allow? [y/n]",
     };
@@ -114,7 +113,9 @@ fn understand(line: &str, question: &Question) -> Option<Choice> {
         // "yes, but keep the backup" is not a yes to what was shown.
         _ if word != line => return None,
         "yes" => Answer::Yes,
-        "y" if question.risk != Risk::Destructive => Answer::Yes,
+        // Asking again would teach the hand to type both, and the pause is the point.
+        "y" if question.risk == Risk::Destructive => Answer::No { reason: None },
+        "y" => Answer::Yes,
         "a" | "always" if offers_always(question) => Answer::Always,
         "s" | "save" if offers_always(question) => return Some(Choice::Save),
         _ => return None,

@@ -148,6 +148,7 @@ impl State {
             Event::Retrying { cause, wait_ms } => {
                 let void = matches!(self.open, Open::Reply(_));
                 let what = if void { "the reply starts over" } else { "trying again" };
+                let cause = cause.trim_end_matches('.');
                 self.warn(&format!("{cause}; {what} in {} s", wait_ms.div_ceil(1000)));
                 self.wait(Status::retry_in(Duration::from_millis(*wait_ms)));
             }
