@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustyline::{
-    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
-    RepeatCount,
+    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, RepeatCount,
 };
 
 use super::Line;
@@ -18,6 +17,8 @@ struct Seen {
     /// The last key began a paste: where it goes, and how long the line was without it.
     paste: Option<(usize, usize)>,
     after_backslash: bool,
+    /// A backslash was typed to break the line.
+    continued: bool,
     /// Some character of the line was typed, so it is not simply a line from the history.
     typed: bool,
 }
@@ -28,8 +29,11 @@ impl Watcher {
     }
 
     /// The line, and whether it came from the history.
-    pub(super) fn finish(&self, text: String) -> (Line, bool) {
-        let Seen { mut line, typed, .. } = std::mem::take(&mut *self.lock());
+    pub(super) fn finish(&self, mut text: String) -> (Line, bool) {
+        let Seen { mut line, typed, continued, .. } = std::mem::take(&mut *self.lock());
+        if continued && !line.pastes.iter().any(|paste| paste.contains("\\\n")) {
+            text = text.replace("\\\n", "\n");
+        }
         // Deleting what stood before a paste leaves the paste at the start.
         line.begins_with_paste |= line.pastes.iter().any(|paste| text.starts_with(paste));
         let recalled = !typed && line.pastes.is_empty();
@@ -62,11 +66,12 @@ impl ConditionalEventHandler for Watcher {
                 return Some(Cmd::Newline);
             }
             (KeyCode::Enter, _) | (KeyCode::Char('J' | 'M'), Modifiers::CTRL) => {
-                if after_backslash {
-                    return Some(Cmd::Replace(Movement::BackwardChar(1), Some("\n".into())));
-                }
                 let fences = text.lines().filter(|line| line.starts_with("```")).count();
                 if fences % 2 == 1 && seen.line.pastes.is_empty() {
+                    return Some(Cmd::Newline);
+                }
+                if after_backslash {
+                    seen.continued = true;
                     return Some(Cmd::Newline);
                 }
             }

@@ -78,6 +78,8 @@ impl Chat {
     fn converse(&mut self) -> Result {
         self.signals.stay_after_interrupt();
         self.greet();
+        self.recap();
+        self.screen.tell("");
         let exit = loop {
             if let Some(exit) = self.ended {
                 break exit;

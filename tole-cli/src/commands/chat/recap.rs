@@ -34,6 +34,13 @@ impl Chat {
         let model = safe_line(self.session.model().unwrap_or_default());
         let about = format!("· {model} · /help for commands, Ctrl-D to leave");
         self.screen.tell(&format!("{} {}", style.bold(&safe_line(&name)), style.dim(&about)));
+    }
+
+    /// The last few exchanges, and anything unfinished.
+    pub(super) fn recap(&self) {
+        if self.editor.is_none() {
+            return;
+        }
         match exchanges(&self.session) {
             Ok(exchanges) => exchanges.iter().rev().for_each(|exchange| self.recall(exchange)),
             Err(failure) => output::warn(failure.message),
@@ -43,10 +50,10 @@ impl Chat {
             _ if self.session.facts().job.is_some() => {
                 "This session belongs to an unfinished flow, which `tole resume` runs on."
             }
-            Status::Failed => "The last turn failed. /resume tries again; a new message drops it.",
-            _ => "The last turn was interrupted. /resume finishes it; a new message drops it.",
+            Status::Failed => "The last turn failed. /resume tries again, or just write on.",
+            _ => "The last turn was interrupted. /resume finishes it, or just write on.",
         };
-        self.screen.tell(&format!("\n{}", style.yellow(unfinished)));
+        self.screen.tell(&format!("\n{}", Style::stderr().yellow(unfinished)));
     }
 
     fn recall(&self, exchange: &Exchange) {

@@ -72,6 +72,7 @@ impl Chat {
         }
         let session = host.open(builder, store, id)?;
         self.enter(host, session);
+        self.recap();
         Ok(())
     }
 
