@@ -39,7 +39,7 @@ fn sessions_are_named_forked_searched_and_switched() {
     chat.enter("/new first", "another name").enter("/new", "/sessions second");
     chat.enter("fresh", "reply 3");
     assert!(!last_request(&world).contains("about quinces"));
-    chat.enter("/search quinces", "user at seq").enter("/sessions", "this one");
+    chat.enter("/search quinces", " · user · ").enter("/sessions", "this one");
     chat.enter("/sessions first", "first · m").enter("back", "reply 4").leave();
     assert_eq!(said(&world), ["about quinces", "back"]);
 }
@@ -121,6 +121,7 @@ fn an_own_command_is_shown_to_the_model_with_the_next_message() {
     chat.shows("42[]").enter("input", "exit status: 3");
     chat.keys("!echo $((7*7))th; sleep 60\r").shows("49th").keys("\x03").shows("SIGINT").prompt();
     assert!(world.mock.requests().is_empty());
+    chat.enter("!stty -echo -icrnl; false", "exit status: 1");
     chat.enter("why?", "reply 1").leave();
     let request = last_request(&world);
     for part in ["42[]", "got input", "bytes left out", "8999 9000", "exit status: 3"] {

@@ -65,8 +65,8 @@ impl Pty {
         Self { child, keyboard: keyboard.into(), terminal, emulator, bytes: Vec::new() }
     }
 
-    pub(crate) fn keys(&mut self, keys: &str) -> &mut Self {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
+    pub(crate) fn keys(&mut self, keys: impl AsRef<[u8]>) -> &mut Self {
+        self.keyboard.write_all(keys.as_ref()).unwrap();
         self
     }
 
@@ -74,7 +74,7 @@ impl Pty {
     pub(crate) fn paste(&mut self, text: &str) -> &mut Self {
         self.pump();
         assert!(self.screen().bracketed_paste(), "pastes are not marked");
-        self.keys(&format!("\x1b[200~{}\x1b[201~", text.replace('\n', "\r")))
+        self.keys(format!("\x1b[200~{}\x1b[201~", text.replace('\n', "\r")))
     }
 
     /// Enters a line, and waits for `answer` and then the next prompt.

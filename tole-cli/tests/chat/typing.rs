@@ -78,6 +78,15 @@ fn a_message_can_be_typed_on_several_lines() {
 }
 
 #[test]
+fn keys_that_are_not_utf_8_do_not_end_the_chat() {
+    let world = counting_world();
+    let mut chat = Pty::chat(&world, &[]);
+    chat.keys(b"\x1b[200~caf\xe9 au lait\r!touch ran\r\x1b[201~").shows("not UTF-8").prompt();
+    chat.enter("hi", "reply 1").leave();
+    assert_eq!((said(&world), world.read("ran")), (vec!["hi".to_owned()], None));
+}
+
+#[test]
 fn tab_completes_commands_and_paths() {
     let world = counting_world();
     world.write("docs/my notes.txt", "plum");

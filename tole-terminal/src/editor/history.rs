@@ -40,7 +40,7 @@ impl History {
     pub(super) fn add(&mut self, line: &Line) -> bool {
         let fit = self.is_fit(&line.text);
         if fit {
-            let pasted = line.begins_with_paste || line.pastes.iter().any(|p| p.contains('\n'));
+            let pasted = line.begins_with_paste || line.pasted_blocks().next().is_some();
             self.unsaved += &format!("{}\n", json!({ "text": line.text, "pasted": pasted }));
             if pasted {
                 self.pasted.insert(line.text.clone(), line.clone());

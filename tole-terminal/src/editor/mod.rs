@@ -21,7 +21,7 @@ use rustyline::{
     Behavior, CompletionType, Config, Event, EventHandler, error::ReadlineError,
     history::MemHistory,
 };
-use tole_core::SessionId;
+use tole_core::{Cancel, SessionId};
 
 use crate::{Screen, Style, safe, tty};
 
@@ -61,9 +61,9 @@ impl Line {
         self.begins_with_paste
     }
 
-    /// Whether `words` came in a paste of several lines, such as code or a log.
-    pub fn came_in_block(&self, words: &str) -> bool {
-        self.pastes.iter().any(|paste| paste.contains('\n') && paste.contains(words))
+    /// The pastes that had several lines, such as code or a log.
+    pub fn pasted_blocks(&self) -> impl Iterator<Item = &str> {
+        self.pastes.iter().map(String::as_str).filter(|paste| paste.contains('\n'))
     }
 }
 
@@ -146,6 +146,14 @@ impl Editor {
                     return Ok(Input::Interrupted);
                 }
                 Err(ReadlineError::Eof) => return Ok(Input::End),
+                Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    // The rest of a paste would otherwise be read as keys, Enter among them.
+                    if let Some(mut tty) = tty::Tty::open() {
+                        tty.take_keys(&Cancel::new());
+                    }
+                    self.screen.tell("That was not UTF-8, so the line was dropped.");
+                    return Ok(Input::Interrupted);
+                }
                 Err(ReadlineError::Io(error)) => return Err(error),
                 Err(error) => return Err(io::Error::other(error)),
             }

@@ -2,8 +2,9 @@ use std::{
     env,
     fs::File,
     io::{self, IsTerminal, Read, Write},
+    mem,
     os::fd::AsFd,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -20,8 +21,18 @@ pub(crate) struct Tty {
     output: File,
 }
 
-/// The modes from before [`hold_keys`]. A process has one terminal, so this cannot be less global.
-static FOUND: Mutex<Option<Termios>> = Mutex::new(None);
+/// A process has one terminal, and must be able to restore it from any thread.
+static MODES: Mutex<Modes> = Mutex::new(Modes { found: None, held: false });
+
+struct Modes {
+    /// As they were at first, whatever a program that borrowed the terminal has made of them.
+    found: Option<Termios>,
+    held: bool,
+}
+
+fn modes() -> MutexGuard<'static, Modes> {
+    MODES.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Terminals on which the line editor leaves the editing to the system.
 const DUMB: [&str; 3] = ["dumb", "cons25", "emacs"];
@@ -32,9 +43,10 @@ pub(crate) fn hold_keys() {
     if env::var("TERM").is_ok_and(|name| DUMB.iter().any(|dumb| dumb.eq_ignore_ascii_case(&name))) {
         return;
     }
-    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-    let Ok(mut modes) = termios::tcgetattr(io::stdin()) else { return };
-    found.get_or_insert_with(|| modes.clone());
+    let mut state = modes();
+    state.found = state.found.take().or_else(|| termios::tcgetattr(io::stdin()).ok());
+    let Some(mut modes) = state.found.clone() else { return };
+    state.held = true;
     modes.local_modes -= LocalModes::ECHO | LocalModes::ICANON;
     // Without this, Ctrl-C would throw away the message that waits.
     modes.local_modes |= LocalModes::NOFLSH;
@@ -46,14 +58,17 @@ pub(crate) fn hold_keys() {
 
 /// Whether keys are held, and some wait.
 pub(crate) fn keys_wait() -> bool {
-    FOUND.lock().is_ok_and(|found| found.is_some())
-        && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|count| count > 0)
+    modes().held && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|count| count > 0)
 }
 
 /// Undoes [`hold_keys`], and returns whether there was anything to undo.
 pub(super) fn restore() -> bool {
-    let found = FOUND.lock().unwrap_or_else(PoisonError::into_inner).take();
-    found.inspect(|modes| set(modes, "\x1b[?2004l")).is_some()
+    let mut state = modes();
+    let held = mem::take(&mut state.held);
+    if let Some(found) = state.found.as_ref().filter(|_| held) {
+        set(found, "\x1b[?2004l");
+    }
+    held
 }
 
 fn set(modes: &Termios, paste_mode: &str) {

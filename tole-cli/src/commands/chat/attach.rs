@@ -1,6 +1,7 @@
 //! `@path` in a message.
 
 use std::{
+    collections::HashSet,
     env,
     fs::File,
     io::Read,
@@ -29,8 +30,9 @@ pub(super) fn resolve(written: &str, workspace: &Path) -> PathBuf {
 pub(super) fn prompt(text: &str, line: &Line, workspace: &Path) -> Result<Prompt> {
     let (mut prompt, mut attached) = (host::prompt(text), Vec::new());
     let mut room = Prompt::ATTACHED_BYTES_MAX;
-    // What is pasted code or a log was not written by the person, and chooses no files.
-    for word in mentions(text).filter(|word| !line.came_in_block(&format!("@{word}"))) {
+    // Pasted code or a pasted log was not written by the person, so it chooses no files.
+    let mut seen: HashSet<_> = line.pasted_blocks().flat_map(mentions).collect();
+    for word in mentions(text).filter(|word| seen.insert(word)) {
         let bare = word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
         let found = [word, bare]
             .into_iter()

@@ -5,6 +5,7 @@ use tole_terminal::{Style, safe_line};
 
 use super::Chat;
 use crate::{
+    commands::audit::search,
     failure::{Failure, Result},
     output,
 };
@@ -119,34 +120,11 @@ impl Chat {
         output::note("`tole usage` covers all sessions, with costs.");
     }
 
-    #[cfg(not(feature = "sqlite"))]
-    pub(super) fn search(&self, _: &str) -> Result<()> {
-        Err::<(), Failure>(crate::stores::not_built("sqlite", "/search"))
-    }
-
-    #[cfg(feature = "sqlite")]
     pub(super) fn search(&self, text: &str) -> Result<()> {
         if text.is_empty() {
             return Err(Failure::usage("write what to look for: /search TEXT"));
         }
-        let index = tole_audit::Index::new(self.host.home(), self.host.stores.shared());
-        let (hits, style) = (index.search(text, ROWS_MAX).map_err(Failure::new)?, Style::stdout());
-        self.show(hits.iter().map(|hit| {
-            let name = hit.name.clone().unwrap_or_else(|| hit.session.short());
-            let about = format!("{} {} at seq {}", local(&hit.at), safe_line(&hit.kind), hit.seq);
-            let (mut snippet, mut from) = (String::new(), 0);
-            let part = |from, to| hit.snippet.get(from..to).unwrap_or_default().replace('\n', " ");
-            for found in &hit.matches {
-                snippet += &safe_line(&part(from, found.start));
-                snippet += &style.bold(&safe_line(&part(found.start, found.end)));
-                from = found.end;
-            }
-            snippet += &safe_line(&part(from, hit.snippet.len()));
-            format!("{} {}\n  {snippet}", style.cyan(&safe_line(&name)), style.dim(&about))
-        }));
-        if hits.is_empty() {
-            output::note("Nothing was found.");
-        }
-        Ok(())
+        let search = search::Args { text: vec![text.into()], limit: ROWS_MAX, json: false };
+        search.run(&self.host).map(drop)
     }
 }

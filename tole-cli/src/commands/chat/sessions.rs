@@ -81,7 +81,7 @@ impl Chat {
         let (host, builder) = self.rewire(self.host.flags.clone())?;
         let target = host.stores.for_new()?;
         let fork = tole_audit::fork(self.store()?, self.session.id(), None, name, target);
-        let session = builder.open(target, fork.map_err(Failure::new)?)?;
+        let session = builder.open(target, fork?)?;
         self.enter(host, session);
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde_json::json;
-use tole_core::{CallStatus, Durability, payload::Notice, text::clip};
+use tole_core::{Decision, Durability, payload::Notice, text::clip};
 use tole_terminal::{Screen, safe};
 
 use super::Chat;
@@ -46,7 +46,8 @@ impl Chat {
                 if report.unattended {
                     self.trouble.get_or_insert(Exit::Unattended);
                 }
-                if !matches!(report.status, CallStatus::Ok | CallStatus::Error) {
+                if report.decision != Some(Decision::Allowed) {
+                    self.trouble.get_or_insert(Exit::Failed);
                     return Ok(());
                 }
                 self.show([safe(report.output.trim_end()).into_owned()]);

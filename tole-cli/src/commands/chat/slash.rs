@@ -170,7 +170,7 @@ impl Chat {
         {
             // Half an export would pass for a whole one.
             let _ = fs::remove_file(&path);
-            return Err(Failure::new(error));
+            return Err(error.into());
         }
         output::note(format!("Wrote {}", path.display()));
         Ok(())
