@@ -4,32 +4,46 @@ use synoptic::{Highlighter, TokOpt};
 
 use crate::Style;
 
-/// Longer lines, and the rest of longer blocks, are shown without colour.
+/// Longer lines, and the rest of a text with more lines of code, are shown without colour.
 const LINE_BYTES_MAX: usize = 400;
-const LINES_MAX: usize = 1000;
+const LINES_MAX: usize = 2000;
 
+/// The code blocks of one text.
+#[derive(Default)]
 pub(super) struct Code {
-    marker: String,
+    /// The fence of the block that is open.
+    marker: Option<String>,
     language: String,
-    /// Built at the first whole line, so that nothing waits for a language's patterns before that.
+    /// Built at the first whole line, so that nothing waits for a language's patterns before that,
+    /// and kept for the next block, since its patterns are slow until they have been used.
     highlighter: Option<Highlighter>,
-    lines: usize,
+    lines_painted: usize,
 }
 
 impl Code {
-    pub(super) fn new(marker: &str, info: &str) -> Self {
+    pub(super) fn open(&mut self, marker: &str, info: &str) {
         let language = info.split([' ', ',', ':']).next().unwrap_or("").to_lowercase();
-        Self { marker: marker.into(), language, highlighter: None, lines: 0 }
+        self.highlighter = self.highlighter.take().filter(|_| language == self.language);
+        self.highlighter.iter_mut().for_each(|highlighter| highlighter.run(&[]));
+        (self.marker, self.language) = (Some(marker.into()), language);
     }
 
-    pub(super) fn is_closed_by(&self, line: &str) -> bool {
+    pub(super) fn is_open(&self) -> bool {
+        self.marker.is_some()
+    }
+
+    /// Ends the block if `line` is its closing fence, and returns whether it was.
+    pub(super) fn close(&mut self, line: &str) -> bool {
         let line = line.trim();
-        line.starts_with(&self.marker) && line.chars().all(|c| self.marker.starts_with(c))
+        let fits = |marker: &mut String| {
+            line.starts_with(&*marker) && line.chars().all(|c| marker.starts_with(c))
+        };
+        self.marker.take_if(fits).is_some()
     }
 
     /// The block's next line, coloured.
     pub(super) fn paint(&mut self, line: &str, style: Style) -> String {
-        if line.len() > LINE_BYTES_MAX || self.lines == LINES_MAX {
+        if line.len() > LINE_BYTES_MAX || self.lines_painted == LINES_MAX {
             return line.into();
         }
         if matches!(&*self.language, "diff" | "patch") {
@@ -40,8 +54,8 @@ impl Code {
         }
         let Some(highlighter) = &mut self.highlighter else { return line.into() };
         highlighter.append(line);
-        let tokens = highlighter.line(self.lines, line);
-        self.lines += 1;
+        let tokens = highlighter.line(highlighter.atoms.len() - 1, line);
+        self.lines_painted += 1;
         // The tokens hold a space for each tab, so the text is taken from the line itself.
         let mut chars = line.chars();
         let painted = tokens.iter().map(|token| {

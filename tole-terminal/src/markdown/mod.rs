@@ -43,7 +43,7 @@ pub struct Markdown {
     line: String,
     /// The flow and the look of the current line, once its markers are written.
     text: Option<(Flow, &'static str)>,
-    code: Option<Code>,
+    code: Code,
     /// How much of a line of code was written for good, being too long for a draft.
     code_written: usize,
     table: Vec<String>,
@@ -73,7 +73,7 @@ impl Markdown {
             source: SafeStream::default(),
             line: String::new(),
             text: None,
-            code: None,
+            code: Code::default(),
             code_written: 0,
             table: Vec::new(),
             draft: Draft::default(),
@@ -104,7 +104,7 @@ impl Markdown {
             }
         }
         let draft =
-            if self.code.is_some() { self.draft_code(&mut out) } else { self.draft_text(&mut out) };
+            if self.code.is_open() { self.draft_code(&mut out) } else { self.draft_text(&mut out) };
         self.redraw(out, draft)
     }
 
@@ -152,13 +152,12 @@ impl Markdown {
     fn end_line(&mut self, out: &mut String) {
         let is_row = self.is_table_row();
         let line = mem::take(&mut self.line);
-        if let Some(code) = &mut self.code {
+        if self.code.is_open() {
             let written = mem::take(&mut self.code_written);
-            if written == 0 && code.is_closed_by(&line) {
-                self.code = None;
+            if written == 0 && self.code.close(&line) {
                 *out += &self.style.dim(&line);
             } else {
-                let painted = code.paint(&line, self.style);
+                let painted = self.code.paint(&line, self.style);
                 *out += if written == 0 { &painted } else { &line[written..] };
             }
             out.push('\n');
@@ -186,7 +185,7 @@ impl Markdown {
         }
         self.begin(out);
         if let Some((marker, info)) = block::fence(line) {
-            self.code = Some(Code::new(marker, info));
+            self.code.open(marker, info);
             *out += &(self.style.dim(line) + "\n");
         } else if block::is_rule(line) {
             *out += &(self.style.dim(&"─".repeat(self.width.min(81) - 1)) + "\n");

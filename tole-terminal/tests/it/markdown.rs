@@ -129,6 +129,8 @@ fn code_is_highlighted_and_otherwise_untouched() {
     assert_eq!(terminal.screen().cell(1, 0).unwrap().fgcolor(), Color::Idx(5));
     assert_eq!(terminal.screen().cell(3, 13).unwrap().fgcolor(), Color::Idx(2));
     assert!(Markdown::render("```go\n\tx\n```", Style::coloured(80)).contains("\n\tx\n"));
+    let after_open_string = show("```rust\n\"open\n```\n```rust\nfn f\n```", 80, 3);
+    assert_eq!(after_open_string.screen().cell(4, 0).unwrap().fgcolor(), Color::Idx(5));
     check(10, "```\n0123456789abc\n```", "```\n0123456789\nabc\n```");
 }
 
