@@ -7,7 +7,7 @@ use crate::{counting_world, last_request, said, support::World};
 
 #[test]
 fn each_line_is_a_message_however_the_file_was_saved() {
-    for input in ["one\ntwo\n", "\u{feff}one\r\n\r\n  \r\ntwo"] {
+    for input in ["one\ntwo\n", "one \rtwo\r", "\u{feff}one\r\n\r\n  \r\ntwo"] {
         let world = counting_world();
         let ran = world.pipe(&["chat"], input).ok();
         assert_eq!((&*ran.stdout, &*ran.stderr), ("reply 1\nreply 2\n", ""));

@@ -109,23 +109,25 @@ impl Chat {
 
     fn follow_pipe(&mut self) -> Result {
         for number in 1.. {
-            let Some(text) = read_line(number)? else { break };
-            if text.trim().is_empty() {
-                continue;
-            }
-            match self.take(&Line::typed(text)) {
-                Ok(()) => {}
-                Err(failure) if failure.exit == Exit::Usage => {
-                    self.trouble.get_or_insert(failure.report(false));
+            let Some(line) = read_line(number)? else { break };
+            // Some programs end their lines with a CR alone.
+            for text in line.split('\r').map(str::trim_end).filter(|text| !text.is_empty()) {
+                match self.take(&Line::typed(text)) {
+                    Ok(()) => {}
+                    Err(failure) if failure.exit == Exit::Usage => {
+                        self.trouble.get_or_insert(failure.report(false));
+                    }
+                    // The next lines would build on an answer that never came.
+                    Err(failure) => {
+                        return Err(failure.hint(format!("it stopped at line {number}")));
+                    }
                 }
-                // The next lines would build on an answer that never came.
-                Err(failure) => return Err(failure.hint(format!("it stopped at line {number}"))),
-            }
-            if self.ended.is_some() {
-                break;
+                if let Some(exit) = self.ended {
+                    return Ok(self.trouble.filter(|_| exit == Exit::Done).unwrap_or(exit));
+                }
             }
         }
-        Ok(self.ended.filter(|exit| *exit != Exit::Done).or(self.trouble).unwrap_or(Exit::Done))
+        Ok(self.trouble.unwrap_or(Exit::Done))
     }
 
     fn take(&mut self, line: &Line) -> Result<()> {
@@ -209,7 +211,7 @@ impl Chat {
     }
 }
 
-/// The next line of piped input, without its line break.
+/// The next line of piped input.
 fn read_line(number: u64) -> Result<Option<String>> {
     let mut bytes = Vec::new();
     let limit = Prompt::TEXT_BYTES_MAX as u64 + 2;
@@ -228,5 +230,5 @@ fn read_line(number: u64) -> Result<Option<String>> {
             Failure::usage(format!("line {number} of the input is not UTF-8 text"))
                 .hint("convert it first, for example with `iconv -f UTF-16 -t UTF-8`")
         })?;
-    Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
+    Ok(Some(text.trim_start_matches('\u{feff}').into()))
 }
