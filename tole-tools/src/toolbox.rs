@@ -28,6 +28,7 @@ pub struct Toolbox {
     #[cfg(feature = "mcp")]
     servers: std::collections::BTreeMap<String, crate::McpServer>,
     #[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "only a server can be left out"))]
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     warn: Warn,
 }
 
