@@ -5,6 +5,8 @@ use std::{env, fmt, str::FromStr, sync::Arc};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use tole_core::{Error, SessionId, SessionInfo, StorageError, Store, find_session};
+#[cfg(feature = "postgres")]
+use tole_store_postgres::PostgresStore;
 
 use crate::{
     failure::{Failure, Result},
@@ -46,11 +48,25 @@ pub(crate) struct Stores {
     /// None of them does any I/O until it is used.
     built: Vec<Arc<dyn Store>>,
     chosen: Option<StoreKind>,
+    /// Also the last of `built`.
+    #[cfg(feature = "postgres")]
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
+    server: Option<PostgresStore>,
 }
 
 impl Stores {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        Ok(Self::local(&settings.folders, settings.values.store))
+        let stores = Self::local(&settings.folders, settings.values.store);
+        #[cfg(feature = "postgres")]
+        if let Some(url) = &settings.values.database_url {
+            let server = PostgresStore::new(url).map_err(|error| {
+                Failure::usage(error)
+                    .hint("mend TOLE_DATABASE_URL, or `database_url` in config.toml")
+            })?;
+            let built = [stores.built, vec![Arc::new(server.clone())]].concat();
+            return Ok(Self { built, server: Some(server), ..stores });
+        }
+        Ok(stores)
     }
 
     /// The stores that live in a folder.
@@ -62,11 +78,32 @@ impl Stores {
             #[cfg(feature = "sqlite")]
             Arc::new(tole_store_sqlite::SqliteStore::new(home.join("tole.db"))),
         ];
-        Self { built, chosen }
+        Self {
+            built,
+            chosen,
+            #[cfg(feature = "postgres")]
+            server: None,
+        }
     }
 
     pub(crate) fn all(&self) -> Vec<&dyn Store> {
         self.built.iter().map(|store| &**store).collect()
+    }
+
+    /// All of them but a server that does not answer, which is reported.
+    pub(crate) fn reachable(&self) -> Vec<&dyn Store> {
+        let mut stores = self.all();
+        stores.retain(|store| !is_remote(*store) || store.named("").map_err(leave_out).is_ok());
+        stores
+    }
+
+    /// The server, if the settings choose it. Queries and searches then run there.
+    #[cfg(all(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn chosen_server(&self) -> Result<Option<&PostgresStore>> {
+        if self.chosen != Some(StoreKind::Postgres) {
+            return Ok(None);
+        }
+        self.get(StoreKind::Postgres).map(|_| self.server.as_ref())
     }
 
     pub(crate) fn shared(&self) -> Vec<Arc<dyn Store>> {
@@ -94,7 +131,11 @@ impl Stores {
 
     /// The session with this name, id or part of an id.
     pub(crate) fn find(&self, wanted: &str) -> Result<(&dyn Store, SessionId)> {
-        self.try_find(wanted)?.ok_or_else(|| {
+        let Lookup { found, outage } = self.look_up(wanted)?;
+        found.ok_or_else(|| {
+            if let Some(outage) = outage {
+                return outage.into();
+            }
             let names: Vec<_> =
                 self.list().unwrap_or_default().into_iter().flat_map(|s| s.name).collect();
             let nearest = output::suggestion(wanted, names.iter().map(String::as_str));
@@ -102,11 +143,31 @@ impl Stores {
         })
     }
 
+    /// For a caller that starts a session if there is none.
     pub(crate) fn try_find(&self, wanted: &str) -> Result<Option<(&dyn Store, SessionId)>> {
-        match find_session(&self.all(), wanted) {
-            Err(Error::Storage(StorageError::NotFound(_))) => Ok(None),
-            found => Ok(Some(found?)),
+        let Lookup { found, outage } = self.look_up(wanted)?;
+        match outage {
+            Some(outage) if found.is_none() && is_remote(self.for_new()?) => Err(outage)?,
+            Some(outage) => leave_out(outage),
+            None => {}
         }
+        Ok(found)
+    }
+
+    /// Unless the server is the chosen store, it is asked only for what this machine lacks. So one
+    /// that is slow or down costs a local session nothing.
+    fn look_up(&self, wanted: &str) -> Result<Lookup<'_>> {
+        let among = |stores: &[_]| match find_session(stores, wanted) {
+            Err(Error::Storage(StorageError::NotFound(_))) => Ok(None),
+            found => found.map(Some),
+        };
+        let (remote, local): (Vec<_>, Vec<_>) = self.all().into_iter().partition(|s| is_remote(*s));
+        let found = among(&local)?;
+        let settled = found.is_some() && self.chosen != Some(StoreKind::Postgres);
+        Ok(match remote.first().filter(|_| !settled).map(|server| server.named("")) {
+            Some(Ok(_)) => Lookup { found: among(&self.all())?, outage: None },
+            asked => Lookup { found, outage: asked.and_then(|answer| answer.err()) },
+        })
     }
 
     /// Every session, newest first. A store that cannot be read hides no other, and is reported.
@@ -145,6 +206,20 @@ impl Stores {
     pub(crate) fn locate(&self, session: &SessionInfo) -> Result<(&dyn Store, SessionId)> {
         Ok((self.get(session.store.parse().map_err(Failure::new)?)?, session.id))
     }
+}
+
+struct Lookup<'a> {
+    found: Option<(&'a dyn Store, SessionId)>,
+    /// Why the server could not be asked.
+    outage: Option<StorageError>,
+}
+
+fn is_remote(store: &dyn Store) -> bool {
+    store.kind() == StoreKind::Postgres.to_string()
+}
+
+fn leave_out(outage: StorageError) {
+    output::warn(format!("the server's sessions are left out: {outage}"));
 }
 
 /// `what` needs a Cargo feature that this build lacks.

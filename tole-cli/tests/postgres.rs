@@ -7,6 +7,8 @@ mod server;
 mod support;
 
 use std::{
+    net::TcpListener,
+    sync::mpsc,
     thread,
     time::{Duration, Instant},
 };
@@ -169,4 +171,55 @@ fn the_password_is_in_no_message_and_no_record() {
         server.psql("SELECT text FROM messages ORDER BY seq"),
         ["It is [redacted]", "Noted."]
     );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn no_child_process_is_given_the_url() {
+    let Some(server) = Server::start() else { return };
+    let world = on(&server, World::with_mock("postgres", obedient()));
+    let (seen, config) = (world.root().join("seen"), world.home.join("config.toml"));
+    let key_command = format!("api_key_command = 'env > {}; echo some-key'", seen.display());
+    std::fs::create_dir_all(&world.home).unwrap();
+    std::fs::write(config, key_command).unwrap();
+    let turn = world.tole(&["run", "env > seen", "--yes"]).env_remove("TOLE_API_KEY").spawn();
+    Ran::of(turn.unwrap()).ok();
+    for seen in [world.read("seen").unwrap(), std::fs::read_to_string(seen).unwrap()] {
+        assert!(seen.contains("PATH=") && !seen.contains(PASSWORD), "{seen}");
+    }
+}
+
+#[test]
+fn a_server_that_is_down_keeps_nobody_from_local_sessions() {
+    // It hangs up on everyone, and counts them.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://ada:{PASSWORD}@{}/team", listener.local_addr().unwrap());
+    let (knock, knocks) = mpsc::channel();
+    thread::spawn(move || listener.incoming().try_for_each(|_caller| knock.send(())));
+    let mut world = World::with_mock("jsonl", Mock::start(|_| Response::text("Noted.")));
+    world.env.push(("TOLE_DATABASE_URL".into(), url));
+    let run = |line: &str| world.run(&line.split(' ').collect::<Vec<_>>());
+
+    run("run Hi --session notes").ok().says("the server's sessions are left out");
+    assert!(knocks.try_iter().count() > 0);
+    for line in ["run Hi", "run Again --session notes", "log notes", "verify notes"] {
+        assert!(!run(line).ok().stderr.contains("warning"), "{line}");
+    }
+    assert_eq!(knocks.try_iter().count(), 0);
+
+    assert_eq!(run("search again --json").ok().json()[0]["snippet"], "Again");
+    let counted = world.run(&["sql", "SELECT count(*) n FROM sessions", "--json"]);
+    assert_eq!(counted.ok().json()[0]["n"], 2);
+    let lines = ["usage", "run Hi --last", "fork notes --name copy", "rename copy other"];
+    for line in lines.into_iter().chain(["move other --to sqlite", "rm other --yes"]) {
+        run(line).ok().says("cannot connect to database team");
+    }
+    run("run Hi --session notes --store postgres").ok().says("left out");
+    assert_eq!(run("sessions --json").ok().json().as_array().unwrap().len(), 2);
+
+    let lines = ["log theirs", "move notes --to postgres", "search Hi --store postgres"];
+    for line in lines.into_iter().chain(["run Hi --session theirs --store postgres"]) {
+        run(line).exits(1).says("error: cannot connect to database team");
+    }
+    assert!(run("doctor").exits(1).stdout.contains("FAIL postgres"));
 }

@@ -17,6 +17,7 @@ pub(crate) struct Address {
     pub(crate) tls: Tls,
     /// Names the database in messages.
     pub(crate) place: String,
+    pub(crate) secrets: Vec<String>,
 }
 
 impl Address {
@@ -56,8 +57,21 @@ impl Address {
         };
         tls.check()?;
         set_defaults(&mut config, query);
-        Ok(Self { config, tls, place })
+        let secrets = secrets(&config, base, query);
+        Ok(Self { config, tls, place, secrets })
     }
+}
+
+fn secrets(config: &Config, base: &str, query: &str) -> Vec<String> {
+    let in_login = base.split_once('@').and_then(|(login, _)| Some(login.split_once(':')?.1));
+    let in_query = query.split('&').filter_map(|pair| pair.strip_prefix("password="));
+    let spellings = |text: &str| [text.into(), percent_decode_str(text).decode_utf8_lossy().into()];
+    let mut secrets: Vec<String> =
+        in_login.into_iter().chain(in_query).flat_map(spellings).collect();
+    let public = [Some(""), config.get_user(), config.get_dbname()];
+    secrets.retain(|secret| !public.contains(&Some(secret)));
+    secrets.dedup();
+    secrets
 }
 
 /// By the system's own defaults, a server that has vanished is noticed after hours.
@@ -88,6 +102,15 @@ mod tests {
         assert_eq!(address.place, "database team on db:6432");
         assert_eq!(address.config.get_password(), Some(&b"p@ss"[..]));
         assert_eq!(address.config.get_connect_timeout().unwrap().as_secs(), 3);
+    }
+
+    #[test]
+    fn the_password_is_a_secret_in_each_spelling() {
+        let secrets = |url| Address::parse(url).unwrap().secrets;
+        assert_eq!(secrets("postgres://ada:p%40:ss@db:1/team"), ["p%40:ss", "p@:ss"]);
+        assert_eq!(secrets("postgres://db:1/team?user=ada&password=hunter2"), ["hunter2"]);
+        assert_eq!(secrets("postgres://postgres:postgres@db/team"), [""; 0]);
+        assert_eq!(secrets("postgres://ada@db:1/team"), [""; 0]);
     }
 
     #[test]

@@ -42,9 +42,10 @@ impl PostgresStore {
         &self.0.address.place
     }
 
-    /// The URL's password, for a host to keep out of its sessions.
-    pub fn password(&self) -> Option<&str> {
-        str::from_utf8(self.0.address.config.get_password()?).ok()
+    /// The URL's password, as it is written there and as it is meant, for a host to keep out of
+    /// its sessions. One that only repeats the name of the role or the database is no secret.
+    pub fn secrets(&self) -> &[String] {
+        &self.0.address.secrets
     }
 
     fn in_session<T>(

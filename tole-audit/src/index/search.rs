@@ -63,6 +63,14 @@ pub struct Hit {
     pub matches: Vec<Range<usize>>,
 }
 
+impl Hit {
+    /// A hit that something other than the index found, with the words of `text` marked in it.
+    pub fn new(session: SessionId, seq: Seq, snippet: String, text: &str) -> Self {
+        let matches = matches(&snippet, &phrases(text), usize::MAX);
+        Self { session, name: None, seq, at: String::new(), kind: String::new(), snippet, matches }
+    }
+}
+
 impl Index {
     /// Brings the index up to date, and finds at most `limit` entries that hold every word of
     /// `text`, the best first. Only the newest 2,000 matches are ranked.
@@ -73,8 +81,7 @@ impl Index {
         if text.len() > QUERY_BYTES_MAX {
             return Err(Error::Query(format!("a search takes at most {QUERY_BYTES_MAX} bytes")));
         }
-        let mut phrases: Vec<_> = text.split_whitespace().map(spaced).collect();
-        phrases.retain(|phrase| !phrase.is_empty());
+        let phrases = phrases(text);
         if phrases.is_empty() {
             return Ok(Vec::new());
         }
@@ -131,6 +138,10 @@ impl Index {
         let Entry { at, kind, .. } = entry;
         Some(Hit { session: info.id, name: info.name.clone(), seq, at, kind, snippet, matches })
     }
+}
+
+fn phrases(text: &str) -> Vec<String> {
+    text.split_whitespace().map(spaced).filter(|phrase| !phrase.is_empty()).collect()
 }
 
 fn searchable(entry: &Entry) -> Option<String> {

@@ -66,7 +66,16 @@ impl Settings {
         let every = || [&tole, &openai, &file].into_iter().chain(file.profiles.values());
         let secret_variables: Vec<_> = every().filter_map(|l| l.api_key_env.clone()).collect();
         let named = secret_variables.iter().filter_map(|name| env::var(name).ok());
-        let secrets = every().filter_map(|l| l.api_key.clone()).chain(named).collect();
+        let secrets = every().filter_map(|l| l.api_key.clone()).chain(named);
+        #[cfg(feature = "postgres")]
+        let secrets = secrets.chain(
+            every()
+                .filter_map(|l| {
+                    tole_store_postgres::PostgresStore::new(l.database_url.as_ref()?).ok()
+                })
+                .flat_map(|server| server.secrets().to_vec()),
+        );
+        let secrets = secrets.collect();
 
         // A profile ranks just below the source that chose it.
         let chosen = [&flags, &tole].iter().position(|layer| layer.profile.is_some());

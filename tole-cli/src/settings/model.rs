@@ -74,7 +74,11 @@ impl Layer {
 /// The user's own command keeps the terminal for its messages, since it may ask for a passphrase.
 fn key_from(command: &str) -> Result<String> {
     let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-    let output = Command::new(shell).args([flag, command]).stderr(Stdio::inherit()).output()?;
+    let output = Command::new(shell)
+        .args([flag, command])
+        .env_remove("TOLE_DATABASE_URL")
+        .stderr(Stdio::inherit())
+        .output()?;
     let text = String::from_utf8_lossy(&output.stdout);
     match text.lines().next().map(str::trim) {
         Some(key) if output.status.success() && !key.is_empty() => Ok(key.to_owned()),

@@ -90,6 +90,14 @@ impl From<Error> for Failure {
     }
 }
 
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+fn from_server(error: tole_store_postgres::QueryError) -> Error {
+    match error {
+        tole_store_postgres::QueryError::Storage(error) => error.into(),
+        refusal => Error::Query(refusal.to_string()),
+    }
+}
+
 /// For output of many lines. Flush it, or a failure to write the last of them goes unreported.
 fn buffered() -> impl Write {
     BufWriter::with_capacity(64 << 10, io::stdout())
@@ -98,7 +106,7 @@ fn buffered() -> impl Write {
 /// A store keeps only its own names unique, but a person finds a session in all of them.
 fn require_free(host: &Host, name: Option<&str>, holder: Option<SessionId>) -> Result<()> {
     let Some(name) = name else { return Ok(()) };
-    for store in host.stores.all() {
+    for store in host.stores.reachable() {
         if store.named(name)?.is_some_and(|id| Some(id) != holder) {
             return Err(StorageError::NameTaken(name.to_owned()).into());
         }

@@ -24,7 +24,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
         let (target, (_, id)) = (host.stores.get(self.to)?, host.stores.find(&self.session)?);
-        let mut sources = host.stores.all();
+        let mut sources = host.stores.reachable();
         sources.retain(|store| {
             let absent = || matches!(store.read(id), Err(StorageError::NotFound(_)));
             store.kind() != target.kind() && !absent()

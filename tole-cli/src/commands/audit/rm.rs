@@ -25,7 +25,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let ((store, id), stores) = (host.stores.find(&self.session)?, host.stores.all());
+        let ((store, id), stores) = (host.stores.find(&self.session)?, host.stores.reachable());
         let info = match store.read(id) {
             Ok(record) => SessionInfo::new(id, store.kind(), record.head()),
             Err(error @ StorageError::Damaged { .. }) => {

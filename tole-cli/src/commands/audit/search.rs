@@ -27,7 +27,7 @@ impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
         use crate::{failure::Exit, output};
 
-        let hits = super::index::of(host).search(&self.text.join(" "), self.limit)?;
+        let hits = hits(host, &self.text.join(" "), self.limit)?;
         if self.json {
             output::json(&hits)?;
         } else if hits.is_empty() {
@@ -37,6 +37,21 @@ impl Args {
         }
         Ok(Exit::Done)
     }
+}
+
+#[cfg(feature = "sqlite")]
+fn hits(host: &Host, text: &str, limit: usize) -> Result<Vec<tole_audit::Hit>> {
+    #[cfg(feature = "postgres")]
+    if let Some(server) = host.stores.chosen_server()? {
+        let hits = server.search(text, limit).map_err(super::from_server)?.into_iter();
+        let marked = |hit: tole_store_postgres::Hit| {
+            let mut marked = tole_audit::Hit::new(hit.session, hit.seq, hit.snippet, text);
+            (marked.name, marked.at, marked.kind) = (hit.name, hit.at, hit.kind);
+            marked
+        };
+        return Ok(hits.map(marked).collect());
+    }
+    Ok(super::index::of(host).search(text, limit)?)
 }
 
 #[cfg(feature = "sqlite")]

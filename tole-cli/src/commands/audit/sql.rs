@@ -12,7 +12,7 @@ Examples:
   tole sql --csv 'SELECT * FROM usage' > usage.csv
   tole sql 'PRAGMA table_info(tool_calls)'")]
 pub(crate) struct Args {
-    /// One SQLite statement
+    /// One statement, in SQLite's dialect; with --store postgres, in PostgreSQL's
     #[arg(allow_hyphen_values = true)]
     query: String,
     /// Print an array of objects
@@ -21,9 +21,9 @@ pub(crate) struct Args {
     /// Print CSV with a header
     #[arg(long, conflicts_with = "json")]
     csv: bool,
-    /// Stop the query after this long [default: 60]
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<NonZero<u32>>,
+    /// Stop the query after this long
+    #[arg(long, value_name = "SECONDS", default_value = "60")]
+    timeout: NonZero<u32>,
 }
 
 #[cfg(not(feature = "sqlite"))]
@@ -41,7 +41,7 @@ mod built {
     };
 
     use serde_json::{Map, Value};
-    use tole_audit::{Error, Query, Sql, csv_line};
+    use tole_audit::{Error, Sql, csv_line};
     use tole_terminal::{Style, safe};
 
     use super::{
@@ -51,22 +51,42 @@ mod built {
         },
         Args, Host, Result,
     };
+    #[cfg(feature = "postgres")]
+    use crate::commands::audit::from_server;
     use crate::failure::{Exit, Failure};
+
+    type Visit<'a> = &'a mut dyn FnMut(Vec<Value>) -> io::Result<()>;
+    type Printed = std::result::Result<(), Error>;
 
     const JSON_IN_MEMORY_BYTES_MAX: usize = 8 << 20;
 
     impl Args {
         pub(crate) fn run(self, host: &Host) -> Result {
-            let mut sql = index::of(host).sql()?;
-            if let Some(seconds) = self.timeout {
-                sql = sql.time_limit(Duration::from_secs(seconds.get().into()));
+            let time_limit = Duration::from_secs(self.timeout.get().into());
+            #[cfg(feature = "postgres")]
+            if let Some(server) = host.stores.chosen_server()? {
+                let query = server.sql(&self.query, time_limit).map_err(from_server);
+                return self.conclude(query.and_then(|query| {
+                    self.print(query.columns().to_vec(), |visit| {
+                        query.into_iter().try_for_each(|row| Ok(visit(row.map_err(from_server)?)?))
+                    })
+                }));
             }
-            let print = match self {
-                Self { json: true, .. } => json,
-                Self { csv: true, .. } => csv,
-                _ => table,
-            };
-            match sql.query(&self.query).and_then(print) {
+            let sql = index::of(host).sql()?.time_limit(time_limit);
+            let query = sql.query(&self.query);
+            self.conclude(query.and_then(|q| self.print(q.columns(), |visit| q.each_row(visit))))
+        }
+
+        fn print(&self, columns: Vec<String>, each_row: impl FnOnce(Visit) -> Printed) -> Printed {
+            match self {
+                Self { json: true, .. } => json(&columns, each_row),
+                Self { csv: true, .. } => csv(columns, each_row),
+                _ => table(&columns, each_row),
+            }
+        }
+
+        fn conclude(&self, printed: Printed) -> Result {
+            match printed {
                 Ok(()) => Ok(Exit::Done),
                 Err(Error::Query(message)) => Err(Failure::new(message).hints(hints(&self.query))),
                 Err(error) => Err(error.into()),
@@ -77,7 +97,7 @@ mod built {
     fn hints(query: &str) -> Vec<String> {
         let views = Sql::NAMES.join(", ");
         let mut hints = vec![format!(
-            "the views are {views}; `tole sql 'PRAGMA table_info(VIEW)'` lists the columns"
+            "the views are {views}; `tole sql --csv 'SELECT * FROM VIEW LIMIT 0'` lists the columns"
         )];
         if query.contains(['\u{a0}', '‘', '’', '“', '”']) {
             hints.push("SQL needs plain spaces and quotes, and the query has typeset ones".into());
@@ -87,11 +107,11 @@ mod built {
 
     /// A query can fail at any row, and the output must still be one JSON value. So nothing is
     /// printed before its end.
-    fn json(query: Query<'_>) -> std::result::Result<(), Error> {
+    fn json(columns: &[String], each_row: impl FnOnce(Visit) -> Printed) -> Printed {
         let mut spool = BufWriter::new(tempfile::spooled_tempfile(JSON_IN_MEMORY_BYTES_MAX));
-        let (columns, mut separator) = (query.columns(), "");
+        let mut separator = "";
         write!(spool, "[")?;
-        query.each_row(|row| {
+        each_row(&mut |row| {
             write!(spool, "{}", std::mem::replace(&mut separator, ","))?;
             let object: Map<_, _> = columns.iter().cloned().zip(row).collect();
             Ok(serde_json::to_writer(&mut spool, &object)?)
@@ -102,25 +122,25 @@ mod built {
         Ok(())
     }
 
-    fn csv(query: Query<'_>) -> std::result::Result<(), Error> {
+    fn csv(columns: Vec<String>, each_row: impl FnOnce(Visit) -> Printed) -> Printed {
         let (mut out, on_terminal) = (buffered(), Style::stdout().width().is_some());
         let mut print = |row: Vec<Value>| {
             let line = csv_line(&row);
             writeln!(out, "{}", if on_terminal { safe(&line) } else { (&*line).into() })
         };
-        print(query.columns().into_iter().map(Value::from).collect())?;
-        query.each_row(print)?;
+        print(columns.into_iter().map(Value::from).collect())?;
+        each_row(&mut print)?;
         Ok(out.flush()?)
     }
 
-    fn table(query: Query<'_>) -> std::result::Result<(), Error> {
-        let mut table = Table::new(buffered(), Style::stdout(), &query.columns()).or_records();
+    fn table(columns: &[String], each_row: impl FnOnce(Visit) -> Printed) -> Printed {
+        let mut table = Table::new(buffered(), Style::stdout(), columns).or_records();
         let cell = |value| match value {
             Value::String(text) => Cell::text(text),
             Value::Null => Cell::text("NULL").painted(Style::dim),
             number => Cell::number(number),
         };
-        query.each_row(|row| table.row(row.into_iter().map(cell).collect()))?;
+        each_row(&mut |row| table.row(row.into_iter().map(cell).collect()))?;
         Ok(table.finish()?)
     }
 }

@@ -99,7 +99,7 @@ impl Chat {
 
     /// A store guards only its own names, and a name is looked for in all of them.
     fn unclaimed<'a>(&self, name: &'a str) -> Result<&'a str> {
-        for store in self.host.stores.all() {
+        for store in self.host.stores.reachable() {
             if store.named(name)?.is_some() {
                 return Err(StorageError::NameTaken(name.to_owned()).into());
             }
