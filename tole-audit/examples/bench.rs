@@ -1,4 +1,4 @@
-//! Measures reading the record at scale, on each store.
+//! Measures reading, importing and removing the record at scale, on each store.
 //!
 //! `cargo run --release -p tole-audit --features sqlite --example audit-bench -- [SESSIONS [ENTRIES]]`
 //!
@@ -6,19 +6,23 @@
 //! one of 2,000. Each figure is taken in a new process, as a command's would be.
 
 use std::{
-    env, fs, io,
+    env,
+    fs::{self, File},
+    io::{self, BufWriter, Write},
     path::Path,
-    process::Command,
+    process::{Command, Stdio},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
+use cpu_time::ProcessTime;
 use serde_json::json;
 use tole_audit::{Format, Index, Row, Timeline, UsageBy};
 use tole_core::{
     CallId, CallStatus, Outcome, Reply, Scribe, SessionId, Store, Usage,
     payload::{Approval, ToolResult, User},
 };
+use tole_import::Importer;
 use tole_store_jsonl::JsonlStore;
 use tole_store_sqlite::SqliteStore;
 
@@ -34,7 +38,7 @@ fn main() -> Result {
     }
     let size = |at: usize, default: u64| arguments.get(at).map_or(Ok(default), |n| n.parse());
     let (sessions, entries) = (size(0, 10_000)?.max(1), size(1, 1_000_000)?);
-    println!("| Store | Data | Work | Time | Peak memory |\n|---|---|---|---|---|");
+    println!("| Store | Data | Work | Wall | CPU | Peak memory |\n|---|---|---|---|---|---|");
     let many = [
         ("sessions", 5),
         ("first search", 1),
@@ -43,13 +47,15 @@ fn main() -> Result {
         ("first sql", 1),
         ("sql, one session", 5),
         ("usage", 1),
+        ("rm", 1),
     ];
     let tail = [("sessions", 5), ("log --tail", 5)];
     let whole = [("verify", 1), ("export jsonl", 1), ("export html", 1), ("export openai", 1)];
+    let imports = [("import tole", 1), ("import openai", 1)];
     for kind in ["jsonl", "sqlite"] {
         scenario(kind, sessions, entries, &many)?;
         scenario(kind, 1, 2000, &tail)?;
-        scenario(kind, 1, entries, &[&tail[..], &whole].concat())?;
+        scenario(kind, 1, entries, &[&tail[..], &whole, &imports].concat())?;
     }
     Ok(())
 }
@@ -63,20 +69,30 @@ fn scenario(kind: &str, sessions: u64, entries: u64, jobs: &[(&str, usize)]) -> 
         id = SessionId::generate();
         written += fill(&*store, id, (entries / sessions).div_ceil(ENTRIES_PER_TURN), &mut seed)?;
     }
+    if jobs.iter().any(|(job, _)| job.starts_with("import")) {
+        for (name, format) in [("tole", Format::Jsonl), ("openai", Format::OpenAi)] {
+            let mut file = BufWriter::new(File::create(home.path().join(name))?);
+            tole_audit::export(&*store, id, format, &mut file)?;
+            file.flush()?;
+            file.get_ref().sync_all()?;
+        }
+    }
     drop(store);
     for (job, runs) in jobs {
         let mut results = Vec::new();
         for _ in 0..*runs {
             let mut child = Command::new(env::current_exe()?);
-            let output = child.arg(kind).arg(home.path()).args([&id.to_string(), *job]).output()?;
+            child.arg(kind).arg(home.path()).args([&id.to_string(), *job]);
+            let output = child.stderr(Stdio::inherit()).output()?;
             if !output.status.success() {
-                return Err(format!("{job}: {}", String::from_utf8_lossy(&output.stderr)).into());
+                return Err(format!("{job} failed").into());
             }
-            results.push(serde_json::from_slice::<(Duration, String)>(&output.stdout)?);
+            results.push(serde_json::from_slice::<(Duration, Duration, String)>(&output.stdout)?);
         }
         results.sort();
-        let (time, memory) = &results[runs / 2];
-        println!("| {kind} | {written} entries in {sessions} | {job} | {time:.1?} | {memory} |");
+        let (wall, cpu, memory) = &results[runs / 2];
+        let data = format!("{written} entries in {sessions}");
+        println!("| {kind} | {data} | {job} | {wall:.1?} | {cpu:.1?} | {memory} |");
     }
     Ok(())
 }
@@ -117,7 +133,7 @@ fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<
 }
 
 fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
-    let began = Instant::now();
+    let (began, began_cpu) = (Instant::now(), ProcessTime::now());
     let store = open(kind, home);
     let index = Index::new(home, vec![store.clone()]).database(home.join("tole.db"));
     let export = |format| tole_audit::export(&*store, id, format, &mut io::sink()).map(|()| true);
@@ -146,15 +162,25 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
         "export jsonl" => export(Format::Jsonl)?,
         "export html" => export(Format::Html)?,
         "export openai" => export(Format::OpenAi)?,
+        "import tole" | "import openai" => {
+            let (target, file) = (open(kind, &home.join(job)), home.join(&job["import ".len()..]));
+            let imported = Importer::new(&*target).run(File::open(file)?)?.sessions;
+            eprintln!("{job} made {} entries", imported.iter().map(|new| new.entries).sum::<u64>());
+            imported.iter().any(|session| session.is_new)
+        }
+        "rm" => {
+            tole_audit::relatives(&[&*store], &*store, id);
+            !index.erase(|| tole_audit::remove(&[&*store], id, None))?.is_empty()
+        }
         _ => false,
     };
-    let time = began.elapsed();
+    let (wall, cpu) = (began.elapsed(), began_cpu.elapsed());
     if !answered {
         return Err("no answer".into());
     }
     // Only Linux has this file.
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown");
-    println!("{}", json!((time, peak.trim())));
+    println!("{}", json!((wall, cpu, peak.trim())));
     Ok(())
 }
