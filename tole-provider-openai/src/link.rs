@@ -54,12 +54,15 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(headers: HeaderMap, roots: RootCerts, proxy: Option<Proxy>) -> Self {
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but spares us aws-lc")]
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
         let config = Agent::config_builder()
             .http_status_as_error(false)
             // A redirect would take the conversation, and any custom key header, elsewhere.
             .max_redirects(0)
             .proxy(proxy)
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .tls_config(tls.root_certs(roots).build())
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .max_idle_age(IDLE_CONNECTION_AGE_MAX)
             .input_buffer_size(BUFFER_BYTES)

@@ -99,7 +99,8 @@ impl Tls {
     }
 
     fn client(&self) -> io::Result<ClientConfig> {
-        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but spares us aws-lc")]
+        let provider = Arc::new(crypto::ring::default_provider());
         let verifier: Arc<dyn ServerCertVerifier> = if self.trusts_system() {
             let system = rustls_platform_verifier::Verifier::new(provider.clone());
             Arc::new(system.map_err(io::Error::other)?)

@@ -24,10 +24,13 @@ pub(crate) fn agent(url: &Url) -> Agent {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
     };
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but spares us aws-lc")]
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     let config = Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
         .user_agent(concat!("tole/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+        .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build());
     if is_loopback { config.proxy(None) } else { config }.build().new_agent()
 }

@@ -125,7 +125,8 @@ fn a_refused_connection_is_tried_only_once_more() {
 fn serve_tls(folder: &Path) -> String {
     let chain = vec![CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
-    let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    #[allow(deprecated, reason = "the client uses it")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let config = rustls::ServerConfig::builder_with_provider(crypto)
         .with_safe_default_protocol_versions()
         .unwrap()
