@@ -45,7 +45,7 @@ pub fn copy(text: &str) -> Option<Copied> {
 fn feed(words: &[&str], text: &str) -> Option<()> {
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut child = command.spawn().ok()?;
+    let mut child = command.env_remove("TOLE_DATABASE_URL").spawn().ok()?;
     let written = child.stdin.take()?.write_all(text.as_bytes());
     (child.wait().ok()?.success() && written.is_ok()).then_some(())
 }

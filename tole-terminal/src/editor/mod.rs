@@ -184,7 +184,7 @@ impl Editor {
         } else {
             command.args(["-c", &format!("{program} \"$1\""), "sh"]);
         }
-        let status = self.lend(|| command.arg(&path).status())?;
+        let status = self.lend(|| command.arg(&path).env_remove("TOLE_DATABASE_URL").status())?;
         if !status.success() {
             return Err(io::Error::other(format!("`{program}` failed ({status})")));
         }
