@@ -210,7 +210,15 @@ fn a_server_that_is_down_keeps_nobody_from_local_sessions() {
     assert_eq!(run("search again --json").ok().json()[0]["snippet"], "Again");
     let counted = world.run(&["sql", "SELECT count(*) n FROM sessions", "--json"]);
     assert_eq!(counted.ok().json()[0]["n"], 2);
-    let lines = ["usage", "run Hi --last", "fork notes --name copy", "rename copy other"];
+    world.write("old.json", r#"[{"role": "user", "content": "Old"}]"#);
+    let lines = [
+        "import old.json --name old",
+        "rm old --yes",
+        "usage",
+        "run Hi --last",
+        "fork notes --name copy",
+        "rename copy other",
+    ];
     for line in lines.into_iter().chain(["move other --to sqlite", "rm other --yes"]) {
         run(line).ok().says("cannot connect to database team");
     }

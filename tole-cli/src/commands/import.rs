@@ -45,7 +45,7 @@ impl Args {
         let host = Host::new(global)?;
         let mut bar = Bar::new();
         let importer = Importer::new(host.stores.for_new()?)
-            .beside(&host.stores.all())
+            .beside(&host.stores.reachable())
             .on_progress(move |progress| bar.show(progress));
         let importer = self.name.iter().fold(importer, Importer::name);
         let imported = open(&self.file).map_err(Error::Read).and_then(|file| importer.run(file));
