@@ -4,6 +4,7 @@ use std::{
     time::Duration,
 };
 
+use textwrap::{Options, WordSplitter};
 use tole_audit::{Block, Row, Timeline, Tone};
 use tole_core::{StorageError, text::headline};
 use tole_terminal::{Style, safe, safe_line};
@@ -18,6 +19,7 @@ const POLL: Duration = Duration::from_millis(100);
 const OUTPUT_LINES_MAX: usize = 6;
 const DIFF_LINES_MAX: usize = 24;
 const LINE_CHARS_MAX: usize = 200;
+const WRAP_COLUMNS_MIN: usize = 30;
 const INDENT: &str = "                ";
 
 /// Show a session's timeline: messages, calls, decisions and interruptions
@@ -107,7 +109,8 @@ impl Printer {
         let detail = safe_line(&row.detail);
         let is_minor = matches!(row.tone, Tone::Quiet | Tone::Model);
         let detail = if is_minor { style.dim(&detail) } else { detail.into() };
-        writeln!(out, "{}", format!("{}  {label}{tier}  {detail}", style.dim(&place)).trim_end())?;
+        let line = format!("{}  {label}{tier}  {detail}", style.dim(&place));
+        self.line(line.trim_end(), " ", out)?;
         row.blocks.iter().try_for_each(|block| self.block(block, out))
     }
 
@@ -126,8 +129,21 @@ impl Printer {
             Block::Aside { title, text } if self.full => ("┊", format!("{title}:\n{}", safe(text))),
             _ => return Ok(()),
         };
-        let mark = style.dim(mark);
-        shown.lines().try_for_each(|line| writeln!(out, "{INDENT}{mark} {line}"))
+        let (first, later) = (style.dim(mark), if mark == "→" { " " } else { mark });
+        shown.lines().try_for_each(|line| self.line(&format!("{INDENT}{first} {line}"), later, out))
+    }
+
+    /// A terminal would carry a long line on in the margin, where rows begin. So it is broken here,
+    /// and goes on behind `mark`, which is left unpainted to keep the line's colour in force.
+    fn line(&self, line: &str, mark: &str, out: &mut impl Write) -> io::Result<()> {
+        let Some(width) = self.style.width().filter(|width| *width >= WRAP_COLUMNS_MIN) else {
+            return writeln!(out, "{line}");
+        };
+        let (line, indent) = (line.replace('\t', "    "), format!("{INDENT}{mark} "));
+        let options = Options::new(width)
+            .subsequent_indent(&indent)
+            .word_splitter(WordSplitter::NoHyphenation);
+        writeln!(out, "{}", textwrap::fill(&line, options))
     }
 
     fn start_of(&self, text: &str, lines_max: usize) -> String {
@@ -143,5 +159,20 @@ impl Printer {
             lines if lines > lines_max => format!("{start}… {lines} lines in all; see --full"),
             _ => start,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_stays_behind_its_mark_on_a_terminal() {
+        let printer = Printer { style: Style::coloured(30), full: false, day: String::new() };
+        let (text, mut out) = (format!("one two three\tsix {}", "語".repeat(8)), Vec::new());
+        printer.block(&Block::Said { text }, &mut out).unwrap();
+        let shown = String::from_utf8(out).unwrap().replace(&printer.style.dim("│"), "│");
+        let lines = ["one two", "three    six", "語語語語語語", "語語"];
+        assert_eq!(shown, lines.map(|line| format!("{INDENT}│ {line}\n")).concat());
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use tole_terminal::{Style, safe_line};
+use unicode_width::UnicodeWidthStr;
 
 /// The widths come from this many rows. Later ones are printed as they come.
 const MEASURED_ROWS: usize = 1000;
@@ -14,6 +15,8 @@ const CUT_COLUMNS_MIN: usize = 8;
 /// Cells that are cut shorter than this say too little for a query's answer.
 #[cfg(feature = "sqlite")]
 const READABLE_COLUMNS_MIN: usize = 24;
+/// Accents and joined emoji take several characters to a column.
+const CHARS_PER_COLUMN_MAX: usize = 8;
 const GAP: &str = "  ";
 
 pub(super) type Paint = fn(Style, &str) -> String;
@@ -83,7 +86,7 @@ impl<W: Write> Table<W> {
         let (mut widths, mut floors) = (Vec::new(), Vec::new());
         for i in 0..self.held[0].len() {
             let column = || self.held.iter().filter_map(|row| row.get(i));
-            let width = column().map(|cell| cell.text.chars().count()).max().unwrap_or(0);
+            let width = column().map(|cell| cell.text.width()).max().unwrap_or(0);
             let is_numeric = column().any(|cell| cell.right);
             self.held[0][i].right = is_numeric;
             widths.push(width);
@@ -123,7 +126,7 @@ fn line(row: Vec<Cell>, widths: &[usize], style: Style) -> String {
         if style.width().is_some() && !right {
             cut(&mut text, width);
         }
-        let padding = " ".repeat(width.saturating_sub(text.chars().count()));
+        let padding = " ".repeat(width.saturating_sub(text.width()));
         let text = paint(style, &text);
         line.extend(if right { [&padding, &text, GAP] } else { [&text, &padding, GAP] });
     }
@@ -131,7 +134,7 @@ fn line(row: Vec<Cell>, widths: &[usize], style: Style) -> String {
 }
 
 fn record(row: Vec<Cell>, heads: &[String], style: Style) -> String {
-    let indent = heads.iter().map(|head| head.chars().count()).max().unwrap_or(0);
+    let indent = heads.iter().map(|head| head.width()).max().unwrap_or(0);
     let room = style.width().unwrap_or(0).saturating_sub(indent + GAP.len());
     let field = |(head, cell): (&String, Cell)| {
         let head = Cell::number(head).painted(Style::bold);
@@ -142,13 +145,12 @@ fn record(row: Vec<Cell>, heads: &[String], style: Style) -> String {
 }
 
 fn cut(text: &mut String, columns: usize) {
-    if text.chars().count() > columns {
-        let mut used = 0;
-        let end = text.find(|_: char| {
-            used += 1;
-            used >= columns
-        });
-        text.truncate(end.unwrap_or(text.len()));
+    if text.width() > columns {
+        // A character's width can depend on those before it, so each prefix is measured whole.
+        let starts = text.char_indices().take(columns * CHARS_PER_COLUMN_MAX).map(|(at, _)| at);
+        let starts: Vec<_> = starts.collect();
+        let end = starts[..starts.partition_point(|at| text[..*at].width() < columns)].last();
+        text.truncate(end.copied().unwrap_or(0));
         text.push('…');
     }
 }
@@ -164,8 +166,20 @@ mod tests {
         table.row(vec![Cell::text("日本語".repeat(9)), Cell::number(1_234_567_890)]).unwrap();
         table.row(vec![Cell::text("a\nb"), Cell::number(7)]).unwrap();
         table.finish().unwrap();
-        let expected = "\n日本語日本語日本語日本…  1234567890\na\\nb                   7\n";
+        let expected = "\n日本語日本…   1234567890\na\\nb                   7\n";
         assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+
+    #[test]
+    fn cells_line_up_by_the_columns_that_they_fill() {
+        let mut out = Vec::new();
+        let mut table = Table::new(&mut out, Style::coloured(11), &["", ""]);
+        for text in ["語", "e\u{301}", "👩\u{200d}🔬", &"❤\u{fe0f}".repeat(5)] {
+            table.row(vec![Cell::text(text), Cell::number(1)]).unwrap();
+        }
+        table.finish().unwrap();
+        let shown = String::from_utf8(out).unwrap();
+        assert_eq!(shown.lines().skip(1).map(str::width).collect::<Vec<_>>(), [11; 4], "{shown}");
     }
 
     #[test]
