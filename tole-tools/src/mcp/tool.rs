@@ -58,20 +58,53 @@ pub(crate) fn tools(
 
     let mut taken = HashSet::new();
     let offer = |tool: &McpTool| {
-        let mut offered = prefix(name) + &plain(&tool.name);
-        if offered.len() > NAME_BYTES_MAX || !taken.insert(offered.clone()) {
-            offered = format!("{offered:.55}_{:.8}", Digest::of(&tool.name));
+        let mut spec = tool.spec(name);
+        if !taken.insert(spec.name.clone()) {
+            spec.name = distinct(&spec.name, &tool.name);
         }
-        let description = clip(&tool.description, DESCRIPTION_BYTES_MAX);
-        let mut schema = tool.input_schema.as_object().cloned().unwrap_or_default();
-        // Some model servers refuse a schema that lacks either.
-        schema.entry("type").or_insert("object".into());
-        schema.entry("properties").or_insert(json!({}));
-        let spec = ToolSpec::new(offered, description, schema.into());
         Arc::new(Remote { spec, name: tool.name.clone(), server: server.clone() }) as Arc<dyn Tool>
     };
     let tools = server.listed().iter().map(offer).collect();
     Ok(tools)
+}
+
+impl McpTool {
+    /// What a model is told about it, under the name by which rules know it: `SERVER__TOOL`.
+    pub fn spec(&self, server: &str) -> ToolSpec {
+        let mut name = prefix(server) + &plain(&self.name);
+        if name.len() > NAME_BYTES_MAX {
+            name = distinct(&name, &self.name);
+        }
+        let mut schema = self.input_schema.as_object().cloned().unwrap_or_default();
+        // Some model servers refuse a schema that lacks either.
+        schema.entry("type").or_insert("object".into());
+        schema.entry("properties").or_insert(json!({}));
+        ToolSpec::new(name, clip(&self.description, DESCRIPTION_BYTES_MAX), schema.into())
+    }
+
+    /// The tier of its calls, and why: the user's word, or the server's hint if that is higher.
+    pub fn tier(&self, settings: &McpServer) -> (Risk, &'static str) {
+        let set = set_tier(settings, &self.name);
+        let hinted = match (self.read_only_hint, self.destructive_hint) {
+            (None | Some(false), Some(true)) => {
+                (Risk::Destructive, "its server says that it can destroy data")
+            }
+            (Some(false), _) => (Risk::Write, "its server says that it changes things"),
+            _ => return set,
+        };
+        if hinted.0 > set.0 { hinted } else { set }
+    }
+}
+
+fn set_tier(settings: &McpServer, tool: &str) -> (Risk, &'static str) {
+    match settings.tools.get(tool).copied().or(settings.risk) {
+        Some(risk) => (risk, "the settings give it this tier"),
+        None => (Risk::Write, "an MCP tool may change anything"),
+    }
+}
+
+fn distinct(offered: &str, tool: &str) -> String {
+    format!("{offered:.55}_{:.8}", Digest::of(tool))
 }
 
 fn plain(name: &str) -> String {
@@ -103,23 +136,10 @@ impl Server {
         Ok(())
     }
 
-    /// The user's word, or the server's hint if that is higher.
     fn tier(&self, tool: &str) -> (Risk, &'static str) {
-        let settings = &self.client.server;
-        let set = match settings.tools.get(tool).copied().or(settings.risk) {
-            Some(risk) => (risk, "the settings give it this tier"),
-            None => (Risk::Write, "an MCP tool may change anything"),
-        };
-        let listed = self.listed();
-        let hints = listed.iter().find(|listed| listed.name == tool);
-        let hinted = match hints.map(|tool| (tool.read_only_hint, tool.destructive_hint)) {
-            Some((None | Some(false), Some(true))) => {
-                (Risk::Destructive, "its server says that it can destroy data")
-            }
-            Some((Some(false), _)) => (Risk::Write, "its server says that it changes things"),
-            _ => return set,
-        };
-        if hinted.0 > set.0 { hinted } else { set }
+        let (settings, listed) = (&self.client.server, self.listed());
+        let found = listed.iter().find(|listed| listed.name == tool);
+        found.map_or_else(|| set_tier(settings, tool), |found| found.tier(settings))
     }
 }
 
