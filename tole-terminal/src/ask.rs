@@ -35,6 +35,15 @@ pub fn ask_line(prompt: &str) -> Option<String> {
     tty.read_line(None)
 }
 
+/// Like [`ask_line`], for a question that comes unannounced: keys typed before it do not count.
+pub fn ask_afresh(prompt: &str) -> Option<String> {
+    let _lent = Lent::new();
+    let mut tty = Tty::open()?;
+    tty.discard_input().ok()?;
+    tty.write(&format!("{} ", Style::stderr().bold(safe(prompt).trim_end())));
+    tty.read_line(None)
+}
+
 /// Offers a numbered list, and returns the index of the choice. `None` if there is no terminal,
 /// or if the person chooses nothing.
 pub fn choose(prompt: &str, choices: &[String]) -> Option<usize> {

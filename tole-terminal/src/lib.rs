@@ -31,7 +31,7 @@ mod screen;
 mod style;
 mod tty;
 
-pub use ask::{ask_line, choose, confirm};
+pub use ask::{ask_afresh, ask_line, choose, confirm};
 pub use clipboard::{Copied, copy};
 pub use editor::{Editor, Input, Line};
 pub use markdown::Markdown;

@@ -75,6 +75,17 @@ impl Screen {
         self.keep_ticking(&mut state);
     }
 
+    /// Turns the spinner beside `label`. One that is turning already keeps its count of seconds.
+    pub fn spin(&self, label: &str) {
+        let mut state = self.lock();
+        let label = safe_line(&headline(label, 200)).into_owned();
+        match &mut state.status {
+            Some(status) => status.label = label,
+            None => state.wait(Status::new(label)),
+        }
+        self.keep_ticking(&mut state);
+    }
+
     /// Ends the line and the spinner. Call it after each turn, also after one that failed.
     pub fn finish(&self) {
         self.lock().rest();

@@ -8,7 +8,7 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 
 /// What is being waited for.
 pub(super) struct Status {
-    label: String,
+    pub(super) label: String,
     since: Instant,
     /// It stays hidden for this long, so that quick work does not flicker.
     delay: Duration,
