@@ -183,6 +183,14 @@ fn describe(payload: Payload) -> Option<Row> {
                 .with(Block::Aside { title: "system prompt".into(), text: context.system })
         }
         Payload::Notice(body) => notice(body)?,
+        // A host's own entry says in `text` what it is about.
+        Payload::Other { ref kind, ref json } => {
+            let text = json.parse::<Value>().ok()?.get("text")?.as_str()?.to_owned();
+            let spent = payload.usage().as_ref().map(tokens).unwrap_or_default();
+            Row::new(&kind.replace('_', " "), Tone::Quiet, spent)
+                .with(Block::Output { text })
+                .with(Block::Aside { title: "payload".into(), text: json.as_str().to_owned() })
+        }
         _ => return None,
     })
 }
