@@ -14,6 +14,7 @@ use tole_terminal::Screen;
 use tole_tools::{Boundary, Instructions, Skills, Toolbox};
 
 use crate::{
+    commands::flow,
     failure::{Failure, Result},
     flags::{Global, Pick, TurnFlags},
     output,
@@ -23,6 +24,7 @@ use crate::{
 };
 
 /// What every command starts from.
+#[derive(Clone)]
 pub(crate) struct Host {
     pub(crate) settings: Settings,
     pub(crate) stores: Stores,
@@ -74,13 +76,14 @@ impl Host {
     }
 
     /// The tools to offer.
-    pub(crate) fn tools(&self) -> Result<Vec<Arc<dyn Tool>>> {
+    fn tools(&self, screen: &Screen, signals: &Signals) -> Result<Vec<Arc<dyn Tool>>> {
+        let flows = flow::saved_tools(self, screen, signals)?;
         let with_own = |toolbox: Toolbox| {
             let own: Vec<Arc<dyn Tool>> = vec![
                 #[cfg(feature = "sqlite")]
                 Arc::new(tole_audit::SearchHistory::new(self.home(), self.stores.shared())),
             ];
-            [toolbox.tools(), own].concat()
+            [toolbox.tools(), own, flows.clone()].concat()
         };
         let Some(only) = &self.settings.values.tools else { return Ok(with_own(self.toolbox())) };
         let only: Vec<_> = only.iter().map(|name| name.trim()).filter(|n| !n.is_empty()).collect();
@@ -127,7 +130,8 @@ impl Host {
         signals: &Signals,
     ) -> Result<SessionBuilder> {
         let provider = self.provider()?;
-        let (tools, Settings { folders, values, .. }) = (self.tools()?, &self.settings);
+        let (tools, Settings { folders, values, .. }) =
+            (self.tools(screen, signals)?, &self.settings);
         let instructions = Instructions::new(&folders.config, &folders.data)
             .for_tools(&tools)
             .on_warning(|text| output::warn(text));

@@ -44,6 +44,7 @@ impl fmt::Display for StoreKind {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Stores {
     /// None of them does any I/O until it is used.
     built: Vec<Arc<dyn Store>>,

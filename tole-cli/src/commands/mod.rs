@@ -6,7 +6,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod explain;
-mod flow;
+pub(crate) mod flow;
 mod import;
 mod init;
 mod resume;

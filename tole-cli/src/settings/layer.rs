@@ -107,7 +107,7 @@ impl Layer {
 }
 
 /// A variable that is blank counts as unset.
-pub(super) fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
+pub(crate) fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
     let Some(value) = env::var_os(name) else { return Ok(None) };
     let text = value.to_str().ok_or_else(|| Failure::usage(format!("{name} is not UTF-8")))?.trim();
     let parsed = Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose();

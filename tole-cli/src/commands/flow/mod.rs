@@ -1,23 +1,90 @@
+//! `tole flow`: one file per subcommand, beside what they share.
+
+mod check;
+mod driver;
+mod person;
+mod progress;
+mod run;
+mod save;
+mod serve;
+mod settle;
+mod signal;
+mod status;
+mod values;
+mod wiring;
+
+use tole_core::SessionInfo;
+use tole_flow::{Error, Runner};
+pub(crate) use wiring::saved_tools;
+
 use crate::{
     failure::{Failure, Result},
     flags::Global,
+    host::Host,
 };
 
-/// Run pipelines
+/// Check, run and serve pipelines
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "\
+Examples:
+  tole flow check pipeline.yaml
+  tole flow run pipeline.yaml --input '{\"site\": \"north\"}' --session order
+  tole flow signal order signed --payload '{\"approved\": true}'
+  tole flow status order
+
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a call needs approval or its outcome is unknown,
+4 a gate waits for its signal, 130 interrupted.")]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Check(check::Args),
+    Run(run::Args),
+    Signal(signal::Args),
+    Status(status::Args),
+    Settle(settle::Args),
+    Save(save::Args),
+    Serve(serve::Args),
+}
 
 impl Args {
-    pub(super) fn run(self, _global: &Global) -> Result {
-        Err(Failure::usage("this command is not built yet"))
+    pub(super) fn run(self, global: &Global) -> Result {
+        match self.command {
+            Command::Check(args) => args.run(global),
+            Command::Run(args) => args.run(global).map_err(driver::as_report),
+            Command::Signal(args) => args.run(global).map_err(driver::as_report),
+            Command::Status(args) => args.run(global),
+            Command::Settle(args) => args.run(global).map_err(driver::as_report),
+            Command::Save(args) => args.run(global),
+            Command::Serve(args) => args.run(global),
+        }
     }
 }
 
 /// `tole resume`, for a session that holds a run.
-pub(super) fn resume(
-    _host: crate::host::Host,
-    _session: &tole_core::SessionInfo,
-    _json: bool,
-) -> Result {
-    Err(Failure::usage("flows are not built yet"))
+pub(super) fn resume(host: Host, session: &SessionInfo, json: bool) -> Result {
+    let resumed = driver::Driver::new(host, json)
+        .and_then(|driver| driver.carry_on(&session.id.to_string(), Runner::resume));
+    // Reported here, so that it does not get the fields of a failed turn.
+    Ok(resumed.unwrap_or_else(|failure| driver::as_report(failure).report(json)))
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Session(error) => error.into(),
+            Error::Serve(_) => Self::new(error),
+            Error::NotARun => Self::usage(error).hint(
+                "`tole sessions` lists the runs; a new run needs a new name, and a copy of a run \
+                 cannot be continued",
+            ),
+            Error::Invalid { ref path, .. } => {
+                Self::usage(format!("{} cannot be run:\n{error}", path.display()))
+            }
+            _ => Self::usage(error),
+        }
+    }
 }

@@ -1,0 +1,78 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tole_flow::{Error, Flow, Problem, Severity};
+use tole_terminal::{Style, safe_line};
+
+use super::wiring;
+use crate::{
+    failure::{Exit, Failure, Result},
+    flags::Global,
+    host::Host,
+    output,
+};
+
+/// Report every mistake in a pipeline, and print the waves of a sound one
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A pipeline.yaml, its folder, or the name of a saved flow
+    file: PathBuf,
+    /// Print the graph as a Mermaid flowchart instead
+    #[arg(long, conflicts_with = "json")]
+    graph: bool,
+    /// Print {name, waves, problems}
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Result {
+        let host = Host::new(global)?;
+        let flow = match Flow::load(wiring::locate(&host, &self.file)) {
+            Ok(flow) => flow,
+            Err(Error::Invalid { path, problems }) => {
+                show(&path, &problems);
+                let errors = problems.iter().filter(|p| p.severity == Severity::Error).count();
+                let plural = if errors == 1 { "" } else { "s" };
+                return Err(Failure::usage(format!(
+                    "{} has {errors} mistake{plural}",
+                    path.display()
+                ))
+                .with_json(json!({"name": null, "waves": null, "problems": problems})));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let warnings = wiring::runner(&host)?.check(&flow);
+        show(flow.path(), &warnings);
+        if self.json {
+            output::json(
+                &json!({"name": flow.name(), "waves": flow.waves(), "problems": warnings}),
+            )?;
+        } else if self.graph {
+            output::line(flow.mermaid().trim_end())?;
+        } else {
+            output::line(format!("{} is sound.", flow.name()))?;
+            for (number, wave) in (1..).zip(flow.waves()) {
+                output::line(format!("wave {number}: {}", wave.join(", ")))?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn show(path: &Path, problems: &[Problem]) {
+    use std::io::Write;
+    let (style, path) = (Style::stderr(), path.to_string_lossy());
+    for Problem { line, severity, message, fix, .. } in problems {
+        let severity = match severity {
+            Severity::Error => style.red("error:"),
+            Severity::Warning => style.yellow("warning:"),
+        };
+        let (path, message, fix) = (safe_line(&path), safe_line(message), safe_line(fix));
+        let _ = writeln!(
+            std::io::stderr(),
+            "{path}:{line}: {severity} {message}\n  {} {fix}",
+            style.cyan("fix:")
+        );
+    }
+}

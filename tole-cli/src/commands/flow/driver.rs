@@ -1,0 +1,175 @@
+//! What `run`, `signal`, `settle` and `resume` share: taking a run as far as it goes, and
+//! reporting where that is.
+
+use std::io::{self, IsTerminal};
+
+use serde_json::{Value, json};
+use tole_core::{Session, SessionId, StorageError};
+use tole_flow::{Error, Flow, Report, Runner, Stop};
+use tole_terminal::{Replies, Screen, Style, safe};
+
+use super::{person, wiring};
+use crate::{
+    failure::{Exit, Failure, Result},
+    host::{self, Host},
+    output,
+    signals::Signals,
+};
+
+type Reported = std::result::Result<Report, Error>;
+
+pub(super) struct Driver {
+    pub(super) host: Host,
+    screen: Screen,
+    signals: Signals,
+    json: bool,
+}
+
+/// A report, and what a person types to name its run.
+type Rested = (Report, String);
+
+impl Driver {
+    pub(super) fn new(host: Host, json: bool) -> Result<Self> {
+        Ok(Self { host, screen: Screen::new(Replies::Hidden), signals: Signals::watch()?, json })
+    }
+
+    /// Starts a run, or goes on with the one that has this name.
+    pub(super) fn start(&self, flow: &Flow, input: Value, name: Option<&str>) -> Result {
+        if let Some(name) = name
+            && (name.parse::<SessionId>().is_ok() || self.host.stores.try_find(name)?.is_some())
+        {
+            return self.carry_on(name, |runner, session| runner.start(session, flow, input));
+        }
+        let (runner, mut builder) = wiring::prepare(&self.host, flow, &self.screen, &self.signals)?;
+        if let Some(name) = name {
+            builder = builder.name(name);
+        }
+        let session = builder.draft(self.host.stores.for_new()?)?;
+        self.finish(
+            self.work(&runner, session, |runner, session| runner.start(session, flow, input))?,
+        )
+    }
+
+    /// Opens the run that `wanted` names, and sets it going.
+    pub(super) fn carry_on(
+        &self,
+        wanted: &str,
+        act: impl FnOnce(&Runner, &mut Session) -> Reported,
+    ) -> Result {
+        self.finish(self.reopen(wanted, act)?)
+    }
+
+    fn reopen(
+        &self,
+        wanted: &str,
+        act: impl FnOnce(&Runner, &mut Session) -> Reported,
+    ) -> Result<Rested> {
+        let (store, id) = self.host.stores.find(wanted)?;
+        let opened = || -> Result<Rested> {
+            let flow = Flow::of_run(&*store.read(id)?)?;
+            let (runner, builder) =
+                wiring::prepare(&self.host, &flow, &self.screen, &self.signals)?;
+            let session = self.host.open(builder, store, id).map_err(|failure| {
+                let in_use = Failure::from(StorageError::InUse(id));
+                if failure.message == in_use.message { busy(wanted) } else { failure }
+            })?;
+            self.work(&runner, session, act)
+        };
+        opened().map_err(|failure| failure.with_json(json!({"session": id})))
+    }
+
+    /// Lets go of the session, so that the run can be signalled while a question is open here.
+    fn work(
+        &self,
+        runner: &Runner,
+        mut session: Session,
+        act: impl FnOnce(&Runner, &mut Session) -> Reported,
+    ) -> Result<Rested> {
+        let report = self.signals.busy(|| act(runner, &mut session));
+        self.screen.finish();
+        match report {
+            Ok(report) => Ok((report, host::handle(&session))),
+            Err(Error::Session(tole_core::Error::Storage(StorageError::NameTaken(name)))) => {
+                Err(busy(&name))
+            }
+            Err(error) => {
+                let id = session.facts().job.as_ref().map(|_| session.id());
+                Err(Failure::from(error).with_json(json!({"session": id})))
+            }
+        }
+    }
+
+    fn finish(&self, (mut report, mut handle): Rested) -> Result {
+        while !self.json && io::stdin().is_terminal() && !self.signals.leaving() {
+            let id = report.session.to_string();
+            let rested = match &report.stop {
+                Some(Stop::Gate(gate)) => {
+                    let Some(payload) = person::answer(gate, &self.screen) else { break };
+                    self.reopen(&id, |runner, session| {
+                        runner.signal_gate(session, &gate.signal, Some(&gate.node), payload)
+                    })
+                }
+                Some(stop @ Stop::Unknown { call, .. }) => {
+                    let Some(settlement) = person::settle(stop, &self.screen) else { break };
+                    self.reopen(&id, |runner, session| {
+                        runner.settle(session, Some(call.as_str()), settlement)
+                    })
+                }
+                _ => break,
+            };
+            (report, handle) = rested?;
+        }
+        self.print(&report, &handle)
+    }
+
+    fn print(&self, report: &Report, handle: &str) -> Result {
+        let Some(stop) = &report.stop else {
+            if self.json {
+                output::json(report)?;
+            } else {
+                output::note(format!("Done; `tole flow status {handle}` shows the run."));
+                print_result(&report.result)?;
+            }
+            return Ok(Exit::Done);
+        };
+        let exit = match stop {
+            Stop::Gate(_) => Exit::Waiting,
+            Stop::Approval { .. } | Stop::Unknown { .. } => Exit::Unattended,
+            Stop::Interrupted => Exit::Interrupted,
+            _ => {
+                let failure = Failure::new(stop).hints(stop.next_step(handle));
+                return Err(failure.with_json(json!(report)));
+            }
+        };
+        self.screen.tell(&describe(stop, handle, Style::stderr()));
+        if self.json {
+            output::json(report)?;
+        }
+        Ok(exit)
+    }
+}
+
+/// Why a run has stopped, and what to do about it.
+pub(super) fn describe(stop: &Stop, handle: &str, style: Style) -> String {
+    let next =
+        stop.next_step(handle).map(|next| format!("\n{} {}", style.cyan("hint:"), safe(&next)));
+    format!("{} {}{}", style.yellow("stopped:"), safe(&stop.to_string()), next.unwrap_or_default())
+}
+
+/// A pipe gets the JSON as it is, and a terminal gets nothing that it would act on.
+pub(super) fn print_result(result: &Value) -> io::Result<()> {
+    let text = format!("{result:#}");
+    if io::stdout().is_terminal() { output::line(safe(&text)) } else { output::line(&text) }
+}
+
+fn busy(handle: &str) -> Failure {
+    Failure::new("the run is busy in another process; try again once it waits or ends")
+        .hint(format!("`tole flow status {handle}` shows where it is"))
+        .with_json(json!({"busy": true}))
+}
+
+/// Gives a failure of the command the JSON shape of a report. Its `stop` is null, since the run
+/// itself has not failed.
+pub(super) fn as_report(failure: Failure) -> Failure {
+    failure.with_json(json!({"session": null, "outcome": "failed", "result": null, "stop": null}))
+}

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use tole_flow::Flow;
+
+use super::{
+    driver::Driver,
+    values,
+    wiring::{self, RunFlags},
+};
+use crate::{failure::Result, flags::Global};
+
+/// Run a pipeline, and print its result
+#[derive(clap::Args)]
+#[command(after_help = "\
+The same command with the same --session goes on with that run, and never starts a second one.
+
+Examples:
+  tole flow run pipeline.yaml --input '{\"site\": \"north\"}'
+  tole flow run pipeline.yaml --input @input.json --session order --allow 'external_call:stock.*'")]
+pub(super) struct Args {
+    /// A pipeline.yaml, its folder, or the name of a saved flow
+    file: PathBuf,
+    /// The run's input: a JSON object, @FILE, or - for standard input
+    #[arg(long, short, value_name = "JSON", default_value = "{}")]
+    input: String,
+    /// A name for the run
+    #[arg(long, short, value_name = "SESSION")]
+    session: Option<String>,
+    /// Print {session, outcome, result, stop}
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Result {
+        let host = self.flags.host(global)?;
+        let flow = Flow::load(wiring::locate(&host, &self.file))?;
+        let input = values::read("--input", &self.input)?;
+        Driver::new(host, self.json)?.start(&flow, input, self.session.as_deref())
+    }
+}

@@ -1,0 +1,100 @@
+use serde_json::json;
+use tole_core::{Error, Session, SessionId, SessionInfo, Status, StorageError, Store};
+use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop, apply_timeout};
+use tole_terminal::{Style, safe_line};
+
+use super::{driver, progress::duration};
+use crate::{
+    failure::{Exit, Result},
+    flags::Global,
+    host::Host,
+    output,
+};
+
+/// Show each node's state, time and tokens
+#[derive(clap::Args)]
+#[command(after_help = "It runs no step, but fails a run whose gate is past its deadline.")]
+pub(super) struct Args {
+    /// The run: a name, an id or a part of one [default: this folder's newest session]
+    session: Option<String>,
+    /// Print {session, state, name, outcome, result, stop, nodes}
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Result {
+        let host = Host::new(global)?;
+        let (store, id) = match &self.session {
+            Some(wanted) => host.stores.find(wanted)?,
+            None => host.stores.last()?,
+        };
+        let (mut state, mut status) = read(store, id)?;
+        if matches!(&status.stop, Some(Stop::Gate(gate)) if gate.is_overdue()) {
+            match Session::builder().open(store, id) {
+                // Whoever has it open applies the timeout.
+                Err(Error::Storage(StorageError::InUse(_))) => {}
+                opened => apply_timeout(&mut opened?)?,
+            }
+            (state, status) = read(store, id)?;
+        }
+        if self.json {
+            let RunStatus { name, outcome, result, stop, nodes, .. } = status;
+            output::json(&json!({
+                "session": id, "state": state, "name": name, "outcome": outcome,
+                "result": result, "stop": stop, "nodes": nodes,
+            }))?;
+        } else {
+            let is_plain = |s: &String| s.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+            print(&self.session.filter(is_plain).unwrap_or_else(|| id.short()), state, &status)?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn read(store: &dyn Store, id: SessionId) -> Result<(Status, RunStatus)> {
+    let mut record = store.read(id)?;
+    let mut state = SessionInfo::new(id, store.kind(), record.head()).state;
+    if state == Status::Interrupted {
+        // Only a listing tells whether a process holds the session.
+        state = store.list()?.iter().find(|info| info.id == id).map_or(state, |info| info.state);
+        record = store.read(id)?;
+    }
+    Ok((state, RunStatus::read(&*record, state == Status::Running)?))
+}
+
+fn print(handle: &str, state: Status, status: &RunStatus) -> Result<()> {
+    let style = Style::stdout();
+    let word = if status.outcome == Some(Outcome::Done) { "done" } else { state.as_str() };
+    output::line(format!("{} ({}): {word}", style.bold(&status.name), safe_line(handle)))?;
+    let width = status.nodes.iter().map(|node| node.id.len()).max().unwrap_or(0).max(4);
+    let heads = format!(
+        "{:width$}  {:13}  {:7}  {:>8}  {:>9}  {:>10}",
+        "node", "kind", "state", "time", "tokens in", "tokens out"
+    );
+    output::line(style.dim(&heads))?;
+    for NodeStatus { id, kind, state, duration_ms, usage, .. } in &status.nodes {
+        let word = format!("{state:7}");
+        let word = match state {
+            NodeState::Done => style.green(&word),
+            NodeState::Failed => style.red(&word),
+            NodeState::Pending | NodeState::Skipped => style.dim(&word),
+            _ => style.yellow(&word),
+        };
+        let is_timed = *duration_ms > 0 || *state == NodeState::Done;
+        let time = if is_timed { duration(*duration_ms) } else { String::new() };
+        let count = |tokens: u64| if tokens > 0 { tokens.to_string() } else { String::new() };
+        let (read, written) = (count(usage.input_tokens), count(usage.output_tokens));
+        let row = format!("{id:width$}  {kind:13}  {word}  {time:>8}  {read:>9}  {written:>10}");
+        output::line(row.trim_end())?;
+    }
+    match &status.stop {
+        Some(stop) => output::line(driver::describe(stop, handle, style))?,
+        None if status.outcome.is_some() => driver::print_result(&status.result)?,
+        None if state == Status::Interrupted => {
+            output::line(driver::describe(&Stop::Interrupted, handle, style))?;
+        }
+        None => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! JSON on the command line.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+};
+
+use serde_json::Value;
+
+use crate::failure::{Failure, Result};
+
+const BYTES_MAX: u64 = 32 << 20;
+
+/// The value of `flag`: JSON itself, `@FILE`, or `-` for standard input.
+pub(super) fn read(flag: &str, argument: &str) -> Result<Value> {
+    let mut bytes = Vec::new();
+    let mut take = |source: &mut dyn Read| source.take(BYTES_MAX + 1).read_to_end(&mut bytes);
+    let taken = match argument.strip_prefix('@') {
+        Some(path) => File::open(path).and_then(|mut file| take(&mut file)),
+        None if argument == "-" => take(&mut io::stdin()),
+        None => take(&mut argument.as_bytes()),
+    };
+    taken.map_err(|error| Failure::usage(format!("cannot read {flag} {argument}: {error}")))?;
+    if bytes.len() as u64 > BYTES_MAX {
+        return Err(Failure::usage(format!("{flag} is over the limit of {} MiB", BYTES_MAX >> 20)));
+    }
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if is_garbled {
+        return Err(Failure::usage(format!("{flag} is not UTF-8 text")).hint("save it as UTF-8"));
+    }
+    serde_json::from_str(&text).map_err(|error| {
+        Failure::usage(format!("{flag} is not JSON: {error}"))
+            .hint(format!("write {flag} '{{\"name\": \"value\"}}', or {flag} @FILE to read a file"))
+    })
+}

@@ -1,0 +1,128 @@
+//! Failed attempts, and which of them are worth another.
+
+use std::time::Duration;
+
+use tole_core::ProviderError;
+
+use crate::pipeline::{Backoff, Retry};
+
+const WAIT_MAX: Duration = Duration::from_secs(300);
+
+/// The format's words for `retry_on`, and the exception classes that each covers.
+const CAUSES: [(&str, &[&str]); 5] = [
+    (
+        "network",
+        &["ConnectionError", "gaierror", "URLError", "TransportError", "APIConnectionError"],
+    ),
+    ("timeout", &["TimeoutError", "Timeout", "TimeoutException", "APITimeoutError"]),
+    ("rate_limit", &["RateLimitError", "429"]),
+    ("server_error", &["InternalServerError", "5xx"]),
+    ("validation", &["ValidationError"]),
+];
+const BUILT_IN: &str = "ArithmeticError AssertionError AttributeError BrokenPipeError \
+    ConnectionAbortedError ConnectionError ConnectionRefusedError ConnectionResetError EOFError \
+    Exception FileExistsError FileNotFoundError ImportError IndexError KeyError LookupError \
+    NotImplementedError OSError PermissionError RuntimeError TimeoutError TypeError UnicodeError \
+    ValueError ZeroDivisionError";
+
+pub(crate) fn is_known_cause(name: &str) -> bool {
+    CAUSES.iter().any(|(word, _)| *word == name) || BUILT_IN.split(' ').any(|class| class == name)
+}
+
+/// Why an attempt gave no output.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    pub(crate) message: String,
+    /// The exception's classes, or those that stand for what tole saw.
+    pub(crate) classes: Vec<String>,
+    pub(crate) nature: Nature,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Nature {
+    /// The work itself said that it failed, or it never began.
+    Reported,
+    /// It began and gave no answer, so whatever it does may have been done.
+    CutOff,
+    /// Another attempt would end the same way.
+    Lasting,
+}
+
+impl Failure {
+    pub(crate) fn new(message: impl Into<String>, classes: &[&str], nature: Nature) -> Self {
+        let classes = classes.iter().map(|class| class.to_string()).collect();
+        Self { message: message.into(), classes, nature }
+    }
+
+    pub(crate) fn lasting(message: impl Into<String>) -> Self {
+        Self::new(message, &[], Nature::Lasting)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(message, &["ValidationError"], Nature::Reported)
+    }
+
+    pub(crate) fn timed_out(timeout: Duration) -> Self {
+        Self::new(format!("it timed out after {timeout:?}"), &["TimeoutError"], Nature::CutOff)
+    }
+}
+
+impl From<ProviderError> for Failure {
+    fn from(error: ProviderError) -> Self {
+        let classes: &[_] = match error {
+            ProviderError::Unreachable(_) => &["ConnectionError"],
+            ProviderError::Quota(_) => &["429"],
+            // The provider does not say which of these it gave up on.
+            ProviderError::Unavailable(_) => &["ConnectionError", "429", "5xx"],
+            _ => &[],
+        };
+        Self::new(error.to_string(), classes, Nature::Reported)
+    }
+}
+
+impl Retry {
+    /// How long to wait after the `failed`th failure, if there is to be another attempt.
+    pub(crate) fn wait_after(&self, failed: u32, failure: &Failure) -> Option<Duration> {
+        let has = |class: &str| failure.classes.iter().any(|other| other == class);
+        let covers = |name: &String| match CAUSES.iter().find(|(word, _)| word == name) {
+            Some((_, classes)) => classes.iter().any(|class| has(class)),
+            None => has(name) || !is_known_cause(name),
+        };
+        let wanted = self.on.is_empty() || self.on.iter().any(covers);
+        let seconds = match self.backoff {
+            Backoff::Exponential => 2u32.saturating_pow(failed.saturating_sub(1)),
+            Backoff::Linear => failed,
+            Backoff::Constant => 1,
+        };
+        (wanted && failed <= self.max && failure.nature != Nature::Lasting)
+            .then(|| Duration::from_secs(seconds.into()).min(WAIT_MAX))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(backoff: Backoff, on: &[&str], classes: &[&str]) -> Vec<u64> {
+        let retry = Retry { max: 4, backoff, on: on.iter().map(|on| on.to_string()).collect() };
+        let failure = Failure::new("", classes, Nature::Reported);
+        (1..9).map_while(|n| retry.wait_after(n, &failure)).map(|wait| wait.as_secs()).collect()
+    }
+
+    #[test]
+    fn each_backoff_has_its_waits() {
+        assert_eq!(waits(Backoff::Exponential, &[], &[]), [1, 2, 4, 8]);
+        assert_eq!(waits(Backoff::Linear, &[], &[]), [1, 2, 3, 4]);
+        assert_eq!(waits(Backoff::Constant, &[], &[]), [1, 1, 1, 1]);
+    }
+
+    #[test]
+    fn retry_on_picks_errors_and_an_unknown_name_picks_all() {
+        let retried = |on, classes| !waits(Backoff::Constant, &[on], classes).is_empty();
+        assert!(retried("network", &["ConnectionResetError", "ConnectionError"]));
+        assert!(retried("LookupError", &["KeyError", "LookupError"]));
+        assert!(retried("io_error", &["ValueError"]));
+        assert!(!retried("network", &["ValueError"]));
+        assert!(!retried("KeyError", &["ValueError"]));
+    }
+}
