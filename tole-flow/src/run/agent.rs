@@ -134,7 +134,8 @@ impl Walk<'_> {
 
     fn offers(&self, node: &Node) -> Result<(Vec<ToolSpec>, Vec<Offer<'_>>), Halt> {
         let mut offered = Vec::new();
-        for name in &node.tools {
+        let is_member = |name: &&String| node.loop_body.iter().any(|member| member.id == **name);
+        for name in node.tools.iter().filter(|name| !is_member(name)) {
             let mut spec = self.find_tool(node, name)?;
             let gated = std::mem::replace(&mut spec.name, name.replace(['.', '/', ' '], "_"));
             offered.push((spec, Offer::Gated(gated)));
@@ -143,7 +144,7 @@ impl Walk<'_> {
         {
             let parameters = schema::member_schema(member);
             let spec = ToolSpec::new(&member.id, member.description.trim(), parameters);
-            offered.retain(|(other, _)| other.name != member.id);
+            offered.retain(|(other, _): &(ToolSpec, _)| other.name != member.id);
             offered.push((spec, Offer::Member(member)));
         }
         if let Some(parameters) = schema::wrapped_output_schema(node) {

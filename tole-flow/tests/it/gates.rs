@@ -1,0 +1,80 @@
+use serde_json::json;
+use tole_flow::{Error, NodeState, Outcome, RunStatus, Runner, Stop, apply_timeout};
+
+use crate::{Case, chain};
+
+#[test]
+fn a_payload_must_fit_what_is_declared_and_what_is_read() {
+    let nodes = ["a hitl_gate signal: s, output: {n: int}", "b hitl_gate signal: t, when: a.output.go"];
+    let (case, runner) = (Case::new(&chain(&nodes), ""), Runner::new());
+    let (mut session, _) = case.run(&runner, json!({}));
+    for (signal, payload, words) in [
+        ("s", json!({"n": "x", "go": 1}), "want integer"),
+        ("s", json!({"n": 1}), "'go'"),
+        ("s", json!(null), "cannot be null"),
+        ("ss", json!({}), "did you mean `s`?"),
+    ] {
+        let error = runner.signal(&mut session, signal, payload).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+    let report = runner.signal(&mut session, "s", json!({"n": 1, "go": true})).unwrap();
+    assert_eq!(report.stop.unwrap().step(), Some("b"));
+}
+
+#[test]
+fn a_refusal_opens_the_gate_unless_when_skips_the_node_and_what_depends_on_it() {
+    for (when, next) in [("", Some("b")), (", when: a.output.approved", None)] {
+        let b = format!("b hitl_gate signal: t{when}");
+        let case = Case::new(&chain(&["a hitl_gate signal: s", &b, "c hitl_gate signal: u"]), "");
+        let (mut session, _) = case.run(&Runner::new(), json!({}));
+        let report = Runner::new().signal(&mut session, "s", json!({"approved": false})).unwrap();
+        assert_eq!(report.stop.as_ref().and_then(Stop::step), next);
+        if next.is_none() {
+            assert_eq!(report.result, json!({"a": {"approved": false}, "b": null, "c": null}));
+            let nodes = RunStatus::read(session.record(), false).unwrap().nodes;
+            let states: Vec<_> = nodes.iter().map(|node| node.state).collect();
+            assert_eq!(states, [NodeState::Done, NodeState::Skipped, NodeState::Skipped]);
+        }
+    }
+}
+
+#[test]
+fn an_early_signal_is_kept() {
+    let case = Case::new(&chain(&["a hitl_gate signal: s", "b hitl_gate signal: t"]), "");
+    let (mut session, first) = case.run(&Runner::new(), json!({}));
+    assert_eq!(Runner::new().signal(&mut session, "t", json!(2)).unwrap(), first);
+    let report = Runner::new().signal(&mut session, "s", json!(1)).unwrap();
+    assert_eq!(report.result, json!({"a": 1, "b": 2}));
+}
+
+#[test]
+fn a_repeated_signal_answers_no_second_gate_if_it_names_its_own() {
+    let case = Case::new(&chain(&["a hitl_gate signal: s", "b hitl_gate signal: s"]), "");
+    let runner = Runner::new();
+    let (mut session, _) = case.run(&runner, json!({}));
+    for _ in 0..2 {
+        let report = runner.signal_gate(&mut session, "s", Some("a"), json!(1)).unwrap();
+        assert_eq!(report.stop.unwrap().step(), Some("b"));
+    }
+    for _ in 0..2 {
+        assert_eq!(runner.signal(&mut session, "s", json!(2)).unwrap().result, json!({"a": 1, "b": 2}));
+    }
+    assert!(matches!(runner.signal(&mut session, "s", json!(3)), Err(Error::Refused(_))));
+}
+
+#[test]
+fn the_timeout_is_applied_by_whatever_comes_next_and_is_final() {
+    let (case, runner) = (Case::new(&chain(&["a hitl_gate signal: s, timeout: 0s"]), ""), Runner::new());
+    for way in ["signal", "resume", "status"] {
+        let (mut session, report) = case.run(&runner, json!({}));
+        assert_eq!(report.outcome, Outcome::Waiting);
+        match way {
+            "signal" => drop(runner.signal(&mut session, "s", json!({})).unwrap()),
+            "resume" => drop(runner.resume(&mut session).unwrap()),
+            _ => apply_timeout(&mut session).unwrap(),
+        }
+        let stop = RunStatus::read(session.record(), false).unwrap().stop;
+        assert!(matches!(stop, Some(Stop::Abandoned { .. })), "{way}: {stop:?}");
+        assert_eq!(runner.signal(&mut session, "s", json!({})).unwrap().stop, stop);
+    }
+}
