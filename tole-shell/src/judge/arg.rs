@@ -9,6 +9,9 @@ const GROUPS: &str = "-m compose exec issue mod pr release remote repo run stash
 const PLAIN: &str =
     "black cp eslint gofmt jest mkdir mv mypy prettier pytest rustfmt tee touch tsc";
 
+/// Options in their own right, though a graver one starts the same, as `--prune-tags` does.
+const WHOLE: &str = "--color --exclude --glob --prune --type";
+
 /// A word after expansion.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Arg {
@@ -174,5 +177,5 @@ impl Options {
 }
 
 fn means(given: &str, listed: &str) -> bool {
-    given == listed || given.len() > 2 && listed.starts_with(given)
+    given == listed || given.len() > 2 && listed.starts_with(given) && !among(WHOLE, given)
 }

@@ -10,7 +10,7 @@ const SHELLS: &str = "bash sh dash ash";
 const OTHER_SHELLS: &str = "zsh ksh mksh fish csh tcsh nu pwsh powershell cmd su";
 
 /// Names, the options or subcommands that give inline code, and other options that take a value.
-const INTERPRETERS: &[(&str, &str, &str)] = &[
+pub(super) const INTERPRETERS: &[(&str, &str, &str)] = &[
     ("python pypy ipython", "-c", "-m -W -X"),
     ("node nodejs bun tsx ts-node", "-e -p --eval --print", "-r --require --import --loader"),
     ("deno", "eval repl", ""),

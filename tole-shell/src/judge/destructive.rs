@@ -6,7 +6,7 @@ use super::{
 };
 
 /// When a program removes or discards data.
-enum When {
+pub(super) enum When {
     Always,
     /// With one of these options.
     Option(&'static str),
@@ -17,7 +17,7 @@ enum When {
 use When::{Always, Option as Given, Word};
 
 /// Each row has an example in `tests/it/examples.txt`.
-const DESTRUCTIVE: &[(&str, When, &str)] = &[
+pub(super) const DESTRUCTIVE: &[(&str, When, &str)] = &[
     ("rm grm rmdir unlink shred srm wipe rimraf trash trash-put del", Always, "deletes files"),
     ("truncate", Always, "cuts files short"),
     ("mkfs mke2fs mkswap wipefs blkdiscard fdisk sfdisk sgdisk parted", Always, "erases a disk"),
@@ -71,7 +71,7 @@ const RUNNERS: &[(&str, &str)] = &[
     ),
 ];
 /// Options that carry a command.
-const HIDING: &[(&str, &str)] = &[
+pub(super) const HIDING: &[(&str, &str)] = &[
     ("tar gtar", "--to-command --checkpoint-action --use-compress-program -I"),
     ("npx npm", "-c --call"),
     ("make gmake", "--eval"),

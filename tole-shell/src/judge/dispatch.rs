@@ -146,6 +146,7 @@ impl Judge {
     /// Gives deny rules the command without its quotes, folder or wrappers, under each tool's name.
     pub(super) fn spellings(&mut self, name: &str, call: &[Arg]) {
         let args = arg::texts(&call[1..]);
+        self.made_bytes += args.len();
         let plain = format!("{name} {args}");
         for command in [plain.trim_end(), &arg::source(call)] {
             self.alias(Part::text(command, Cover::Alias).of_tool("run_command"));

@@ -11,7 +11,7 @@ use super::{
 
 /// Subcommands that destroy: always, with one of some options, or with one of some first operands.
 /// Each row has an example in `tests/it/examples.txt`.
-const DESTRUCTIVE: &[(&str, &str, &str, &str)] = &[
+pub(super) const DESTRUCTIVE: &[(&str, &str, &str, &str)] = &[
     ("rm", "", "", "deletes files"),
     ("clean", "", "", "deletes untracked files"),
     ("restore checkout-index", "", "", "discards uncommitted work"),
@@ -37,7 +37,7 @@ const DESTRUCTIVE: &[(&str, &str, &str, &str)] = &[
     ),
     ("push", "-d --delete --prune", "", "deletes a remote branch"),
     ("update-ref symbolic-ref replace", "-d --delete --stdin", "", "deletes a reference"),
-    ("fetch pull", "-f --force --prune-tags", "", "can overwrite a branch or a tag"),
+    ("fetch pull", "-f --force -P --prune-tags", "", "can overwrite a branch or a tag"),
     ("gc repack", "--prune -d", "", "discards unreachable history"),
     ("mv", "-f --force", "", "overwrites a file"),
     ("rebase am cherry-pick", "--skip", "", "discards a commit"),
@@ -55,7 +55,7 @@ const WRITING: &str = "add am apply archive bisect branch bundle checkout cherry
     mv notes pull push rebase reflog remote repack rerere reset revert sparse-checkout stash \
     submodule switch symbolic-ref tag update-index update-ref worktree write-tree";
 /// Subcommands, and the options or first operands with which they run a command.
-const RUNNING: &[(&str, &str)] = &[
+pub(super) const RUNNING: &[(&str, &str)] = &[
     ("rebase", "-x --exec"),
     ("bisect submodule", "run foreach"),
     ("clone", "-u --upload-pack -c --config --template"),

@@ -12,11 +12,14 @@ mod find;
 mod gh;
 mod git;
 mod git_read;
+mod parse;
 mod reader_table;
 mod readers;
 mod repository;
 mod scripts;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod word;
 mod wrappers;
@@ -35,7 +38,7 @@ use tole_core::{Cover, Part, Plan, Preview, Risk, Rule, text::headline};
 
 use crate::{Boundary, boundary::Site};
 
-/// The parser recurses once for each level of nesting, which `syntax` bounds to fit this.
+/// The parser recurses once for each level of nesting, which `parse` bounds to fit this.
 const STACK_BYTES: usize = 256 << 20;
 const TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -80,7 +83,7 @@ fn plan(
     });
     started.ok().and_then(|_| result.recv_timeout(TIME_MAX).ok()).unwrap_or_else(|| {
         let mut judge = Judge::new(boundary, workspace, tool, line);
-        judge.opaque("it is too intricate");
+        judge.opaque(parse::INTRICATE);
         judge.into_plan()
     })
 }
@@ -136,6 +139,8 @@ struct Judge {
     repositories: BTreeMap<PathBuf, repository::Repository>,
     depth: u32,
     steps: u32,
+    /// How much text its expansions and findings have made, which a short line can multiply.
+    made_bytes: usize,
     began: Instant,
 }
 
@@ -155,6 +160,7 @@ impl Judge {
             repositories: BTreeMap::new(),
             depth: 0,
             steps: 0,
+            made_bytes: 0,
             began: Instant::now(),
         }
     }
@@ -170,6 +176,7 @@ impl Judge {
     }
 
     fn note(&mut self, risk: Risk, cover: Cover, command: &str, reason: &str) -> &mut Finding {
+        self.made_bytes += command.len();
         let part = Part::text(self.spelling(command), cover);
         self.add(risk, cover, part, reason.to_owned())
     }
@@ -207,7 +214,10 @@ impl Judge {
 
     /// Only a person, or a rule that spells out the whole line, lets it run.
     fn unsure(&mut self, risk: Risk, reason: &str) -> &mut Finding {
-        self.note(risk, Cover::Exact, &self.line.clone(), reason)
+        match self.findings.iter().position(|known| known.risk == risk && known.reason == reason) {
+            Some(at) => &mut self.findings[at],
+            None => self.note(risk, Cover::Exact, &self.line.clone(), reason),
+        }
     }
 
     fn opaque(&mut self, why: &str) {

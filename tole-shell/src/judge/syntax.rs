@@ -2,26 +2,21 @@
 
 use std::mem;
 
-use brush_parser::{
-    Parser, ParserOptions,
-    ast::{
-        self, AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
-        ExtendedTestExpr, IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect,
-    },
+use brush_parser::ast::{
+    self, AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
+    ExtendedTestExpr, IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect,
 };
 
-use super::{Arg, Judge, Stream, TIME_MAX, arg};
+use super::{
+    Arg, Judge, Stream, TIME_MAX, arg,
+    parse::{self, INTRICATE},
+};
 
 const STEPS_MAX: u32 = 20_000;
 const DEPTH_MAX: u32 = 32;
-const BRACKETS_MAX: usize = 4096;
+const MADE_BYTES_MAX: usize = 8 << 20;
 /// What `bash` reads one way and a plain `sh` another.
 const BASH_ONLY: [&str; 9] = ["&>", "|&", "$'", "$\"", "$[", "[[", "((", "<(", ">("];
-
-/// As `bash -c` starts: extended patterns are off.
-pub(super) fn dialect() -> ParserOptions {
-    ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
-}
 
 impl Judge {
     /// Judges shell code, which may change the state, and returns what it prints.
@@ -29,13 +24,14 @@ impl Judge {
         if self.posix && BASH_ONLY.iter().any(|syntax| text.contains(syntax)) {
             self.opaque("it gives `sh` syntax that only `bash` has");
         }
-        if text.matches(['(', '{', '[']).count() > BRACKETS_MAX || self.depth >= DEPTH_MAX {
-            self.opaque("it is too intricate");
-            return Stream::Unknown;
-        }
-        let Ok(program) = Parser::new(text.as_bytes(), &dialect()).parse_program() else {
-            self.opaque("it does not parse as a shell command");
-            return Stream::Unknown;
+        self.made_bytes += text.len();
+        let has_room = self.depth < DEPTH_MAX && self.has_room();
+        let program = match if has_room { parse::program(text) } else { Err(INTRICATE) } {
+            Ok(program) => program,
+            Err(why) => {
+                self.opaque(why);
+                return Stream::Unknown;
+            }
         };
         let prefix = mem::take(&mut self.prefix);
         self.depth += 1;
@@ -63,6 +59,9 @@ impl Judge {
     /// `work` happens any number of times, so it is judged until the state settles.
     fn repeatedly(&mut self, work: impl Fn(&mut Self)) {
         for _ in 0..4 {
+            if !self.has_room() {
+                return;
+            }
             let before = self.state.clone();
             self.perhaps(&work);
             if self.state == before {
@@ -75,14 +74,18 @@ impl Judge {
     /// Counts one more piece of work, and says whether there is room for it.
     pub(super) fn step(&mut self) -> bool {
         self.steps = self.steps.saturating_add(1);
-        let in_time = self.began.elapsed() < TIME_MAX;
-        if self.steps == STEPS_MAX {
-            self.opaque("it is too intricate");
-        } else if !in_time && self.steps < STEPS_MAX {
-            self.steps = STEPS_MAX;
-            self.opaque("it took too long to read");
+        self.has_room()
+    }
+
+    /// Once this is false it stays so, and the line is opaque.
+    pub(super) fn has_room(&mut self) -> bool {
+        let has_room = self.steps < STEPS_MAX
+            && self.made_bytes < MADE_BYTES_MAX
+            && self.began.elapsed() < TIME_MAX;
+        if !has_room && !self.findings.last().is_some_and(|last| last.is_opaque) {
+            self.opaque(INTRICATE);
         }
-        self.steps < STEPS_MAX
+        has_room
     }
 
     fn list(&mut self, list: &CompoundList) -> Stream {

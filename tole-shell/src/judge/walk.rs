@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use ignore::{WalkBuilder, overrides::OverrideBuilder, types::TypesBuilder};
-use tole_core::{Cover, Risk};
+use tole_core::{Cover, Part, Risk};
 
 use super::{Arg, Judge, Stream};
 use crate::is_secret;
 
 const ENTRIES_MAX: usize = 500_000;
+/// What an entry counts for among the text that a line makes, so that many searches add up.
+const ENTRY_BYTES: usize = 8;
 const NOTABLE_MAX: usize = 1000;
 
 /// A set of files, described. It may hold more than the command reaches, never less.
@@ -95,6 +97,12 @@ impl Judge {
                 if !wanted || listing.skipped_files.iter().any(|glob| must_match(glob, &name)) {
                     continue;
                 }
+                // A deny rule for a file holds against a search that reaches it.
+                let subject = path.strip_prefix(&self.site.workspace).unwrap_or(&path);
+                self.made_bytes += ENTRY_BYTES;
+                self.alias(
+                    Part::path(subject.to_string_lossy(), Cover::Alias).of_tool("read_file"),
+                );
                 let below = path.strip_prefix(&place.path).unwrap_or(&path).to_string_lossy();
                 let is_notable = if is_link {
                     listing.follow_links || listing.names_links

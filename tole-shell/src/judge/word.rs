@@ -9,9 +9,14 @@ use brush_parser::word::{
 use glob::{MatchOptions, Pattern};
 use tole_core::{Cover, Risk};
 
-use super::{Arg, Judge, Stream, syntax::dialect};
+use super::{
+    Arg, Judge, Stream,
+    parse::{INTRICATE, dialect, is_tractable},
+};
 
 const WORDS_MAX: usize = 10_000;
+const BRACE_WORDS_MAX: usize = 1000;
+const BRACE_BYTES_MAX: usize = 1 << 20;
 const SECRET_NAMES: [&str; 7] =
     ["AUTH", "CREDENTIAL", "DATABASE_URL", "KEY", "PASS", "SECRET", "TOKEN"];
 
@@ -63,6 +68,10 @@ impl Judge {
         if !expands {
             return Stream::Text(body.to_owned());
         }
+        if !is_tractable(body, true) {
+            self.opaque(INTRICATE);
+            return Stream::Unknown;
+        }
         // The shell joins continued lines first, which can also move the document's end.
         if body.contains("\\\n") {
             self.opaque("its here-document has a continued line");
@@ -85,6 +94,14 @@ impl Judge {
         };
         if !sum.split(|c| " \t+-*/%()<>!&|^?:".contains(c)).all(is_known) {
             self.opaque("its arithmetic can run commands");
+            self.substitutions_in(sum);
+        }
+    }
+
+    /// Looks for commands in text that is expanded in a way that tole does not follow.
+    fn substitutions_in(&mut self, text: &str) {
+        if text.contains("$(") || text.contains('`') {
+            self.elsewhere(|judge| drop(judge.here_document(text, true)));
         }
     }
 
@@ -117,7 +134,7 @@ impl Judge {
     }
 
     fn expand_one(&mut self, source: &str) -> Vec<Arg> {
-        if source.is_empty() {
+        if source.is_empty() || !self.has_room() {
             return Vec::new();
         }
         let Expansion { text, pattern, mut computed } = self.word(source, false);
@@ -132,6 +149,7 @@ impl Judge {
         if words.is_empty() || computed {
             words = vec![text];
         }
+        self.made_bytes += words.iter().map(|word| word.len() + size_of::<Arg>()).sum::<usize>();
         words.iter().map(|word| Arg::unwritten(word, computed)).collect()
     }
 
@@ -155,6 +173,10 @@ impl Judge {
         into: &mut Expansion,
     ) {
         for WordPieceWithSource { piece, start_index, end_index } in pieces {
+            if !self.has_room() {
+                into.computed = true;
+                return;
+            }
             let source = word.get(*start_index..*end_index).unwrap_or(word);
             match piece {
                 WordPiece::Text(text) => {
@@ -183,6 +205,7 @@ impl Judge {
                 }
                 WordPiece::ParameterExpansion(expression) => {
                     let value = self.parameter(expression, source);
+                    self.made_bytes += value.as_ref().map_or(0, String::len);
                     into.push_value(value.as_deref(), source, quoted);
                 }
                 WordPiece::CommandSubstitution(code)
@@ -224,6 +247,7 @@ impl Judge {
             }
             _ if inner.contains(['(', '`', '[', '!', '@', '=', '\'', '"']) => {
                 self.opaque("an expansion in it can run commands");
+                self.substitutions_in(inner);
             }
             _ => {}
         }
@@ -249,11 +273,15 @@ fn product(pieces: &[Braces]) -> Option<Vec<String>> {
     for piece in pieces {
         let endings = match piece {
             Braces::Text(text) => vec![text.clone()],
-            Braces::Expr(members) => {
-                members.iter().map(choices).collect::<Option<Vec<_>>>()?.concat()
-            }
+            Braces::Expr(members) => members.iter().try_fold(Vec::new(), |mut all, member| {
+                all.extend(choices(member)?);
+                (all.len() <= BRACE_WORDS_MAX).then_some(all)
+            })?,
         };
-        if words.len() * endings.len() > WORDS_MAX / 10 {
+        let bytes = |words: &[String]| words.iter().map(String::len).sum::<usize>();
+        if words.len() * endings.len() > BRACE_WORDS_MAX
+            || bytes(&words) * endings.len() + bytes(&endings) * words.len() > BRACE_BYTES_MAX
+        {
             return None;
         }
         let join = |word: &String| {

@@ -5,8 +5,8 @@ use super::{
     arg::{self, Options},
 };
 
-struct Wrapper {
-    names: &'static str,
+pub(super) struct Wrapper {
+    pub(super) names: &'static str,
     /// The options that take a value, and those that take none. Any other makes it opaque, as tole
     /// could not tell where the wrapped command starts.
     valued: &'static str,
@@ -21,7 +21,7 @@ const fn wrapper(names: &'static str, valued: &'static str, plain: &'static str)
     Wrapper { names, valued, plain, operands: 0, effect: None }
 }
 
-const WRAPPERS: &[Wrapper] = &[
+pub(super) const WRAPPERS: &[Wrapper] = &[
     wrapper("command builtin busybox", "", "-p"),
     wrapper("exec nohup", "", ""),
     wrapper("time", "-f --format", "-p -v -l --verbose"),

@@ -1,0 +1,12 @@
+//! Commands are judged, run and confined in scratch folders. Only `runner` and `sandbox` run any.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+mod corpus;
+mod examples;
+mod odd_input;
+mod rules;
+mod runner;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod support;
