@@ -121,8 +121,9 @@ impl Policy {
         Verdict::Allow { by, reason }
     }
 
-    /// The plan's suggested rules, if they are all that it lacks and can be written down.
-    pub(crate) fn suggestions(&self, tool: &str, plan: &Plan, remembered: &[Rule]) -> Vec<Rule> {
+    /// The rules to offer as "always": the plan's own, if they can be written down and are all that
+    /// it lacks beyond `remembered`.
+    pub fn suggestions(&self, tool: &str, plan: &Plan, remembered: &[Rule]) -> Vec<Rule> {
         let mut rules = plan.suggested.clone();
         if plan.parts.is_empty() && rules.is_empty() {
             rules.push(Rule::whole_tool(tool));

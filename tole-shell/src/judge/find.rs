@@ -49,6 +49,7 @@ impl Judge {
                     }
                     let reached =
                         super::walk::Listing { names: names(&expression[..at]), ..listing.clone() };
+                    self.made_bytes += size_of_val(rest);
                     let files = self.names(&Stream::Files(reached));
                     self.subshell(|judge| judge.call(&filled(&rest[..length], "{}", &files)));
                     (at, lists) = (at + length, false);

@@ -40,6 +40,7 @@ use crate::{Boundary, boundary::Site};
 
 /// The parser recurses once for each level of nesting, which `parse` bounds to fit this.
 const STACK_BYTES: usize = 256 << 20;
+/// The walk stops by itself after this long. The parser cannot, and is left behind after twice that.
 const TIME_MAX: Duration = Duration::from_secs(10);
 
 /// The plan for a line that `bash` will run, or a plain `sh` if `posix` is set.
@@ -81,11 +82,14 @@ fn plan(
         work(&mut judge);
         drop(done.send(judge.into_plan()));
     });
-    started.ok().and_then(|_| result.recv_timeout(TIME_MAX).ok()).unwrap_or_else(|| {
-        let mut judge = Judge::new(boundary, workspace, tool, line);
-        judge.opaque(parse::INTRICATE);
-        judge.into_plan()
-    })
+    let why = match started.map(|_| result.recv_timeout(TIME_MAX * 2)) {
+        Ok(Ok(plan)) => return plan,
+        Ok(Err(mpsc::RecvTimeoutError::Timeout)) => "it took too long to parse",
+        _ => "tole failed while reading it",
+    };
+    let mut judge = Judge::new(boundary, workspace, tool, line);
+    judge.opaque(why);
+    judge.into_plan()
 }
 
 /// One thing that the line does.

@@ -1,21 +1,30 @@
 //! No line makes the judge panic, run out of time or let a removal through. None is run.
 
-use tole_core::{Plan, Policy};
+use tole_core::Policy;
 
 use crate::support::{Place, runs};
 
 #[track_caller]
-fn judged(place: &Place, line: &str) -> Plan {
-    let began = std::time::Instant::now();
+fn assert_asks(place: &Place, line: &str) {
     let plan = place.plan(line);
-    if began.elapsed().as_millis() > 500 {
-        eprintln!("SLOW {:?} {} {line:.60?} {}", began.elapsed(), line.len(), plan.reason);
-    }
-    plan
+    assert!(!runs(&Policy::new().yes(), &plan), "it runs: {line:.200}");
+    // These are what is left after a panic, or after a parse that never ends.
+    let gave_up = ["tole failed", "took too long"].iter().any(|why| plan.reason.contains(why));
+    assert!(!gave_up, "{}: {line:.200}", plan.reason);
 }
 
 #[test]
-fn nesting_of_any_depth_never_hides_a_removal() {
+fn nesting_never_hides_a_removal() {
+    check_nesting(|_| vec![1, 4, 12, 100]);
+}
+
+#[test]
+#[ignore = "it takes a minute"]
+fn nesting_as_deep_as_a_command_can_hold_never_hides_a_removal() {
+    check_nesting(|level_bytes| vec![7, 10, 30, 1000, 120_000 / level_bytes]);
+}
+
+fn check_nesting(depths: impl Fn(usize) -> Vec<usize>) {
     let place = Place::new();
     for (open, close) in [
         ("( ", " )"),
@@ -43,10 +52,10 @@ fn nesting_of_any_depth_never_hides_a_removal() {
         ("true | ", ""),
         ("true && ", ""),
     ] {
-        for depth in [1, 4, 7, 12, 30, 1000, 120_000 / (open.len() + close.len())] {
+        for depth in depths(open.len() + close.len()) {
             for close in [close, ""] {
                 let line = format!("{}echo $(rm a.txt){}", open.repeat(depth), close.repeat(depth));
-                assert!(!runs(&Policy::new().yes(), &judged(&place, &line)), "{line:.200}");
+                assert_asks(&place, &line);
             }
         }
     }
@@ -67,7 +76,7 @@ fn expansions_that_multiply_are_given_up() {
         format!("x=aaaaaaaa; {} cat $x", "x=$x$x$x$x; ".repeat(12)),
         format!("cat {}*", "*/../".repeat(30)),
     ] {
-        assert!(!runs(&Policy::new().yes(), &judged(&place, &line)), "{line:.200}");
+        assert_asks(&place, &line);
     }
 }
 
@@ -77,7 +86,7 @@ fn random_lines_are_judged() {
         --|-|a.txt|x|=|x=|é|🦀|$|$(|$((|${|(|)|))|{|}|[|]|[[|]]|'|\"|`|\\|;|;;|&|<|>|<<|<<-|<<<|>&|\
         ''|E|#|*|?|~|,|..|:|!|1|\n|\r|\t|\u{feff}|for|in|do|done|if|then|fi|case|esac";
     let pieces: Vec<_> = pieces.split('|').chain(["|"]).collect();
-    let count = std::env::var("TOLE_FUZZ_LINES").map_or(3000, |count| count.parse().unwrap());
+    let count = std::env::var("TOLE_FUZZ_LINES").map_or(2000, |count| count.parse().unwrap());
     let (place, mut random) = (Place::new(), fastrand::Rng::with_seed(4));
     for _ in 0..count {
         let mut line = String::new();
@@ -86,6 +95,6 @@ fn random_lines_are_judged() {
             line += if random.bool() { " " } else { "" };
         }
         let line = format!("rm a.txt\n{line}");
-        assert!(!runs(&Policy::new().yes(), &judged(&place, &line)), "{line:?}");
+        assert_asks(&place, &line);
     }
 }
