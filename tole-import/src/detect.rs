@@ -9,6 +9,7 @@ use crate::{Error, Format, elements, json, source::Source};
 /// A log may open with much bookkeeping, but not with this much.
 const RECORDS_MAX: usize = 10_000;
 const START_BYTES: u64 = 4096;
+const RESHAPED_START_BYTES: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 struct Signs {
@@ -17,6 +18,19 @@ struct Signs {
     kind: String,
     message: Option<IgnoredAny>,
     payload: Option<IgnoredAny>,
+}
+
+impl Signs {
+    fn format(&self) -> Option<Format> {
+        Some(match self.kind.as_str() {
+            _ if self.tole_export.is_some() => Format::Tole,
+            "session" => Format::Pi,
+            "message" if self.message.is_some() => Format::Pi,
+            "user" | "assistant" if self.message.is_some() => Format::ClaudeCode,
+            "session_meta" | "response_item" if self.payload.is_some() => Format::Codex,
+            _ => return None,
+        })
+    }
 }
 
 pub(crate) fn detect(source: &mut Source<'_>) -> Result<Format, Error> {
@@ -34,22 +48,31 @@ pub(crate) fn detect(source: &mut Source<'_>) -> Result<Format, Error> {
             found => found,
         },
     };
-    found.ok_or(Error::UnknownFormat)
+    found.map_or_else(|| Err(reshaped(source)?.map_or(Error::UnknownFormat, Error::NotLines)), Ok)
+}
+
+/// A log whose records are no longer one to a line, as after `jq .` or `jq -s`.
+fn reshaped(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
+    let mut start = Vec::new();
+    source.text()?.take(RESHAPED_START_BYTES).read_to_end(&mut start)?;
+    let mut rest = &start[..];
+    while let Some(at) = rest.iter().position(|byte| *byte == b'{') {
+        let mut records = serde_json::Deserializer::from_slice(&rest[at..]).into_iter::<Signs>();
+        match records.next().and_then(Result::ok).map(|signs| signs.format()) {
+            Some(None) => rest = &rest[at + records.byte_offset()..],
+            settled => return Ok(settled.flatten()),
+        }
+    }
+    Ok(None)
 }
 
 fn in_lines(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
     let mut lines = source.lines()?;
     for _ in 0..RECORDS_MAX {
         let Some(line) = lines.next()? else { break };
-        let Some(signs) = json::parse::<Signs>(&line.text) else { continue };
-        return Ok(Some(match signs.kind.as_str() {
-            _ if signs.tole_export.is_some() => Format::Tole,
-            "session" => Format::Pi,
-            "message" if signs.message.is_some() => Format::Pi,
-            "user" | "assistant" if signs.message.is_some() => Format::ClaudeCode,
-            "session_meta" | "response_item" if signs.payload.is_some() => Format::Codex,
-            _ => continue,
-        }));
+        if let Some(format) = json::parse::<Signs>(&line.text).and_then(|signs| signs.format()) {
+            return Ok(Some(format));
+        }
     }
     Ok(None)
 }

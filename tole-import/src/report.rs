@@ -87,6 +87,12 @@ pub enum Error {
          pi, Claude Code or Codex"
     )]
     UnknownFormat,
+    /// The file holds the records of a log, but not one to a line.
+    #[error(
+        "the file holds {0} records, but not one on each line; `jq -c '[.] | flatten[]' FILE` \
+         writes them so"
+    )]
+    NotLines(Format),
     /// The file is a ZIP archive, as a ChatGPT export is.
     #[error("the file is a ZIP archive; unpack it and import its conversations.json")]
     Archive,

@@ -22,6 +22,16 @@ fn line_ends_boms_and_blank_lines_change_nothing() {
 }
 
 #[test]
+fn a_log_that_was_reshaped_is_told_how_to_become_lines_again() {
+    let records = [r#"{"type": "note"}"#, "{\"type\": \"session_meta\",\r\"payload\": {}}"];
+    let indented = records.join("\n").replace('\r', "\n  ");
+    for file in [format!("[{}]", records.join(",")), records.join("\r"), indented] {
+        let error = import(&MemoryStore::new(), &*file).unwrap_err().to_string();
+        assert!(error.contains("codex records, but not one on each line"), "{error}");
+    }
+}
+
+#[test]
 fn a_second_import_finds_the_first_in_any_store() {
     for file in ALL {
         let (first, second) = (MemoryStore::new(), MemoryStore::new());
