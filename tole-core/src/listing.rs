@@ -103,13 +103,27 @@ const ID_PART_CHARS_MIN: usize = 4;
 
 /// Finds a session in any of `stores` by its name, its id, or a unique part of its id that is at
 /// least four characters long.
+///
+/// A store whose file is damaged, foreign or too new hides no session of another store. If no
+/// other has it, that store's error is returned, because the session may be in there.
 pub fn find_session<'a>(
     stores: &[&'a dyn Store],
     wanted: &str,
 ) -> Result<(&'a dyn Store, SessionId), Error> {
-    let mut found = Vec::new();
+    let (mut found, mut unreadable) = (Vec::new(), None);
+    let mut pass_over = |error| {
+        use StorageError::{Damaged, Foreign, TooNew};
+        if !matches!(error, Damaged { .. } | Foreign { .. } | TooNew { .. }) {
+            return Err(error);
+        }
+        unreadable.get_or_insert(error);
+        Ok(())
+    };
     for &store in stores {
-        found.extend(store.named(wanted)?.map(|id| (store, id)));
+        match store.named(wanted) {
+            Ok(id) => found.extend(id.map(|id| (store, id))),
+            Err(error) => pass_over(error)?,
+        }
     }
     let part = wanted.to_ascii_lowercase();
     let could_be_id =
@@ -121,13 +135,14 @@ pub fn find_session<'a>(
                 let absent = matches!(store.read(id), Err(StorageError::NotFound(_)));
                 found.extend((!absent).then_some((store, id)));
             } else {
-                let ids = store.list()?.into_iter().map(|info| info.id);
+                let listed = store.list().or_else(|error| pass_over(error).map(|()| Vec::new()))?;
+                let ids = listed.into_iter().map(|info| info.id);
                 found.extend(ids.filter(|id| id.to_string().contains(&part)).map(|id| (store, id)));
             }
         }
     }
     match found.first() {
-        None => Err(StorageError::NotFound(wanted.to_owned()).into()),
+        None => Err(unreadable.unwrap_or_else(|| StorageError::NotFound(wanted.to_owned())).into()),
         // An interrupted move leaves one id in two stores. Only the longer copy has been written to.
         Some(&(_, id)) if found.iter().all(|other| other.1 == id) => {
             if found.len() > 1 {

@@ -49,9 +49,10 @@ pub(crate) fn store(store: &Spy) -> Result<Vec<Found>, Violation> {
             Fate::Kept => {
                 require(is_listed || known.promised.is_none(), || format!("{id} is gone"))
             }
-            Fate::BeingRemoved if is_listed => Ok(()),
+            // A session that was never promised may go with the power, before its removal begins.
+            Fate::BeingRemoved if is_listed || known.promised.is_none() => Ok(()),
             Fate::BeingRemoved => recorded(store, id),
-            Fate::Removed => erased(store, id),
+            Fate::Removed => erased(store, id).and_then(|()| recorded(store, id)),
         }?;
     }
     let check = |info: SessionInfo| {
@@ -66,23 +67,15 @@ pub(crate) fn store(store: &Spy) -> Result<Vec<Found>, Violation> {
     listed.into_iter().map(check).collect()
 }
 
-/// Checks that each removal that was cut short has either not begun or been finished.
-pub(crate) fn removals(store: &Spy) -> Result<(), Violation> {
-    let sessions = store.world.ledger().sessions.clone();
-    let gone = sessions.iter().filter(|(id, k)| k.fate != Fate::Kept && store.read(**id).is_err());
-    // SQLite erases after it has deleted, and only the removal itself does.
-    gone.filter(|_| store.kind() == "jsonl").try_for_each(|(id, _)| erased(store, *id))
-}
-
 fn recorded(store: &Spy, id: SessionId) -> Result<(), Violation> {
     let removals = store.removals().map_err(unreadable)?;
     require(removals.iter().any(|r| r.id == id), || format!("{id} went without a record"))
 }
 
-fn erased(store: &Spy, id: SessionId) -> Result<(), Violation> {
+pub(crate) fn erased(store: &Spy, id: SessionId) -> Result<(), Violation> {
     require(store.read(id).is_err(), || format!("{id} was removed, and is back"))?;
-    require(!store.world.machine.holds(&secret(id)), || format!("text of {id} remains"))?;
-    recorded(store, id)
+    let holder = store.world.machine.holder(&secret(id));
+    holder.map_or(Ok(()), |path| Err(format!("text of {id} remains in {path}")))
 }
 
 pub(crate) fn session(store: &Spy, id: SessionId) -> Result<Found, Violation> {

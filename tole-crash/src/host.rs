@@ -50,17 +50,24 @@ impl Host {
     /// Finishes every turn, and checks the sessions before and after.
     pub(crate) fn recover(&mut self) -> Result<(), Violation> {
         self.conclude(|host| {
-            for found in check::store(&host.store).map_err(Stop::Violation)? {
+            let sessions = check::store(&host.store).map_err(Stop::Violation)?;
+            for found in &sessions {
                 if found.is_unfinished || found.is_torn || host.rng.u8(..8) == 0 {
-                    host.finish(&found)?;
+                    host.finish(found)?;
                 }
             }
-            let is_unsure = |known: &crate::ledger::Known| known.fate == Fate::BeingRemoved;
-            if host.store.world.ledger().sessions.values().any(is_unsure) {
-                // The next new session finishes a removal that was cut short.
-                drop(host.store.create(SessionId::from_u128(u128::MAX))?);
-                if !host.store.world.machine.has_failed() {
-                    check::removals(&host.store).map_err(Stop::Violation)?;
+            let mut gone = host.store.world.ledger().sessions.clone();
+            gone.retain(|id, known| {
+                known.fate != Fate::Removed && sessions.iter().all(|found| found.id != *id)
+            });
+            if !gone.is_empty() {
+                // The next new session clears away a removal that was cut short, and a session
+                // that a crash took before anybody was told of it.
+                drop(host.store.store.create(SessionId::from_u128(u128::MAX))?);
+                // SQLite erases after it has deleted, and only the removal itself does.
+                if host.store.kind() == "jsonl" && !host.store.world.machine.has_failed() {
+                    let erased = gone.keys().try_for_each(|id| check::erased(&host.store, *id));
+                    erased.map_err(Stop::Violation)?;
                 }
             }
             Ok(())

@@ -34,8 +34,8 @@ impl Machine for SimDisk {
         self.medium().file(path).map(|bytes| bytes.len() as u64)
     }
 
-    fn holds(&self, text: &str) -> bool {
-        self.medium().holds(text)
+    fn holder(&self, text: &str) -> Option<String> {
+        self.medium().holder(text)
     }
 }
 

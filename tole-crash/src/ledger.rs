@@ -87,8 +87,8 @@ pub(crate) trait Machine: Send + Sync {
 
     fn file_len(&self, path: &Path) -> Option<u64>;
 
-    /// Whether any of the store's files holds `text`.
-    fn holds(&self, text: &str) -> bool;
+    /// A file of the store's that holds `text`.
+    fn holder(&self, text: &str) -> Option<String>;
 }
 
 /// All that the parts of one process share.

@@ -18,6 +18,7 @@ mod host;
 pub mod jsonl;
 mod ledger;
 mod medium;
+mod soak;
 mod spy;
 pub mod sqlite;
 
@@ -26,6 +27,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+pub use soak::{Run, soak};
 pub use tole_store_jsonl::simulation::Flush;
 
 /// A broken promise, in words.

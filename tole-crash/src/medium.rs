@@ -190,16 +190,16 @@ impl Medium {
         }
     }
 
-    /// Whether any file that has a name holds `text`.
-    pub(crate) fn holds(&self, text: &str) -> bool {
-        let mut open = vec![ROOT];
-        while let Some(id) = open.pop() {
+    /// The path of a file that holds `text`.
+    pub(crate) fn holder(&self, text: &str) -> Option<String> {
+        let mut open = vec![(String::new(), ROOT)];
+        while let Some((path, id)) = open.pop() {
             if String::from_utf8_lossy(self.bytes(id)).contains(text) {
-                return true;
+                return Some(path);
             }
-            open.extend(self.nodes[id].cached.names.values());
+            open.extend(self.children(id).iter().map(|(name, id)| (format!("{path}/{name}"), *id)));
         }
-        false
+        None
     }
 
     pub(crate) fn find(&self, path: &Path) -> io::Result<NodeId> {

@@ -29,6 +29,7 @@ impl Store for Spy {
     }
 
     fn create(&self, id: SessionId) -> Result<Box<dyn Storage>> {
+        self.world.ledger().session(id);
         Ok(self.watch(id, self.store.create(id)?))
     }
 

@@ -81,9 +81,10 @@ impl Machine for Folder {
         Some(fs::metadata(path).ok()?.len())
     }
 
-    fn holds(&self, text: &str) -> bool {
+    fn holder(&self, text: &str) -> Option<String> {
         let Image { database, wal } = Image::of(&self.path);
-        [database, wal].iter().any(|bytes| String::from_utf8_lossy(bytes).contains(text))
+        let mut files = [(DATABASE, database), (WAL, wal)].into_iter();
+        Some(files.find(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))?.0.into())
     }
 }
 

@@ -108,6 +108,8 @@ pub enum Flush {
     Cut,
     /// A torn tail that was saved, or the note of it.
     Tail,
+    /// The folder that names a log or a draft, before a blob that only that name leads to.
+    Anchor,
     /// A blob.
     Blob,
     /// The folder that has got a blob or a saved tail.

@@ -4,7 +4,7 @@
 //! before that member. Its first member tells its kind, so finding a line needs no parsing.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tole_core::{Commit, Head, Seq};
+use tole_core::{Commit, Digest, Entry, Head, Seq};
 
 /// Four times the largest payload.
 pub(crate) const LINE_BYTES_MAX: u64 = 256 << 20;
@@ -123,6 +123,17 @@ impl Line {
             Err("the line's seqs are out of order")
         }
     }
+}
+
+/// The entries of a commit line that fails its checksum, if it is still JSON: each one that matches
+/// its own hash, and `None` for each other. `hash` is that of the entry before, and moves on.
+pub(crate) fn remains(text: &[u8], hash: &mut Digest) -> Vec<Option<Entry>> {
+    let commit: Commit = serde_json::from_str(&String::from_utf8_lossy(text)).unwrap_or_default();
+    let check = |entry: Entry| {
+        let before = std::mem::replace(hash, entry.hash);
+        (entry.hash_after(&before) == entry.hash).then_some(entry)
+    };
+    commit.entries.into_iter().map(check).collect()
 }
 
 /// The seq of a sound commit line, found without parsing its entries.

@@ -3,7 +3,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use tole_core::{Finding, Head, Seq, StorageError};
+use tole_core::{Digest, Finding, Head, Seq, StorageError};
 
 use crate::{
     cursor::Cursor,
@@ -110,6 +110,7 @@ impl Outline {
         let (mut at, mut number) = (self.body.start, u64::from(self.version.is_some()));
         // Unknown after damage, so that one loss is reported once.
         let mut seq = Some(0);
+        let mut hash = Digest::default();
         while let Some(line) = cursor.line_from(at)? {
             number += 1;
             let text = cursor.text(&line)?;
@@ -126,7 +127,13 @@ impl Outline {
                     let _ = visit(Finding::TornTail { place, bytes: self.body.end - at });
                     return Ok(());
                 }
-                if visit(Finding::Damage { place, cause: cause.into() }).is_break() {
+                // A compacted line holds many entries, and one bad byte must not cost them all.
+                let remains = parsed.is_err().then(|| line::remains(text, &mut hash));
+                let remains = remains.unwrap_or_default();
+                let before = remains.iter().take_while(|entry| entry.is_some()).count();
+                let mut found: Vec<_> = remains.into_iter().flatten().map(Finding::Entry).collect();
+                found.insert(before, Finding::Damage { place, cause: cause.into() });
+                if found.into_iter().try_for_each(&mut *visit).is_break() {
                     return Ok(());
                 }
                 seq = None;
@@ -137,6 +144,7 @@ impl Outline {
             }
             if let Ok(Line::Commit(commit)) = parsed {
                 seq = Some(commit.seq);
+                hash = commit.entries.last().map_or(hash, |entry| entry.hash);
                 if commit.entries.into_iter().any(|entry| visit(Finding::Entry(entry)).is_break()) {
                     return Ok(());
                 }

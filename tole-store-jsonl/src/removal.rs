@@ -86,7 +86,9 @@ impl Home {
 
     /// Deletes a draft that was never a session.
     pub(crate) fn discard(&self, id: SessionId) -> Result<()> {
-        self.remove_blobs(id)?;
+        if self.stat(&self.blobs(id))?.is_some() {
+            self.remove_blobs(id)?;
+        }
         self.remove_file(&self.draft(id))
     }
 
@@ -100,13 +102,14 @@ impl Home {
         drop(names);
         self.flush_folder(&self.index(), Flush::Erase)?;
         self.remove_blobs(id)?;
-        self.flush_folder(&self.all_blobs(), Flush::Erase)?;
         self.remove_file(&self.draft(id))?;
         self.flush_folder(&self.drafts(), Flush::Erase)
     }
 
+    /// Durably, because the draft's name that leads to them goes next.
     fn remove_blobs(&self, id: SessionId) -> Result<()> {
         let folder = self.blobs(id);
-        or_absent(self.disk.remove_folder(&folder)).at("remove", &folder).map(drop)
+        or_absent(self.disk.remove_folder(&folder)).at("remove", &folder)?;
+        self.flush_folder(&self.all_blobs(), Flush::Erase)
     }
 }

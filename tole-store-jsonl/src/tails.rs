@@ -28,9 +28,8 @@ impl Home {
         self.blobs(id).join("unrecorded")
     }
 
-    /// Copies `tail` of `log` to a new file, durably.
+    /// Copies `tail` of `log` to a new file in the session's folder of blobs, durably.
     pub(crate) fn save_tail(&self, id: SessionId, log: &Handle, tail: Range<u64>) -> Result<()> {
-        self.prepare_blobs(id)?;
         let names = self.names(&self.blobs(id))?;
         let numbers = names.iter().filter_map(|name| name.strip_prefix("torn-")?.parse().ok());
         let number = numbers.max().map_or(1, |last: u32| u64::from(last) + 1);

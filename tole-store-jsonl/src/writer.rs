@@ -103,6 +103,9 @@ impl Writer {
 
     /// Deals with what the last writer left between `unvouched` and `len`.
     fn take_over(&mut self, unvouched: u64, len: u64) -> Result<()> {
+        if self.log.body.end < len {
+            self.prepare_blobs()?;
+        }
         let Reader { home, id, file, body, .. } = &self.log;
         // After a failed flush the system shows these bytes but will never write them.
         if home.tuning.write_again {
@@ -122,6 +125,24 @@ impl Writer {
         file.read(body.end - 1..body.end, &mut last)?;
         if last != b"\n" {
             self.write(b"\n")?;
+        }
+        Ok(())
+    }
+
+    /// Blobs are found, and cleared away, by the name of their log or draft. If a power cut took
+    /// that name and left them, nothing would ever delete them.
+    fn prepare_blobs(&mut self) -> Result<()> {
+        let Reader { home, id, .. } = &self.log;
+        if !self.has_blob_folder {
+            if self.place == Place::Draft {
+                home.flush_folder(&home.drafts(), Flush::Anchor)?;
+            }
+            if self.place != Place::Durable {
+                // It names the log, or the folder of drafts.
+                home.flush_folder(&home.sessions, Flush::Anchor)?;
+            }
+            home.prepare_blobs(*id)?;
+            self.has_blob_folder = true;
         }
         Ok(())
     }
@@ -260,12 +281,8 @@ impl Storage for Writer {
 
     fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest> {
         self.or_stop(|writer| {
-            let Reader { home, id, .. } = &writer.log;
-            if !writer.has_blob_folder {
-                home.prepare_blobs(*id)?;
-                writer.has_blob_folder = true;
-            }
-            home.put_blob(*id, bytes)
+            writer.prepare_blobs()?;
+            writer.log.home.put_blob(writer.log.id, bytes)
         })
     }
 

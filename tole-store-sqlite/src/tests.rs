@@ -61,16 +61,19 @@ fn a_writer_migrates_after_a_backup_and_a_reader_does_not() {
     assert!(is_sound(&backup, id));
 }
 
-/// The file was written by the binary of version 2, which was killed in its second turn.
+/// The files were written by the binary of version 2, which was killed in a call.
 #[test]
 fn a_frozen_database_opens_whole_and_migrates() {
     let folder = tempfile::tempdir().unwrap();
     let store = SqliteStore::new(folder.path().join("tole.db"));
-    fs::write(store.path(), include_bytes!("../tests/fixtures/version-2.db")).unwrap();
-    let id = store.named("notes").unwrap().unwrap();
-    let head = "629653dca76c52066e1bc04a2ca132aab8e31b8f20cb5973118d7c2231d2ab88".parse().ok();
-    let found = tole_core::verify(&store, id, head).unwrap();
-    assert_eq!((found.entries, found.fault), (14, None));
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v2");
+    for name in ["tole.db", "tole.db-wal"] {
+        fs::copy(fixture.join(name), folder.path().join(name)).unwrap();
+    }
+    let id = store.named("frozen").unwrap().unwrap();
+    let found = tole_core::verify(&store, id, None).unwrap();
+    let head = fs::read_to_string(fixture.join("head")).unwrap().trim().parse().unwrap();
+    assert_eq!((found.hash, found.fault), (head, None));
 
     // This also fails if a released migration has been edited.
     let new = next_release(store.path(), ADD_COLUMN.into());

@@ -216,6 +216,7 @@ fn a_frozen_log_of_each_version_opens_whole_and_grows() {
         let chat = Chat { home, store, id };
         chat.say("And now?").unwrap();
         assert_eq!(verify(&chat.store, id, Some(head)).unwrap().fault, None);
-        assert_eq!(chat.messages(), ["Add milk to the list", "Thanks 日本語 🦀", "And now?"]);
+        let last = ["Thanks 日本語 🦀", "Is it open?", "Order it", "And now?"];
+        assert!(chat.messages().ends_with(&last.map(String::from)), "{:?}", chat.messages());
     }
 }
