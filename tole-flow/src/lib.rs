@@ -28,8 +28,11 @@
 //! ```
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod compile;
+mod emit;
 mod error;
 mod flow;
+mod generated;
 mod history;
 mod load;
 mod pipeline;
@@ -48,8 +51,11 @@ mod serve;
 mod status;
 mod tool;
 
+pub use compile::{Compiled, CompiledNode, Compiler, Source, Tokens};
+pub use emit::{Order, Runtime, Standing};
 pub use error::Error;
 pub use flow::Flow;
+pub use generated::{Change, FileChange};
 pub use pipeline::Kind;
 pub use problem::{Problem, Severity};
 pub use progress::Progress;

@@ -252,7 +252,8 @@ impl Runner {
         })
     }
 
-    fn check_needs(&self, flow: &Flow) -> Result<(), Error> {
+    /// Checks that the flow's modules and models are there, as [`start`](Self::start) does.
+    pub fn check_needs(&self, flow: &Flow) -> Result<(), Error> {
         let in_python = flow.pipeline.nodes.values().filter(|node| !self.uses_mcp(node));
         let problems: Vec<_> = in_python.filter_map(|n| missing_module(n, &flow.sources)).collect();
         if !problems.is_empty() {

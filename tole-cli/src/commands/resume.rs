@@ -43,8 +43,8 @@ impl Args {
         let Some((store, id)) = self.choose(&host)? else { return self.nothing_to_finish(None) };
         let head = store.read(id)?.head().clone();
         let info = SessionInfo::new(id, store.kind(), &head);
-        if Facts::of(&head)?.job.is_some() {
-            return super::flow::resume(host, &info, self.json);
+        if let Some(job) = Facts::of(&head)?.job {
+            return super::flow::resume(host, &info, &job.runner, self.json);
         }
         if info.state == Status::Idle {
             // Opening it to write is what tells of another writer, and repairs a torn tail.

@@ -3,10 +3,10 @@
 mod agent;
 pub(crate) mod external;
 pub(crate) mod gate;
-mod judge;
+pub(crate) mod judge;
 mod remote;
 pub(crate) mod step;
-mod values;
+pub(crate) mod values;
 mod waves;
 
 use std::{

@@ -10,15 +10,15 @@ use crate::{
     retry::Failure,
 };
 
-pub(super) struct Values<'a> {
-    pub(super) input: &'a Value,
+pub(crate) struct Values<'a> {
+    pub(crate) input: &'a Value,
     /// A node of an earlier wave that is not here was skipped.
-    pub(super) outputs: HashMap<&'a str, Value>,
+    pub(crate) outputs: HashMap<&'a str, Value>,
 }
 
 impl Values<'_> {
     /// `None` for an optional input that is absent.
-    pub(super) fn get(&self, reference: &Reference) -> Result<Option<&Value>, Failure> {
+    pub(crate) fn get(&self, reference: &Reference) -> Result<Option<&Value>, Failure> {
         let whole = reference.node.as_ref().map_or(Some(self.input), |id| self.outputs.get(&**id));
         let (Some(whole), Some(field)) = (whole, &reference.field) else { return Ok(whole) };
         match whole.get(field) {
@@ -30,7 +30,7 @@ impl Values<'_> {
         }
     }
 
-    pub(super) fn payload(&self, node: &Node) -> Result<Map<String, Value>, Failure> {
+    pub(crate) fn payload(&self, node: &Node) -> Result<Map<String, Value>, Failure> {
         let mut payload = Map::new();
         for (name, reference) in &node.inputs {
             payload.extend(self.get(reference)?.map(|value| (name.clone(), value.clone())));
@@ -39,7 +39,7 @@ impl Values<'_> {
     }
 
     /// Whether the node's `when` holds, and nothing that it depends on was skipped.
-    pub(super) fn wants(&self, node: &Node) -> Result<bool, Failure> {
+    pub(crate) fn wants(&self, node: &Node) -> Result<bool, Failure> {
         let mut sources = node.after.keys().chain(node.references().flat_map(|r| &r.node));
         if !sources.all(|id| self.outputs.contains_key(&**id)) {
             return Ok(false);

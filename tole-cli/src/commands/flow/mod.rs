@@ -1,7 +1,10 @@
 //! `tole flow`: one file per subcommand, beside what they share.
 
+mod advance;
 mod check;
+mod compile;
 mod driver;
+mod emit;
 mod person;
 mod progress;
 mod run;
@@ -48,6 +51,9 @@ enum Command {
     Settle(settle::Args),
     Save(save::Args),
     Serve(serve::Args),
+    Compile(compile::Args),
+    Emit(emit::Args),
+    Advance(advance::Args),
 }
 
 impl Args {
@@ -60,12 +66,18 @@ impl Args {
             Command::Settle(args) => args.run(global).map_err(driver::as_report),
             Command::Save(args) => args.run(global),
             Command::Serve(args) => args.run(global),
+            Command::Compile(args) => args.run(global),
+            Command::Emit(args) => args.run(global),
+            Command::Advance(args) => args.run(global),
         }
     }
 }
 
-/// `tole resume`, for a session that holds a run.
-pub(super) fn resume(host: Host, session: &SessionInfo, json: bool) -> Result {
+/// `tole resume`, for a session that holds a run or a compilation.
+pub(super) fn resume(host: Host, session: &SessionInfo, runner: &str, json: bool) -> Result {
+    if runner == tole_flow::Compiler::RUNNER {
+        return compile::resume(host, session.id, json);
+    }
     let resumed = driver::Driver::new(host, json)
         .and_then(|driver| driver.carry_on(&session.id.to_string(), Runner::resume));
     // Reported here, so that it does not get the fields of a failed turn.

@@ -1,0 +1,187 @@
+//! The rounds of one compilation, and the saving of what the last one left.
+
+use std::{fmt::Write, path::Path, time::Instant};
+
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tole_core::{Message, Provider, Reply, Request, text::clip};
+
+use super::{
+    Brief, Compiled, Job,
+    draft::{self, Draft},
+    review::{Review, review},
+    samples, save,
+    trial::{self, Trial},
+};
+use crate::{
+    Error, Kind, Progress, Stop,
+    flow::{FILE_NAME, read_text},
+    generated::{Files, hash},
+    retry::Failure,
+    run::{Desk, Halt, step::Deadline},
+};
+
+/// Where a draft that is not sound goes, if its folder already holds a flow.
+const ASIDE: &str = "draft";
+const PROBLEMS_MAX: usize = 30;
+const EDITED_SHOWN_BYTES_MAX: usize = 64 << 10;
+
+/// Fills `compiled` in, and returns why it stopped short, if it did.
+pub(super) fn run(
+    desk: &Desk<'_>,
+    provider: &dyn Provider,
+    brief: &Brief,
+    compiled: &mut Compiled,
+) -> Result<Option<Stop>, Error> {
+    let mut rounds = Rounds { desk, brief, compiled, step: String::new() };
+    let halt = rounds.compile(provider).err();
+    halt.map(|halt| halt.at(&rounds.step)).transpose()
+}
+
+struct Rounds<'a, 'd> {
+    desk: &'a Desk<'d>,
+    brief: &'a Brief,
+    compiled: &'a mut Compiled,
+    /// The step in hand, by which the record knows its reply or its call.
+    step: String,
+}
+
+impl Rounds<'_, '_> {
+    fn compile(&mut self, provider: &dyn Provider) -> Result<(), Halt> {
+        let (mut draft, mut written) = (Draft::default(), Files::new());
+        let mut messages = vec![Message::user(task(self.brief))];
+        for round in 0..=self.brief.repairs {
+            self.compiled.repairs = round;
+            self.step = if round == 0 { "draft".into() } else { format!("repair_{round}") };
+            let is_past = self.desk.history.exchanges.contains_key(&self.step);
+            let reply = self.ask(provider, &messages)?;
+            match draft.revise(&reply) {
+                Ok(()) => written = self.examine(&draft)?,
+                Err(why) => {
+                    self.compiled.problems.insert(0, format!("the reply was not used: {why}"))
+                }
+            }
+            let problems = &mut self.compiled.problems;
+            problems.dedup();
+            if let Some(more @ 2..) = problems.len().checked_sub(PROBLEMS_MAX) {
+                problems.splice(PROBLEMS_MAX.., [format!("and {more} more")]);
+            }
+            let Some(first) = problems.first() else { break };
+            if !is_past && round < self.brief.repairs {
+                let (step, cause) = (self.step.clone(), first.clone());
+                self.desk.tell(Progress::Retrying { step, cause, wait_ms: 0 });
+            }
+            let request = format!(
+                "The draft has these problems. Mend their causes, and send only the files that \
+                 change.\n\n- {}",
+                problems.join("\n- ")
+            );
+            messages.extend([Reply::text(reply.text).into(), Message::user(request)]);
+        }
+        self.save(written)
+    }
+
+    fn ask(&self, provider: &dyn Provider, messages: &[Message]) -> Result<Reply, Halt> {
+        if let Some(past) = self.desk.history.exchanges.get(&self.step).and_then(|all| all.last()) {
+            return Ok(past.reply.clone());
+        }
+        let (schema, began) = (draft::answer_schema(), Instant::now());
+        let mut request = Request::new(&self.brief.guide, messages);
+        request.response_schema = Some(("draft", &schema));
+        self.desk.tell(Progress::Started { node: self.step.clone(), kind: Kind::LlmJudge });
+        let reply = self.desk.ask(provider, &self.step, &request, 1, Deadline::after(None))?;
+        let duration_ms = began.elapsed().as_millis() as u64;
+        self.desk.tell(Progress::Finished { node: self.step.clone(), duration_ms });
+        Ok(reply)
+    }
+
+    /// Reviews the draft and, if nothing shows, runs it. Returns the model's files.
+    fn examine(&mut self, draft: &Draft) -> Result<Files, Halt> {
+        let Brief { source, folder, edited, .. } = self.brief;
+        let (written, resolved) = draft.resolve(&source.recorded);
+        let files = self.as_in_folder(&written);
+        let reviewed =
+            review(self.desk.runner, self.brief, (&files, &draft.reasons), self.desk.stop);
+        self.desk.go_on()?;
+        let Review { nodes, stubs, mut problems } = reviewed.map_err(Failure::lasting)?;
+        if !edited.contains_key(samples::FILE) {
+            // Data that the model made up would prove only that it agrees with itself.
+            let calls = source.recorded["calls"].as_array();
+            let has_results = calls.into_iter().flatten().any(|call| call.get("result").is_some());
+            let uses_calls = resolved.pointers.iter().any(|pointer| pointer.starts_with("/calls/"));
+            let unused = "no sample uses a recorded call; point at one with `$recorded`";
+            problems
+                .extend(resolved.problem.or((has_results && !uses_calls).then(|| unused.into())));
+        }
+        let trial = if problems.is_empty() {
+            self.step = format!("try_{}", self.step);
+            self.call(trial::NAME, Job { folder: folder.clone(), files })?
+        } else {
+            Trial { problems, ..Trial::default() }
+        };
+        let compiled = &mut *self.compiled;
+        (compiled.nodes, compiled.stubs, compiled.problems) = (nodes, stubs, trial.problems);
+        (compiled.tests_passed, compiled.samples_passed) =
+            (trial.tests_passed, trial.samples_passed);
+        compiled.tokens.run = trial.run_tokens;
+        Ok(written)
+    }
+
+    fn as_in_folder(&self, written: &Files) -> Files {
+        written.clone().into_iter().chain(self.brief.edited.clone()).collect()
+    }
+
+    fn save(&mut self, written: Files) -> Result<(), Halt> {
+        let (root, checked) = (Path::new(&self.brief.folder), self.as_in_folder(&written));
+        if written.is_empty() && !self.compiled.is_sound() || !checked.contains_key(FILE_NAME) {
+            return Ok(());
+        }
+        // A flow that may be in use is not replaced by one that does not work.
+        let (folder, files) = match self.brief.is_occupied && !self.compiled.is_sound() {
+            true => (root.join(ASIDE), checked.clone()),
+            false => (root.to_owned(), written),
+        };
+        self.step = "save".into();
+        let job = Job { folder: folder.to_string_lossy().into(), files };
+        self.compiled.files = self.call(save::NAME, job)?;
+        let mut paths: Vec<_> = draft::edited_files(&folder)?.into_keys().collect();
+        paths.retain(|path| !checked.contains_key(path));
+        paths.extend(checked.iter().filter_map(|(path, text)| {
+            let is_same = read_text(&folder.join(path)).is_ok_and(|now| hash(&now) == hash(text));
+            (!is_same).then(|| path.clone())
+        }));
+        let changed = |path| format!("{path} was edited meanwhile, and is not what was tested");
+        self.compiled.problems.extend(paths.into_iter().map(changed));
+        self.compiled.folder = Some(folder);
+        Ok(())
+    }
+
+    fn call<T: DeserializeOwned>(&self, tool: &str, job: Job) -> Result<T, Halt> {
+        if self.desk.history.unknown.contains_key(&self.step)
+            && !self.desk.history.ends.contains_key(&self.step)
+        {
+            let text = format!("`{tool}` was cut off, and goes through the gate again");
+            self.desk.tell(Progress::Warning { text });
+        }
+        let output = self.desk.call(&self.step, tool, json!(job))?;
+        Ok(serde_json::from_value(output).map_err(|error| Failure::lasting(error.to_string()))?)
+    }
+}
+
+fn task(Brief { source, edited, tools, .. }: &Brief) -> String {
+    let mut text = source.text.clone() + "\n## Tools that the flow may name\n";
+    for tool in tools {
+        let _ = writeln!(text, "- {}: {} {}", tool.name, tool.description, tool.parameters);
+    }
+    if tools.is_empty() {
+        text += "None.\n";
+    }
+    if !edited.is_empty() {
+        text += "\n## Files that a person wrote\nThey stay as they are, in place of any that you \
+                 send under their paths. Make the rest fit them.\n";
+    }
+    for (path, file) in edited {
+        text += &draft::quote(path, &clip(file, EDITED_SHOWN_BYTES_MAX));
+    }
+    text
+}

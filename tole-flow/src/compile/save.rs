@@ -1,0 +1,62 @@
+//! The gated call that writes a draft into its folder.
+
+use std::{fmt::Write, path::Path, time::Duration};
+
+use serde_json::{Value, json};
+use similar::TextDiff;
+use tole_core::{
+    Output, Permit, Plan, Preview, Risk, Rule, Tool, ToolContext, ToolError, ToolSpec,
+};
+use tole_shell::Boundary;
+
+use super::{Job, OWNER};
+use crate::{
+    generated::{Folder, Step},
+    run::external::OUTPUT,
+};
+
+pub(super) const NAME: &str = "save_draft";
+const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+
+pub(super) struct SaveDraft {
+    spec: ToolSpec,
+    boundary: Boundary,
+}
+
+impl SaveDraft {
+    pub(super) fn new(boundary: Boundary) -> Self {
+        let spec = ToolSpec::new(NAME, "Writes a draft into its folder.", Job::schema());
+        Self { spec, boundary }
+    }
+}
+
+impl Tool for SaveDraft {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let Job { folder: root, files } = self.spec.parse(arguments)?;
+        let locate =
+            |path: &str| self.boundary.locate(context.workspace(), &format!("{root}/{path}"));
+        let folder = Folder::open(Path::new(&root), OWNER)?;
+        let (steps, mut diff) = (folder.plan(&files), String::new());
+        let mut plan = Plan::new(Risk::Write, locate(".").subject, "it writes the files of a flow");
+        // Whatever allows or denies `write_file` a path does the same here.
+        let part = |path: &str| locate(path).write_part().of_tool("write_file");
+        for Step { path, before, after, .. } in steps.iter().filter(|step| step.writes()) {
+            let lines = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(before, after);
+            let _ = write!(diff, "--- {path}\n+++ {path}\n{}", lines.unified_diff());
+            plan = plan.part(part(path));
+        }
+        let plan = plan.part(part(&folder.manifest_name)).suggest(Rule::whole_tool(NAME));
+        Ok(plan.preview(Preview::Diff(diff)))
+    }
+
+    fn run(&self, permit: &Permit<'_>, _: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let Job { folder, files } = self.spec.parse(permit.arguments())?;
+        let changes = Folder::open(Path::new(&folder), OWNER)?.write(&files)?;
+        let lines: Vec<_> = changes.iter().map(|c| format!("{} {}", c.change, c.path)).collect();
+        Ok(Output::ok(lines.join("\n")).details(json!({OUTPUT: changes})))
+    }
+}

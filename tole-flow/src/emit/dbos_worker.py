@@ -1,0 +1,151 @@
+"""Runs a tole flow on DBOS, in DBOS_SYSTEM_DATABASE_URL or else TOLE_DATABASE_URL.
+
+Written by `tole flow emit`, which leaves this file alone once it is edited.
+"""
+
+import argparse
+import asyncio
+import os
+import sys
+import threading
+import time
+import uuid
+from typing import Any
+
+import psycopg
+from dbos import DBOS, DBOSClient
+from dbos.error import DBOSException, DBOSWorkflowIDInUseError
+from sqlalchemy.exc import SQLAlchemyError
+
+import bridge
+from bridge import Json
+
+APP = bridge.QUEUE.lower()
+# A waiting run goes on only under the version that began it. Change this if you change `flow`.
+VERSION = f"{bridge.QUEUE}-1"
+WATCH_SECONDS = 2
+RUNS_AT_ONCE = 16
+
+slots = threading.Semaphore(RUNS_AT_ONCE)
+tole: bridge.Tole
+
+
+@DBOS.step(retries_allowed=True, max_attempts=sys.maxsize, max_interval_seconds=30)
+def advance(run: str, order: Json) -> Json:
+    with slots:
+        return asyncio.run(tole.advance(run, order))
+
+
+@DBOS.workflow(name="tole_flow", max_recovery_attempts=None)
+def flow(run_input: Any) -> Json:
+    run = str(DBOS.workflow_id)
+    standing = advance(run, {"order": "start", "input": run_input})
+    while standing["outcome"] == "waiting":
+        DBOS.set_event("status", standing)
+        order = DBOS.recv("orders", timeout_seconds=standing["wait_seconds"])
+        DBOS.set_event("status", bridge.running())
+        standing = advance(run, bridge.stamped(order or bridge.RESUME, standing))
+    if standing["outcome"] == "failed":
+        DBOS.set_event("status", standing)
+        raise RuntimeError(standing["text"])
+    return standing
+
+
+def announce(url: str, me: str) -> psycopg.Connection[Any]:
+    """Takes the lock that says this worker lives. PostgreSQL frees it when the worker dies."""
+    database = psycopg.connect(url, autocommit=True, connect_timeout=10)
+    database.execute("SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5")
+    database.execute("SET tcp_keepalives_count = 3")
+    database.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [me])
+    return database
+
+
+def recover_dead(database: psycopg.Connection[Any], me: str) -> None:
+    """Has DBOS hand on the runs of dead workers, which it does not notice by itself."""
+    database.execute("SELECT 1")
+    runs = DBOS.list_workflows(
+        status="PENDING", app_version=VERSION, load_input=False, load_output=False
+    )
+    for other in {run.executor_id for run in runs if run.executor_id} - {me}:
+        free = database.execute("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [other])
+        if free.fetchone() == (True,):
+            DBOS.recover_workflows([other])
+
+
+def serve(url: str) -> None:
+    me = str(uuid.uuid4())
+    database = announce(url, me)
+    DBOS(
+        config={
+            "name": APP,
+            "system_database_url": url,
+            "application_version": VERSION,
+            "executor_id": me,
+            "log_level": "WARNING",
+        }
+    )
+    DBOS.launch()
+    DBOS.register_queue(bridge.QUEUE)
+    print(f"serving {bridge.QUEUE}", flush=True)
+    while True:
+        time.sleep(WATCH_SECONDS)
+        try:
+            database = announce(url, me) if database.closed else database
+            recover_dead(database, me)
+        except (psycopg.Error, SQLAlchemyError) as error:
+            DBOS.logger.warning("cannot look for dead workers: %s", error)
+
+
+def status(client: DBOSClient, run: str) -> Json:
+    found = client.retrieve_workflow(run).get_status()
+    if found.status == "SUCCESS":
+        return dict(found.output or {})
+    standing: Json = client.get_event(run, "status", timeout_seconds=0) or bridge.running()
+    if found.status in ("ERROR", "CANCELLED") and standing["outcome"] != "failed":
+        return {"outcome": "failed", "text": str(found.error or "it was cancelled")}
+    return standing
+
+
+def main(args: argparse.Namespace) -> None:
+    global tole
+    url = os.environ.get("DBOS_SYSTEM_DATABASE_URL") or os.environ.get("TOLE_DATABASE_URL")
+    if not url:
+        bridge.fail("set TOLE_DATABASE_URL, as in postgres://USER@HOST/DATABASE")
+    if args.command == "serve":
+        tole = bridge.Tole(args.store, args.flags)
+        tole.check()
+        return serve(url)
+    client = DBOSClient(system_database_url=url, application_name=APP)
+    if args.command == "start":
+        client.enqueue(
+            {
+                "workflow_name": "tole_flow",
+                "queue_name": bridge.QUEUE,
+                "app_version": VERSION,
+                "workflow_id": args.run,
+                "workflow_id_reuse_policy": "reject",
+            },
+            args.input,
+        )
+    elif args.command == "result":
+        while (standing := status(client, args.run))["outcome"] not in ("done", "failed"):
+            time.sleep(0.5)
+        bridge.show(standing)
+    elif args.command == "status":
+        bridge.show(status(client, args.run))
+    else:
+        client.send(args.run, bridge.order_for(args, status(client, args.run)), "orders")
+
+
+if __name__ == "__main__":
+    try:
+        main(bridge.arguments(__doc__))
+    except DBOSWorkflowIDInUseError:
+        bridge.fail("a run has this id already; choose another")
+    except (DBOSException, psycopg.Error, SQLAlchemyError) as error:
+        cause = getattr(error, "orig", error)
+        first = isinstance(cause, psycopg.errors.UndefinedTable)
+        bridge.fail("start a worker first, with `serve`" if first else str(cause))
+    except KeyboardInterrupt:
+        # Waiting runs hold threads, which a plain exit would wait for.
+        os._exit(130)
