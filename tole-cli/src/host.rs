@@ -7,7 +7,8 @@ use std::{
 };
 
 use tole_core::{
-    Durability, Prompt, Session, SessionBuilder, SessionId, Store, Tool, payload::Notice,
+    Durability, Facts, Prompt, Rule, Session, SessionBuilder, SessionId, Store, Tool,
+    payload::{JobStatus, Notice},
 };
 use tole_provider_openai::OpenAi;
 use tole_terminal::Screen;
@@ -85,7 +86,11 @@ impl Host {
             ];
             [toolbox.tools(), own, flows.clone()].concat()
         };
-        let Some(only) = &self.settings.values.tools else { return Ok(with_own(self.toolbox())) };
+        let Some(only) = &self.settings.values.tools else {
+            let all = with_own(self.toolbox());
+            warn_of_idle_rules(&self.settings.values.deny, &all);
+            return Ok(all);
+        };
         let only: Vec<_> = only.iter().map(|name| name.trim()).filter(|n| !n.is_empty()).collect();
         let is = |name: &str, tool: &Arc<dyn Tool>| match name.strip_suffix('*') {
             Some(start) => tool.spec().name.starts_with(start),
@@ -105,8 +110,8 @@ impl Host {
 
     /// The model. Its key joins the secrets, so get it before building a session.
     pub(crate) fn provider(&mut self) -> Result<OpenAi> {
-        let (provider, key) = self.settings.values.provider()?;
-        self.settings.secrets.extend(key);
+        let provider = self.settings.values.provider()?;
+        self.settings.secrets.extend_from_slice(provider.secrets());
         Ok(provider)
     }
 
@@ -182,6 +187,23 @@ impl Host {
         }
         Ok(session)
     }
+}
+
+/// A mistyped allow rule shows in a question, but a mistyped deny rule would never show at all.
+fn warn_of_idle_rules(deny: &[Rule], tools: &[Arc<dyn Tool>]) {
+    let names = || tools.iter().map(|tool| &*tool.spec().name);
+    for rule in deny.iter().filter(|rule| !rule.tool().contains('*')) {
+        if names().all(|name| name != rule.tool()) {
+            let nearest = output::suggestion(rule.tool(), names());
+            let nearest = nearest.map(|nearest| format!("; {nearest}")).unwrap_or_default();
+            output::warn(format!("the deny rule `{rule}` names none of the tools{nearest}"));
+        }
+    }
+}
+
+/// Whether resuming the session means running its flow on. After a flow's end it is a chat's again.
+pub(crate) fn in_flow(facts: &Facts) -> bool {
+    facts.job.as_ref().is_some_and(|job| job.status != JobStatus::Done)
 }
 
 pub(crate) fn change_workspace(session: &mut Session, to: &Path) -> Result<()> {

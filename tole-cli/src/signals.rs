@@ -89,10 +89,16 @@ fn exit() -> ! {
 }
 
 #[cfg(unix)]
+#[allow(unsafe_code)]
 fn listen(signals: Signals) -> Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
     // Catching SIGXFSZ turns a file size limit into an error that can be reported.
-    let mut incoming = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
+    let mut incoming = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    // `nohup` works by leaving this signal ignored, which a handler would undo.
+    // SAFETY: ignoring a signal runs no code, and nothing else in the process handles this one.
+    if unsafe { libc::signal(SIGHUP, libc::SIG_IGN) } != libc::SIG_IGN {
+        incoming.add_signal(SIGHUP)?;
+    }
     thread::Builder::new().spawn(move || {
         for signal in incoming.forever().filter(|signal| *signal != SIGXFSZ) {
             signals.receive(signal == SIGINT);

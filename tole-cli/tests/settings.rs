@@ -4,7 +4,7 @@
 
 mod support;
 
-use std::fs;
+use std::{fs, io::Read, net::TcpListener};
 
 use serde_json::json;
 use support::{KEY, World};
@@ -47,6 +47,7 @@ fn a_profile_ranks_with_the_source_that_chose_it() {
     check(&config, &[], &[], ("profile", None));
     check(&config, &[("TOLE_MODEL", "env")], &[], ("env", None));
     check(&config, &[("TOLE_MODEL", "env")], &["--profile", "p"], ("profile", None));
+    check(&config, &[("OPENAI_MODEL", "twin"), ("TOLE_PROFILE", "p")], &[], ("profile", None));
 }
 
 #[test]
@@ -60,6 +61,10 @@ fn a_key_goes_only_to_the_server_that_it_was_given_for() {
         let config = format!("{top}api_key = 'hosted'\n[profiles.p]\n{FILE}");
         check(&config, &[], &["--profile", "p"], ("file", None));
     }
+    let inheriting = "profile = 'p'\n[profiles.p]\nmodel = 'm'\napi_key = 'hosted'";
+    check(&format!("{FILE}{inheriting}"), &[], &[], ("m", Some("hosted")));
+    let hosted = format!("base_url = 'https://hosted.invalid/v1'\n{inheriting}");
+    check(&hosted, &[("OPENAI_BASE_URL", "URL")], &[], ("m", None));
 }
 
 #[test]
@@ -100,6 +105,10 @@ fn a_mistake_in_the_file_is_named_with_its_line_and_never_quotes_a_key() {
         ("ask_from = 'destructive'".to_owned(), "expected `read_only` or `write`"),
         ("allow = ['cargo test']".to_owned(), "`cargo test` is not a rule"),
         (format!("api_key = {KEY}"), "config.toml, line 1"),
+        (
+            format!("headers = 'Bearer {KEY}'"),
+            "line 1: the value has the wrong type; expected a map",
+        ),
         ("#".repeat(2 << 20), "limit of 1 MiB"),
     ] {
         world.config(config);
@@ -169,4 +178,82 @@ fn completions_and_the_man_page_know_the_flags() {
         let script = world.run(&["completions", target]).ok().stdout.replace("\\-", "-");
         assert!(script.contains("ask-from"), "{target}");
     }
+}
+
+#[test]
+fn a_header_goes_only_to_its_own_server() {
+    for (server, expected) in [("URL", Some("mine")), ("https://hosted.invalid", None)] {
+        let world = world(&[("TOLE_BASE_URL", "URL"), ("TOLE_MODEL", "m")]);
+        let config = format!("base_url = '{server}'\nheaders = {{ x-team = 'mine' }}");
+        world.config(config.replace("URL", &world.mock.url()));
+        world.run(&["run", "hi"]).ok();
+        assert_eq!(world.mock.header("x-team").as_deref(), expected);
+    }
+}
+
+#[test]
+fn no_key_reaches_the_record_a_request_or_a_child() {
+    let keys = ["made-up-named", "made-up-printed", "made-up-header", "made-up-query"];
+    let printenv = Response::call("run_command", json!({"command": "printenv"}));
+    let mut world = World::new("jsonl", [printenv, Response::text("ok")]);
+    let url = format!("{}?key=made-up-query", world.mock.url());
+    let variables = [("MINE", keys[0]), ("TOLE_BASE_URL", &url), ("TOLE_API_KEY", "")];
+    world.env = variables.map(|(name, value)| (name.into(), value.into())).into();
+    world.config(
+        "api_key_command = 'echo made-up-printed'\nheaders = { x-api-key = 'made-up-header' }\n\
+         [profiles.other]\napi_key_env = 'MINE'",
+    );
+    world.run(&["run", &keys.join(" "), "--session", "s", "--allow", "run_command:printenv"]).ok();
+
+    let seen = format!("{:?} {:?}", world.entries("s"), world.mock.requests());
+    assert!(seen.contains("TOLE_MODEL=m"), "{seen}");
+    assert!(!seen.contains("made-up") && !seen.contains("MINE="), "{seen}");
+}
+
+#[test]
+fn doctor_hides_a_key_that_stands_where_its_variable_should() {
+    let world = world(&[]);
+    world.config(format!("{FILE}api_key_env = '{KEY}'").replace("URL", &world.mock.url()));
+    assert!(!format!("{:?}", world.run(&["doctor"]).exits(1)).contains(KEY));
+}
+
+#[test]
+fn the_limits_and_the_threshold_are_those_of_the_settings() {
+    let read = Response::call("read_file", json!({"path": "a"})).usage(90, 10);
+    for (config, code, expected) in [
+        ("max_steps = 1", 1, "limit of 1 steps"),
+        ("max_turn_tokens = 100", 1, "limit of 100 tokens"),
+        ("context_window = 9", 1, "window of 9"),
+        ("ask_from = 'read_only'", 3, "Nobody could be asked"),
+    ] {
+        let world = World::new("jsonl", [read.clone(), Response::text("ok")]);
+        world.write("a", "");
+        world.config(config);
+        world.run(&["run", "go"]).exits(code).says(expected);
+    }
+}
+
+#[test]
+fn a_deny_rule_that_names_no_tool_is_pointed_out() {
+    let world = world(&[("TOLE_BASE_URL", "URL"), ("TOLE_MODEL", "m")]);
+    let run = |rule| world.run(&["run", "hi", "--deny", rule]).ok();
+    run("Run_Command:rm *").says("names none of the tools; did you mean `run_command`?");
+    assert_eq!(run("run_command:rm *").stderr + &run("uteke_*").stderr, "");
+}
+
+/// Built without SOCKS, the HTTP library passes over such a proxy and connects directly.
+#[test]
+fn a_socks_proxy_is_used() {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("socks5h://{}", proxy.local_addr().unwrap());
+    let greeting = std::thread::spawn(move || {
+        let mut version = [0];
+        proxy.accept().unwrap().0.read_exact(&mut version).unwrap();
+        version
+    });
+    let world = world(&[("ALL_PROXY", &address)]);
+    world.config("base_url = 'http://model.invalid/v1'\nmodel = 'm'\nretries = 0");
+    world.run(&["run", "hi"]).exits(1).says("through the proxy");
+    support::wait_until("the proxy is greeted", || greeting.is_finished());
+    assert_eq!(greeting.join().unwrap(), [5]);
 }

@@ -9,10 +9,16 @@ use std::{
     io::Write,
     net::TcpListener,
     process::{Command, Stdio},
+    time::Duration,
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use support::{KEY, Ran, STORES, World, installed, wait_until};
+use tole_core::{
+    Durability, Session,
+    payload::{Job, JobStatus, Notice},
+};
 use tole_mock::Response;
 
 fn write(path: &str) -> Response {
@@ -195,4 +201,58 @@ fn the_demo_kills_a_turn_and_its_effect_happens_once() {
         }
         assert!(world.mock.requests().is_empty() && !world.home.exists());
     }
+}
+
+#[test]
+fn a_hangup_ends_the_turn_as_cancelled_unless_nohup_ignores_it() {
+    let slow = Response::text("ok").delay(Duration::from_millis(500));
+    for (wrapper, reply, code, outcome) in
+        [("env", Response::stall(), 130, "cancelled"), ("nohup", slow, 0, "done")]
+    {
+        let world = World::new("jsonl", [reply]);
+        let mut command = Command::new(wrapper);
+        world.enter(command.args([env!("CARGO_BIN_EXE_tole"), "run", "hi", "--json"]));
+        // SAFETY: one system call, which is safe between fork and exec. The tests may themselves
+        // run under nohup.
+        #[allow(unsafe_code)]
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            });
+        }
+        let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = child.spawn().unwrap();
+        world.mock.wait_for_requests(1);
+        kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
+        assert_eq!(Ran::of(child).exits(code).json()["outcome"], outcome);
+    }
+}
+
+#[test]
+fn a_message_that_was_not_stored_is_not_called_saved() {
+    let world = World::new("jsonl", [Response::error(401, "{}")]);
+    world.write("a.txt", "attached words");
+    world.pipe(&["chat"], "see @a.txt\n").exits(1).says("your message is saved");
+    world.files_holding("attached words").iter().for_each(|blob| fs::remove_file(blob).unwrap());
+
+    let ran = world.run(&["run", "second", "--last"]).exits(1).says("tole salvage");
+    assert!(!ran.stderr.contains("is saved") && world.files_holding("second").is_empty());
+}
+
+#[test]
+fn a_turn_after_the_end_of_a_flow_can_be_resumed() {
+    let world = World::new("jsonl", [Response::error(401, "{}"), Response::text("Hello.")]);
+    let store = tole_store_jsonl::JsonlStore::new(&world.home);
+    let ended = Notice::Job(Job::new("flow", "a flow", JobStatus::Done));
+    Session::builder().name("s").create(&store).unwrap().write(ended, Durability::Flushed).unwrap();
+
+    world.run(&["run", "hi", "--session", "s"]).exits(1).says("`tole resume s`");
+    assert_eq!(world.run(&["resume", "s"]).ok().stdout, "Hello.\n");
+}
+
+#[test]
+fn an_answer_cannot_steer_the_terminal_that_it_is_piped_to() {
+    let world = World::new("jsonl", [Response::text("\x1b[2Jok")]);
+    assert_eq!(world.run(&["run", "hi"]).ok().stdout, "\\x1b[2Jok\n");
 }

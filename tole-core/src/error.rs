@@ -37,6 +37,14 @@ pub enum Error {
         /// The limit.
         bytes_max: usize,
     },
+    /// The entry could not be read back: it nests too deeply, say. Nothing was written.
+    #[error("an entry of kind `{kind}` cannot be recorded: {cause}")]
+    Unrecordable {
+        /// Its kind.
+        kind: String,
+        /// What is wrong with it.
+        cause: String,
+    },
     /// The message does not fit the model's window even with all history folded.
     #[error(
         "the message and the instructions take about {tokens} tokens, which is too many for the \

@@ -28,6 +28,7 @@ pub enum Event {
         text: String,
     },
     /// A request failed and will be made again. The pieces since the last request are void.
+    #[non_exhaustive]
     Retrying {
         /// What went wrong.
         cause: String,
@@ -39,6 +40,7 @@ pub enum Event {
     /// The gate has decided on a call.
     Approval(Approval),
     /// A call begins to run.
+    #[non_exhaustive]
     ToolStarted {
         /// The call.
         call: CallId,
@@ -57,6 +59,7 @@ pub enum Event {
         text: String,
     },
     /// The turn's end is durable.
+    #[non_exhaustive]
     TurnEnded {
         /// How it ended.
         outcome: Outcome,

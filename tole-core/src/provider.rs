@@ -71,11 +71,13 @@ impl<'a> Request<'a> {
     }
 }
 
-/// One part of a conversation, as a model is sent it.
+/// One part of a conversation, as a model is sent it. The roles are fixed, because a provider must
+/// know them all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
     /// From the person, or from tole on their side of the conversation.
+    #[non_exhaustive]
     User {
         /// The words, with any attached text.
         text: String,
@@ -96,7 +98,12 @@ pub enum Message {
 impl Message {
     /// A message of text alone, from the person.
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User { text: text.into(), images: Vec::new() }
+        Self::with_images(text, Vec::new())
+    }
+
+    /// A message with images, from the person.
+    pub fn with_images(text: impl Into<String>, images: Vec<Image>) -> Self {
+        Self::User { text: text.into(), images }
     }
 
     /// Its words.
@@ -116,11 +123,19 @@ impl From<Reply> for Message {
 
 /// An attached image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Image {
     /// Such as `image/png`.
     pub media_type: String,
     /// The file.
     pub bytes: Vec<u8>,
+}
+
+impl Image {
+    /// An image of this type.
+    pub fn new(media_type: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { media_type: media_type.into(), bytes: bytes.into() }
+    }
 }
 
 /// Progress of one reply.

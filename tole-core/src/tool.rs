@@ -175,7 +175,7 @@ impl Output {
     }
 
     /// Adds data for the record and the host, which the model is not sent. A `diff` field of
-    /// unified-diff text is shown as one.
+    /// unified-diff text is shown as one. Data past 32 MiB, or too deep to parse, is dropped.
     pub fn details(self, details: Value) -> Self {
         Self { details: Some(details), ..self }
     }

@@ -65,6 +65,7 @@ impl From<&Question> for Event {
                 core::Risk::Write => Risk::Write,
                 core::Risk::Destructive => Risk::Destructive,
             },
+            title: question.title.clone(),
             why: question.why.clone(),
             preview: match &question.preview {
                 Some(Preview::Command(text) | Preview::Diff(text) | Preview::Text(text)) => {

@@ -4,9 +4,9 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
 use tole_core::{
-    Answer, Approver, Cancel, Error, Output, Permit, Plan, Policy, Preview, Question, Rule,
-    Session, SessionBuilder, StorageError, Store, Tool, ToolContext, ToolError, ToolSpec,
-    find_session,
+    Answer, Approver, Cancel, Durability, Error, Output, Permit, Plan, Policy, Preview, Question,
+    Rule, Session, SessionBuilder, SessionId, StorageError, Store, Tool, ToolContext, ToolError,
+    ToolSpec, find_session, payload::Notice,
 };
 use tole_provider_openai::OpenAi;
 use tole_store_jsonl::JsonlStore;
@@ -49,16 +49,25 @@ pub(crate) fn open(config: Config, mailbox: &Arc<Mailbox>) -> Result<Session, To
     let stores = Stores::new(&config.home)?;
     let (builder, for_new) = (describe(&config, mailbox)?, stores.get(config.store));
     let Some(wanted) = config.session else { return Ok(builder.create(for_new)?) };
-    Ok(match find_session(&stores.all(), &wanted) {
-        Ok((store, id)) => builder.open(store, id)?,
-        Err(Error::Storage(StorageError::NotFound(_))) => builder.name(wanted).create(for_new)?,
-        Err(error) => return Err(error.into()),
-    })
+    let mut session = match find_session(&stores.all(), &wanted) {
+        // An id that is not there is a mistake, not a new name.
+        Err(Error::Storage(StorageError::NotFound(_))) if wanted.parse::<SessionId>().is_err() => {
+            builder.name(wanted).create(for_new)?
+        }
+        found => found.and_then(|(store, id)| builder.open(store, id))?,
+    };
+    // On a phone, an app's folders move with each update.
+    if let Some(workspace) = config.workspace.filter(|to| Path::new(to) != session.workspace()) {
+        session.write(Notice::WorkspaceChanged { workspace }, Durability::Flushed)?;
+    }
+    Ok(session)
 }
 
 fn describe(config: &Config, mailbox: &Arc<Mailbox>) -> Result<SessionBuilder, ToleError> {
     let provider = OpenAi::builder(&config.base_url, &config.model);
     let provider = config.api_key.iter().fold(provider, |provider, key| provider.api_key(key));
+    let provider = provider.build().map_err(ToleError::invalid)?;
+    let builder = provider.secrets().iter().fold(Session::builder(), SessionBuilder::secret);
     let rules = |texts: &[String]| {
         texts
             .iter()
@@ -69,10 +78,9 @@ fn describe(config: &Config, mailbox: &Arc<Mailbox>) -> Result<SessionBuilder, T
     (policy.allow, policy.deny) = (rules(&config.allow)?, rules(&config.deny)?);
 
     let (posts, cancel) = (mailbox.clone(), Cancel::new());
-    let mut builder = Session::builder()
-        .provider(provider.build().map_err(ToleError::invalid)?)
+    let mut builder = builder
+        .provider(provider)
         .system(&config.system)
-        .secret(config.api_key.clone().unwrap_or_default())
         .approver(Host(mailbox.clone()))
         .cancel_handle(cancel.clone())
         .on_event(move |event| {

@@ -54,7 +54,9 @@ fn a_host_approves_and_runs_its_own_tool() {
     let conversation = Conversation::open(config.clone()).unwrap();
     conversation.send("Pay 3".into()).unwrap();
 
-    let call = call_of(&next(&conversation, "approval"));
+    let question = next(&conversation, "approval");
+    assert_eq!(question["title"], r#"{"sum":3}"#);
+    let call = call_of(&question);
     let kind = |result: Result<(), ToleError>| result.unwrap_err().kind;
     assert_eq!(kind(conversation.send("again".into())), ErrorKind::Busy);
     assert_eq!(kind(conversation.answer("other".into(), Answer::Yes, None)), ErrorKind::NotFound);
@@ -71,13 +73,15 @@ fn a_host_approves_and_runs_its_own_tool() {
 }
 
 #[test]
-fn a_built_in_tool_works_in_the_workspace() {
+fn a_built_in_tool_works_in_the_workspace_that_was_named_last() {
     let write = Response::call("write_file", json!({"path": "a.txt", "content": "hi\n"}));
     let (folder, _mock, mut config) = setup([write, Response::text("Done.")]);
     let work = folder.path().join("work");
     fs::create_dir(&work).unwrap();
     config.builtin_tools = vec!["write_file".into()];
     assert_eq!(Conversation::open(config.clone()).map(drop).unwrap_err().kind, ErrorKind::Invalid);
+    config.workspace = Some(folder.path().join("before").to_str().unwrap().into());
+    drop(Conversation::open(config.clone()).unwrap());
     config.workspace = Some(work.to_str().unwrap().into());
     config.allow = vec!["write_file:*.txt".into()];
     let conversation = Conversation::open(config).unwrap();
@@ -102,6 +106,13 @@ fn cancel_ends_an_open_question_and_a_turn_that_has_hardly_begun() {
     assert_eq!(next(&conversation, "turn_ended")["outcome"], "cancelled");
     conversation.close();
     assert_eq!(list_sessions(config.home).unwrap()[0].state, "interrupted");
+}
+
+#[test]
+fn an_id_that_is_not_there_is_not_found() {
+    let (_folder, _mock, mut config) = setup([]);
+    config.session = Some(tole_core::SessionId::generate().to_string());
+    assert_eq!(Conversation::open(config).map(drop).unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[test]

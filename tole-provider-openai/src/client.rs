@@ -66,6 +66,12 @@ impl OpenAi {
         Ok(models.iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect())
     }
 
+    /// The key, and any other credential in the headers, the URL or the proxy's URL. Give each to
+    /// [`SessionBuilder::secret`](tole_core::SessionBuilder::secret).
+    pub fn secrets(&self) -> &[String] {
+        &self.endpoint.secrets
+    }
+
     fn list_models(&self, cancel: &Cancel) -> Result<Vec<Value>, Failure> {
         let timeout = MODELS_TIMEOUT.min(self.idle_timeout);
         let mut body = Vec::new();
@@ -146,6 +152,8 @@ impl OpenAi {
         }
         if reply.is_cut_off() && reply.calls.is_empty() {
             on_delta(Delta::Warning("the reply was cut off at the model's output limit"));
+        } else if reply.text.trim().is_empty() && reply.calls.is_empty() {
+            on_delta(Delta::Warning("the model's reply is empty"));
         }
         let sent_bytes = request::text_bytes(request) as u64;
         let counted = reply.usage.as_ref().map_or(0, |usage| usage.input_tokens);

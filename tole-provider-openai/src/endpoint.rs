@@ -18,7 +18,7 @@ pub(crate) struct Endpoint {
     pub(crate) shown: String,
     /// Stands for the server in the record, where replies say who made them.
     pub(crate) fingerprint: String,
-    secrets: Vec<String>,
+    pub(crate) secrets: Vec<String>,
 }
 
 impl Endpoint {

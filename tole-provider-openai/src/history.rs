@@ -116,7 +116,7 @@ pub(crate) fn reshape<'a>(
     }
     for message in messages {
         let next = match message {
-            Message::User { text, images } => user(text, images, quirks),
+            Message::User { text, images, .. } => user(text, images, quirks),
             Message::Assistant(reply) => assistant(reply, audience.memo(reply), quirks),
             Message::Tool { call, text } => result(call, text, &wire),
         };

@@ -67,7 +67,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for update in updates {
         match update {
             Update::Progress(Event::Text { text }) => print!("{text}"),
-            Update::Progress(Event::TurnEnded { outcome }) => println!("[{outcome}]"),
+            Update::Progress(Event::TurnEnded { outcome, .. }) => println!("[{outcome}]"),
             Update::Progress(_) => {}
             Update::Ask(question, reply) => {
                 println!("Dialog: {} is {}", question.tool, question.risk);

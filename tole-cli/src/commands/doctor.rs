@@ -1,3 +1,5 @@
+use std::env;
+
 use serde_json::Value;
 use tole_core::text::headline;
 use tole_terminal::{Style, safe_line};
@@ -19,7 +21,7 @@ const PROGRAMS: [(&str, &str, &str); 5] = [
     ("python3", "flows", "install Python 3"),
 ];
 /// Settings whose values may hold a key or a password.
-const HIDDEN: [&str; 4] = ["api_key", "api_key_command", "database_url", "base_url"];
+const HIDDEN: [&str; 5] = ["api_key", "api_key_env", "api_key_command", "database_url", "base_url"];
 
 /// Show each setting with its source, and check the model, the stores and the sandbox
 #[derive(clap::Args)]
@@ -95,6 +97,8 @@ fn describe(key: &str, value: &Value) -> Option<String> {
     let text = match value {
         Value::Null => return None,
         Value::String(url) if key == "base_url" && !url.contains(['@', '?']) => url.clone(),
+        // It is easily given the key itself, in place of a variable's name.
+        Value::String(name) if key == "api_key_env" && env::var_os(name).is_some() => name.clone(),
         _ if HIDDEN.contains(&key) => "set, not shown".to_owned(),
         Value::String(text) => headline(text, 60),
         Value::Array(items) => items.iter().flat_map(Value::as_str).collect::<Vec<_>>().join(", "),
@@ -105,8 +109,8 @@ fn describe(key: &str, value: &Value) -> Option<String> {
 }
 
 fn model(settings: &Settings) -> Result<String> {
-    let (provider, _) = settings.values.provider()?;
-    super::init::try_request(&settings.values).map_err(|failure| {
+    let provider = super::init::impatient(&settings.values)?;
+    super::init::try_request(&provider).map_err(|failure| {
         let models = provider.models().unwrap_or_default();
         let listed = format!("the server has: {}", headline(&models.join(", "), 300));
         failure.hints((!models.is_empty()).then_some(listed))

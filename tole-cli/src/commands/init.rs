@@ -1,6 +1,7 @@
 use std::{fs, path::Path};
 
 use tole_core::{Cancel, Message, Provider, Request, Risk};
+use tole_provider_openai::OpenAi;
 use tole_terminal::{ask_line, choose, confirm, safe_line};
 
 use crate::{
@@ -58,7 +59,9 @@ impl Args {
         if asks {
             ask_server(&mut chosen)?;
         }
-        if let Err(failure) = ask_model(&mut chosen).and_then(|()| try_request(&chosen)) {
+        if let Err(failure) =
+            ask_model(&mut chosen).and_then(|()| try_request(&impatient(&chosen)?))
+        {
             if !asks || chosen.model.is_none() {
                 return Err(failure.hint("nothing was written"));
             }
@@ -116,7 +119,7 @@ fn ask_model(chosen: &mut Layer) -> Result<()> {
     if chosen.model.is_some() {
         return Ok(());
     }
-    let (provider, _) = Layer { model: Some("any".into()), ..chosen.clone() }.provider()?;
+    let provider = Layer { model: Some("any".into()), ..chosen.clone() }.provider()?;
     let mut models = provider.models().unwrap_or_else(|error| {
         output::warn(format!("cannot list the server's models: {error}"));
         Vec::new()
@@ -137,9 +140,13 @@ fn ask_model(chosen: &mut Layer) -> Result<()> {
     Ok(())
 }
 
+/// A provider that reports a failure at once.
+pub(super) fn impatient(settings: &Layer) -> Result<OpenAi> {
+    Layer { retries: Some(0), ..settings.clone() }.provider()
+}
+
 /// Asks the model for one word.
-pub(super) fn try_request(settings: &Layer) -> Result<()> {
-    let (provider, _) = Layer { retries: Some(0), ..settings.clone() }.provider()?;
+pub(super) fn try_request(provider: &OpenAi) -> Result<()> {
     output::note(format!("Trying {}…", provider.model()));
     let messages = [Message::user("Reply with the one word: ready")];
     provider.complete(&Request::new("", &messages), &mut |_| {}, &Cancel::new())?;

@@ -6,7 +6,7 @@ use super::turn::{OneTurn, as_failed_turn, to_json};
 use crate::{
     failure::{Exit, Failure, Result},
     flags::{Global, TurnFlags},
-    host::Host,
+    host::{self, Host},
     output,
 };
 
@@ -43,7 +43,10 @@ impl Args {
         let Some((store, id)) = self.choose(&host)? else { return self.nothing_to_finish(None) };
         let head = store.read(id)?.head().clone();
         let info = SessionInfo::new(id, store.kind(), &head);
-        if let Some(job) = Facts::of(&head)?.job {
+        let facts = Facts::of(&head)?;
+        // A flow that has ended gives its result again, unless a later turn is unfinished.
+        let is_job = host::in_flow(&facts) || info.state == Status::Idle;
+        if let Some(job) = facts.job.filter(|_| is_job) {
             return super::flow::resume(host, &info, &job.runner, self.json);
         }
         if info.state == Status::Idle {

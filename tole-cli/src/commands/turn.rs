@@ -38,10 +38,7 @@ impl OneTurn {
             (session.last_turn(), to_json(Some(session.id()), session.last_turn()));
         let resume = format!("`tole resume {}` finishes the turn", host::handle(session));
         if let Err(error) = ended {
-            let resumable = session.status() != Status::Idle
-                && !matches!(error, Error::MessageExceedsWindow { .. } | Error::TooLarge { .. });
-            let hint = resumable.then(|| format!("your message is saved: {resume}"));
-            return Err(Failure::from(error).hints(hint).with_json(report));
+            return Err(failure(error, session, &resume).with_json(report));
         }
         if self.json {
             output::json(&report)?;
@@ -53,6 +50,18 @@ impl OneTurn {
         }
         Ok(exit(turn))
     }
+}
+
+/// The error of a turn, with `resume`, which says how to go on, where that would help.
+pub(super) fn failure(error: Error, session: &Session, resume: &str) -> Failure {
+    let hint = match error {
+        _ if session.status() == Status::Idle => None,
+        Error::MessageExceedsWindow { .. } | Error::TooLarge { .. } => None,
+        // What is unfinished may be an earlier turn, and this message never stored.
+        Error::Storage(_) => Some(format!("after that, {resume} from its last recorded step")),
+        _ => Some(format!("your message is saved: {resume}")),
+    };
+    Failure::from(error).hints(hint)
 }
 
 pub(super) fn exit(turn: &Turn) -> Exit {

@@ -48,7 +48,13 @@ pub(super) fn read(path: &Path) -> Result<Layer> {
                     format!("known here: {}", quoted.collect::<Vec<_>>().join(", "))
                 }),
             ),
-            None => Failure::usage(format!("{place}: {}", error.message().trim())),
+            // This kind of message quotes the value.
+            None => Failure::usage(match error.message().trim().rsplit_once(", expected ") {
+                Some((found, wanted)) if found.starts_with("invalid type") => {
+                    format!("{place}: the value has the wrong type; expected {wanted}")
+                }
+                _ => format!("{place}: {}", error.message().trim()),
+            }),
         }
     })
 }

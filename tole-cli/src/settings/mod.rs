@@ -87,15 +87,19 @@ impl Settings {
             ("OPENAI_* variable".to_owned(), openai),
             ("config.toml".to_owned(), file),
         ];
+        // The server that each source's key and headers were given for, where that can be told.
+        let mut servers: Vec<_> = sources.iter().map(|(_, layer)| layer.base_url.clone()).collect();
+        servers[2].get_or_insert(OPENAI_URL.into());
         if let Some(profile) = profile {
-            if profile.1.base_url.is_some() {
-                // The file's own key, if it names no server, was not meant for this one.
-                let file = &mut sources[3].1;
-                file.base_url = file.base_url.take().or(file.has_key().then(|| OPENAI_URL.into()));
+            let server = profile.1.base_url.clone().or(servers[3].clone());
+            if profile.1.base_url.is_some() && sources[3].1.has_key() {
+                servers[3].get_or_insert(OPENAI_URL.into());
             }
-            sources.insert(if chosen == Some(0) { 1 } else { 3 }, profile);
+            let rank = chosen.map_or(3, |chooser| chooser + 1);
+            sources.insert(rank, profile);
+            servers.insert(rank, server);
         }
-        keep_one_key(&mut sources);
+        keep_one_key(&mut sources, &servers);
         let layers = sources.iter().rev().map(|(_, layer)| layer.clone());
         let values = layers.fold(Layer::default(), Layer::under);
         Ok(Self { folders, values, sources, secrets, secret_variables })
@@ -127,16 +131,15 @@ fn find_profile(file: &Layer, name: &str) -> Result<(String, Layer)> {
     Ok((format!("profile {name}"), profile.clone()))
 }
 
-/// A key, like a header, goes only to the server that it was given for: that of its own source,
-/// and for `OPENAI_API_KEY` without one, OpenAI. Of the keys that may go, the strongest stays.
-fn keep_one_key(sources: &mut [(String, Layer)]) {
+/// A key, like a header, goes only to the server that it was given for. Of the keys that may go,
+/// the strongest stays.
+fn keep_one_key(sources: &mut [(String, Layer)], servers: &[Option<String>]) {
     let server = |url: &str| url.split('/').take(3).collect::<Vec<_>>().join("/").to_lowercase();
     let in_force = sources.iter().find_map(|(_, layer)| layer.base_url.as_deref());
     let in_force = server(in_force.unwrap_or(OPENAI_URL));
     let mut found = false;
-    for (name, layer) in sources {
-        let own = layer.base_url.as_deref().or(name.starts_with("OPENAI").then_some(OPENAI_URL));
-        let elsewhere = own.is_some_and(|url| server(url) != in_force);
+    for ((_, layer), own) in sources.iter_mut().zip(servers) {
+        let elsewhere = own.as_deref().is_some_and(|url| server(url) != in_force);
         if elsewhere {
             (layer.auth_header, layer.headers) = Default::default();
         }

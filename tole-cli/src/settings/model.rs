@@ -25,12 +25,10 @@ impl Layer {
         })
     }
 
-    /// The provider, and the key that it sends.
-    pub(crate) fn provider(&self) -> Result<(OpenAi, Option<String>)> {
+    pub(crate) fn provider(&self) -> Result<OpenAi> {
         let (base_url, model) = self.server_and_model()?;
-        let key = self.key()?;
         let mut builder = OpenAi::builder(base_url, model).proxy_from_env();
-        if let Some(key) = &key {
+        if let Some(key) = self.key()? {
             builder = builder.api_key(key);
         }
         if let Some(name) = &self.auth_header {
@@ -54,10 +52,9 @@ impl Layer {
         if let Some(retries) = self.retries {
             builder = builder.retries(retries);
         }
-        let provider = builder.build().map_err(|error| {
+        builder.build().map_err(|error| {
             Failure::usage(error).hint("`tole doctor` shows where each setting comes from")
-        })?;
-        Ok((provider, key))
+        })
     }
 
     fn key(&self) -> Result<Option<String>> {

@@ -128,9 +128,9 @@ impl SessionBuilder {
     }
 
     /// A key to keep out of every entry, and so out of every request. One shorter than eight
-    /// characters is taken for a placeholder.
+    /// characters is taken for a placeholder, and so are a few words such as `lm-studio`.
     pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into());
+        self.secrets.push(secret.into().trim().to_owned());
         self
     }
 
@@ -207,6 +207,7 @@ impl SessionBuilder {
             on_event: self.on_event,
             cancel: self.cancel,
             turn: Turn::default(),
+            calls_per_reply: Vec::new(),
         })
     }
 }

@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::Session;
+use super::{
+    Session,
+    journal::{STORED_BYTES_MAX, fits_in_payload},
+};
 use crate::{
     Answer, Call, CallReport, CallStatus, DecidedBy, Decision, Error, Event, Output, Payload,
     Permit, Plan, Question, Recovery, Risk, Rule, Seq, Tool, ToolContext, ToolError, Verdict,
@@ -95,6 +98,11 @@ impl Session {
             ))
         })?;
         let plan = guard(|| tool.plan(&arguments, &self.tool_context()))?;
+        if !plan.memo.iter().all(fits_in_payload)
+            || plan.blobs.iter().any(|bytes| bytes.len() > STORED_BYTES_MAX)
+        {
+            return Err(ToolError::new("The call is too large to record, so it was not run."));
+        }
         Ok((tool, arguments, plan))
     }
 
@@ -273,7 +281,9 @@ impl Session {
     }
 
     fn result(&self, call: &Call, output: Output) -> ToolResult {
-        let Output { status, text, mut details, marks } = output;
+        let Output { status, text, details, marks } = output;
+        // The call has run, so its result must be recorded, with its details or without.
+        let mut details = details.filter(fits_in_payload);
         // Clipping first could leave half a key, which would no longer be recognized.
         let text = self.journal.redact(text);
         details.iter_mut().for_each(|details| self.journal.redact_strings(details));

@@ -2,7 +2,7 @@
 
 use super::{Session, turn::Asked};
 use crate::{
-    Error, Event, Message, Provider, ProviderError, Request,
+    Error, Event, Message, Provider, ProviderError, Reply, Request,
     payload::{Notice, Summary},
     text::clip,
     window::{Role, Window, bytes_in},
@@ -12,6 +12,8 @@ const ASSUMED_WINDOW_TOKENS: u64 = 128_000;
 /// No model's window is smaller, so a shorter conversation need not ask the server.
 const ASK_WINDOW_FROM_TOKENS: u64 = 2_000;
 const SUMMARY_TRIES: u32 = 2;
+/// A server that refuses a transcript this short has another reason.
+const TRANSCRIPT_BYTES_MIN: usize = 2_000;
 
 const SUMMARY_SYSTEM: &str = "You write the working summary of a conversation between a user and \
     an assistant, which replaces that conversation from now on. Keep the user's goals, \
@@ -113,32 +115,36 @@ impl Session {
             Some(at) => (at < cut).then(|| window.messages[at].text().to_owned()),
             None => window.folded_request.clone(),
         };
-        let mut budget_bytes = bytes_in(window.capacity_tokens / 2);
         self.emit(Event::Summarizing);
-        for _ in 0..SUMMARY_TRIES {
+        let Reply { text, model, usage, .. } = self.ask_for_summary(&*provider, cut)?;
+        let request = request.filter(|_| in_turn);
+        self.journal.commit(vec![Summary { text, keep_from, request, model, usage }.into()])?;
+        self.context = None;
+        Ok(true)
+    }
+
+    /// Has the messages before `cut` summarized. The window may be far smaller than is assumed, so
+    /// a transcript that is refused as too large is shortened until one fits.
+    fn ask_for_summary(&mut self, provider: &dyn Provider, cut: usize) -> Result<Reply, Error> {
+        let (mut budget_bytes, mut tries) = (bytes_in(self.capacity_tokens() / 2), 0);
+        while tries < SUMMARY_TRIES {
             let window = self.journal.window(self.capacity_tokens())?;
             let messages = [Message::user(transcript(window, cut, budget_bytes))];
-            let reply =
-                match self.ask(&*provider, &Request::new(SUMMARY_SYSTEM, &messages), |_, _| {})? {
-                    Asked::Replied(reply)
-                        if !reply.is_cut_off() && !reply.text.trim().is_empty() =>
-                    {
-                        reply
-                    }
-                    Asked::Cancelled(_) => return Err(ProviderError::Cancelled.into()),
-                    Asked::Failed(ProviderError::Overflow { window_tokens, .. }) => {
-                        let named = window_tokens.map_or(usize::MAX, |tokens| bytes_in(tokens / 3));
-                        budget_bytes = named.min(messages[0].text().len() / 4);
-                        continue;
-                    }
-                    Asked::Failed(error) => return Err(error.into()),
-                    Asked::Replied(_) => continue,
-                };
-            let (text, model, usage) = (reply.text, reply.model, reply.usage);
-            let request = request.filter(|_| in_turn);
-            self.journal.commit(vec![Summary { text, keep_from, request, model, usage }.into()])?;
-            self.context = None;
-            return Ok(true);
+            let sent_bytes = messages[0].text().len().min(budget_bytes);
+            match self.ask(provider, &Request::new(SUMMARY_SYSTEM, &messages), |_, _| {})? {
+                Asked::Replied(reply) if reply.is_cut_off() || reply.text.trim().is_empty() => {
+                    tries += 1;
+                }
+                Asked::Replied(reply) => return Ok(reply),
+                Asked::Cancelled(_) => return Err(ProviderError::Cancelled.into()),
+                Asked::Failed(ProviderError::Overflow { window_tokens, .. })
+                    if sent_bytes > TRANSCRIPT_BYTES_MIN =>
+                {
+                    let named = window_tokens.map_or(usize::MAX, |tokens| bytes_in(tokens / 3));
+                    budget_bytes = named.min(sent_bytes / 4);
+                }
+                Asked::Failed(error) => return Err(error.into()),
+            }
         }
         Err(Error::BadSummary)
     }

@@ -1,6 +1,6 @@
 //! The one way from a session to its store, and what is kept in memory beside the record.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde_json::Value;
 
@@ -16,11 +16,19 @@ use crate::{
 };
 
 /// The largest payload or blob.
-const STORED_BYTES_MAX: usize = 64 << 20;
+pub(super) const STORED_BYTES_MAX: usize = 64 << 20;
 const SECRET_BYTES_MIN: usize = 8;
+/// What people give a local server for a key. Hiding it would garble paths and source files.
+const PLACEHOLDERS: [&str; 5] = ["lm-studio", "lmstudio", "not-needed", "password", "postgres"];
 
 pub(crate) fn check_payload_size(json: &Json) -> Result<(), Error> {
     Error::check_size("entry", json.as_str().len(), STORED_BYTES_MAX)
+}
+
+/// Whether a tool's own data is small and flat enough to be a field of a payload.
+pub(super) fn fits_in_payload(data: &Value) -> bool {
+    let json = Json::of(&[data]);
+    json.as_str().len() <= STORED_BYTES_MAX / 2 && json.parse::<Value>().is_ok()
 }
 
 pub(super) struct Journal {
@@ -58,7 +66,9 @@ impl Journal {
         clock: Box<dyn Clock>,
         mut secrets: Vec<String>,
     ) -> Result<Self, StorageError> {
-        secrets.retain(|secret| secret.len() >= SECRET_BYTES_MIN);
+        secrets.retain(|key| key.len() >= SECRET_BYTES_MIN && !PLACEHOLDERS.contains(&&**key));
+        // One key may hold another, and must go whole.
+        secrets.sort_by_key(|key| Reverse(key.len()));
         let state = State::of(storage.head())?;
         Ok(Self {
             storage,
@@ -94,6 +104,11 @@ impl Journal {
         for payload in payloads {
             let (payload, json) = self.without_secrets(payload);
             check_payload_size(&json)?;
+            // An entry is there for good, so one that cannot be read would end the session.
+            Payload::parse(payload.kind(), &json).map_err(|cause| Error::Unrecordable {
+                kind: payload.kind().to_owned(),
+                cause: cause.to_string(),
+            })?;
             let id = EntryId::from_u128(self.clock.uuid());
             inputs.push(Input { id, at: at.clone(), parent, payload, json });
         }

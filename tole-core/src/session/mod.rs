@@ -40,6 +40,8 @@ pub struct Session {
     on_event: Box<dyn FnMut(&Event) + Send>,
     cancel: Cancel,
     turn: Turn,
+    /// How many calls each reply of `turn` has made. None of the counts is zero.
+    calls_per_reply: Vec<usize>,
 }
 
 struct Prefix {
@@ -168,11 +170,6 @@ impl Session {
         Ok(self.journal.storage.compact()?)
     }
 
-    /// Asks another model from now on.
-    pub fn set_provider(&mut self, provider: impl Provider + 'static) {
-        self.provider = Some(Arc::new(provider));
-    }
-
     /// Offers one more tool, in place of any with the same name.
     pub fn add_tool(&mut self, tool: impl Tool + 'static) {
         self.tools.retain(|other| other.spec().name != tool.spec().name);
@@ -232,6 +229,7 @@ impl Session {
 
     fn begin(&mut self) {
         self.cancel.rearm();
+        self.calls_per_reply.clear();
         self.turn = Turn { outcome: Outcome::Failed, ..Turn::default() };
     }
 

@@ -2,14 +2,14 @@
 
 use super::{Prefix, Session};
 use crate::{
-    CallStatus, Delta, Digest, Error, Event, Outcome, Payload, Provider, ProviderError, Reply,
-    Request, Turn, Usage,
+    CallReport, CallStatus, Delta, Digest, Error, Event, Outcome, Payload, Provider, ProviderError,
+    Reply, Request, Turn, Usage,
     machine::Action,
     payload::{Context, Notice, TurnEnd},
     window::tokens_in,
 };
 
-/// How often in a row the model may make the same failing call.
+/// How many replies in a row may make the same failing calls.
 const REPEATS_MAX: usize = 3;
 
 /// How a request to the model ended.
@@ -35,9 +35,10 @@ impl Session {
                     self.recover(&pending, risk, started)?
                 }
                 Action::Generate => match self.generate() {
-                    Ok(()) | Err(Error::Provider(ProviderError::Cancelled))
-                        if self.cancel.is_cancelled() => {}
                     Ok(()) => {}
+                    // The next round ends the turn.
+                    Err(Error::Provider(ProviderError::Cancelled))
+                        if self.cancel.is_cancelled() => {}
                     Err(error @ Error::Storage(_)) => return Err(error),
                     Err(error) => {
                         self.end(Vec::new(), Outcome::Failed, Some(error.to_string()))?;
@@ -110,6 +111,7 @@ impl Session {
                 for call in &mut reply.calls {
                     call.id = self.journal.call_id();
                 }
+                self.calls_per_reply.push(reply.calls.len());
                 self.journal.commit(vec![reply.into()])
             }
         }
@@ -123,19 +125,25 @@ impl Session {
         if let Some(limit) = self.limits.tokens_max.filter(|limit| spent >= *limit) {
             return Err(Error::TokenLimit(limit));
         }
-        // Only calls in separate replies count: within one, the model has seen no failure yet.
-        match self.turn.tool_calls.last_chunk::<REPEATS_MAX>() {
-            Some(calls @ [first, ..])
-                if self.journal.state.op.steps as usize >= REPEATS_MAX
-                    && calls.iter().all(|call| {
-                        matches!(call.status, CallStatus::Error | CallStatus::Denied)
-                            && (&call.tool, &call.arguments) == (&first.tool, &first.arguments)
-                    }) =>
-            {
-                Err(Error::Stuck(first.tool.clone()))
-            }
-            _ => Ok(()),
-        }
+        self.repeated_failure().map_or(Ok(()), |call| Err(Error::Stuck(call.tool.clone())))
+    }
+
+    /// The first call of the last reply, if the last few replies made the same calls and all of
+    /// them failed. Within one reply the model has seen no failure yet, so replies are counted.
+    fn repeated_failure(&self) -> Option<&CallReport> {
+        let mut calls = &self.turn.tool_calls[..];
+        let mut replies = self.calls_per_reply.last_chunk::<REPEATS_MAX>()?.iter().rev();
+        let last = calls.split_off(calls.len().checked_sub(*replies.next()?)?..)?;
+        let failed =
+            |call: &CallReport| matches!(call.status, CallStatus::Error | CallStatus::Denied);
+        let same = |(a, b): (&CallReport, &CallReport)| {
+            a.tool == b.tool && a.arguments == b.arguments && failed(a) && failed(b)
+        };
+        let mut earlier = calls.rchunks(last.len());
+        let repeats = |count: &usize| {
+            *count == last.len() && earlier.next().is_some_and(|c| c.iter().zip(last).all(same))
+        };
+        replies.all(repeats).then(|| last.first()).flatten()
     }
 
     /// The system prompt and the tools, recorded if they differ from those last sent.

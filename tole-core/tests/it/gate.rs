@@ -1,4 +1,7 @@
-use tole_core::{payload::Approval, *};
+use tole_core::{
+    payload::{Approval, Notice},
+    *,
+};
 
 use crate::rig::{Rig, call, on, statuses};
 
@@ -87,4 +90,37 @@ fn the_threshold_can_be_lowered_to_reading() {
     let rig = Rig::new([call("look", "a").and_call("look", on("b"))]);
     let policy = Policy::new().ask_from(AskFrom::ReadOnly).allow(rule("look:b"));
     assert_eq!(statuses(&rig.session(policy).send("go").unwrap()), "denied ok");
+}
+
+#[test]
+fn a_denied_destructive_call_is_not_even_put_to_a_person() {
+    let rig = Rig::new([call("erase", "a")]);
+    let builder = rig.builder().policy(Policy::new().deny(rule("erase")));
+    let mut session = builder.approver(|_: &Question| Answer::Yes).create(&rig.store).unwrap();
+    session.send("go").unwrap();
+    assert_eq!(approvals(&rig, &session), ["denied by rule"]);
+}
+
+#[test]
+fn a_yes_holds_for_one_call_and_its_tool_knows_that_a_person_gave_it() {
+    let rig = Rig::new([call("change", "seen").and_call("look", on("seen"))]);
+    let mut session =
+        rig.builder().approver(|_: &Question| Answer::Yes).create(&rig.store).unwrap();
+    session.send("go").unwrap();
+
+    assert_eq!(rig.last_request()[2..], ["true", "false"]);
+    assert_eq!(session.facts().rules, []);
+}
+
+#[test]
+fn a_rule_that_is_taken_back_allows_nothing_more() {
+    let (rig, rule) = (Rig::default(), rule("change"));
+    let mut session = rig.session(Policy::new());
+    for (notice, expected) in [
+        (Notice::RuleAdded { rule: rule.clone() }, CallStatus::Ok),
+        (Notice::RuleRemoved { rule }, CallStatus::Denied),
+    ] {
+        session.write(notice, Durability::Written).unwrap();
+        assert_eq!(session.call("change", on("a"), "").unwrap().status, expected);
+    }
 }

@@ -1,6 +1,7 @@
 //! The core through its public API, on the in-memory store.
 #![allow(clippy::unwrap_used)]
 
+mod flushes;
 mod gate;
 mod record;
 mod recovery;

@@ -1,6 +1,6 @@
 //! What resuming does with each state that a crash can leave.
 
-use tole_core::*;
+use tole_core::{payload::Notice, *};
 
 use crate::rig::{Rig, call, on, statuses};
 
@@ -99,4 +99,75 @@ fn a_hosts_call_in_flight_is_settled_without_a_model() {
 
     assert_eq!(statuses(&session.resume().unwrap().unwrap()), "unknown");
     assert_eq!(session.status(), Status::Idle);
+}
+
+/// A session that was killed in its first call, opened by a host that allows every Write call.
+fn killed(reply: Reply) -> (Rig, Session) {
+    let rig = Rig::new([reply]);
+    let mut whole = rig.session(Policy::new().yes());
+    whole.send("go").unwrap();
+    let id = rig.crashed(whole.id(), "tool_started", 0);
+    let session = rig.builder().policy(Policy::new().yes()).open(&rig.store, id).unwrap();
+    (rig, session)
+}
+
+#[test]
+fn caution_outlasts_a_failure_a_restart_and_a_retry() {
+    let (rig, mut session) = killed(call("change", "b"));
+    rig.script([Err(ProviderError::Unavailable("down".into())), Ok(call("change", "b"))]);
+    session.resume().unwrap_err();
+    let id = session.id();
+    drop(session);
+
+    let mut session = rig.builder().policy(Policy::new().yes()).open(&rig.store, id).unwrap();
+    assert_eq!(statuses(&session.resume().unwrap().unwrap()), "denied");
+    rig.script([Ok(call("change", "b"))]);
+    assert_eq!(statuses(&session.retry().unwrap()), "denied");
+    assert!(rig.ran().is_empty());
+}
+
+#[test]
+fn under_caution_no_rule_is_offered_because_none_would_hold() {
+    let (rig, session) = killed(call("change", "b"));
+    let id = session.id();
+    drop(session);
+    rig.script([Ok(call("change", "b"))]);
+    let turn = rig.builder().open(&rig.store, id).unwrap().resume().unwrap().unwrap();
+    assert_eq!((statuses(&turn), turn.tool_calls[1].suggested.len()), ("unknown denied".into(), 0));
+}
+
+#[test]
+fn settling_finds_out_what_became_of_the_call_in_flight() {
+    let (rig, mut session) = killed(call("change", "landed"));
+    session.send("and now?").unwrap();
+    assert_eq!(rig.last_request(), ["go", "", "it had landed", "and now?"]);
+}
+
+#[test]
+fn open_calls_never_run_in_another_workspace() {
+    let (rig, mut session) = killed(call("look", "a").and_call("change", on("b")));
+    let moved = Notice::WorkspaceChanged { workspace: "/elsewhere".into() };
+    session.write(moved, Durability::Written).unwrap();
+    session.resume().unwrap();
+    assert!(rig.ran().is_empty());
+}
+
+#[test]
+fn open_calls_are_resumed_in_the_order_in_which_they_were_made() {
+    let subjects: Vec<_> = (0..12).map(|number| number.to_string()).collect();
+    let reply =
+        subjects.iter().fold(Reply::default(), |r, subject| r.and_call("look", on(subject)));
+    let (rig, mut session) = killed(reply);
+    session.resume().unwrap();
+    assert_eq!(rig.ran(), subjects.iter().map(|s| format!("look {s}")).collect::<Vec<_>>());
+}
+
+#[test]
+fn what_a_call_saves_is_stored_and_named_by_its_start() {
+    let rig = Rig::default();
+    let mut session = rig.session(Policy::new().yes());
+    session.call("change", on("saved"), "").unwrap();
+    let named: Vec<_> =
+        rig.entries(session.id()).iter().flat_map(|entry| entry.read().unwrap().blobs()).collect();
+    assert_eq!(named, [Digest::of("before")]);
 }

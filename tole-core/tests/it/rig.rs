@@ -27,6 +27,11 @@ pub(crate) fn on(subject: &str) -> Value {
     json!({"on": subject})
 }
 
+/// JSON that can be read alone, but not as a field of something else.
+pub(crate) fn deep() -> Value {
+    (0..127).fold(Value::Null, |inner, _| json!([inner]))
+}
+
 impl Rig {
     pub(crate) fn new(replies: impl IntoIterator<Item = Reply>) -> Self {
         let rig = Self::default();
@@ -136,7 +141,12 @@ impl Tool for Probe {
         let Arguments { on } = self.spec.parse(arguments)?;
         let cover = if self.risk == Risk::ReadOnly { Cover::Free } else { Cover::Yes };
         let plan = Plan::new(self.risk, &on, "its tier").part(Part::path(&on, cover));
-        Ok(plan.suggest(Rule::exact(&self.spec.name, &on)).memo(on.into()))
+        let plan = plan.suggest(Rule::exact(&self.spec.name, &on));
+        Ok(match &*on {
+            "deep memo" => plan.memo(deep()),
+            "saved" => plan.save(b"before".into()),
+            _ => plan.memo(on.into()),
+        })
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
@@ -146,6 +156,8 @@ impl Tool for Probe {
             "panic" => panic!("on purpose"),
             "fail" => Output::error("it failed"),
             "huge" => Output::ok("日本語🦀".repeat(100_000)),
+            "deep details" => Output::ok("did it").details(deep()),
+            "seen" => Output::ok(permit.seen_by_person().to_string()),
             "mark" => Output::ok(context.mark("seen").unwrap_or("new")).mark("seen", "old"),
             "cancel" => {
                 context.cancel().cancel();

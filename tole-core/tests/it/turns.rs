@@ -2,7 +2,7 @@ use std::sync::mpsc;
 
 use tole_core::{payload::Notice, *};
 
-use crate::rig::{Rig, call, on, statuses};
+use crate::rig::{Rig, call, deep, on, statuses};
 
 #[test]
 fn a_turn_runs_its_calls_in_order_and_records_each_step() {
@@ -195,4 +195,44 @@ fn events_tell_of_each_step_from_another_thread() {
     let expected =
         "accepted generating approval tool_started tool_finished generating text turn_ended";
     assert_eq!(types, expected.split(' ').collect::<Vec<_>>());
+}
+
+#[test]
+fn a_model_is_stuck_only_when_whole_replies_repeat_and_fail() {
+    let thrice = call("look", "fail").and_call("look", on("fail")).and_call("look", on("fail"));
+    let pair = call("look", "fail").and_call("nope", on("a"));
+    let half = call("look", "a").and_call("look", on("fail"));
+    for (replies, stuck) in [
+        (vec![call("look", "a"), call("look", "b"), thrice], false),
+        (vec![half; 3], false),
+        (vec![pair; 3], true),
+    ] {
+        let sent = Rig::new(replies).session(Policy::new()).send("go");
+        assert_eq!(matches!(sent, Err(Error::Stuck(_))), stuck, "{sent:?}");
+    }
+}
+
+/// Each of these once went into the record, and the session could never be read again.
+#[test]
+fn nothing_is_written_that_cannot_be_read_back() {
+    let mut odd = Reply::text("odd");
+    odd.extra = Some(deep());
+    let rig = Rig::new([call("look", "deep details").and_call("look", on("deep memo")), odd]);
+    let mut session = rig.session(Policy::new());
+    assert!(matches!(session.send("go"), Err(Error::Unrecordable { .. })));
+    assert_eq!(statuses(session.last_turn()), "ok error");
+
+    let added = Notice::RuleAdded { rule: Rule::exact("no tool", "a") };
+    assert!(matches!(session.write(added, Durability::Written), Err(Error::Unrecordable { .. })));
+    assert_eq!(session.resume().unwrap().unwrap().answer, "done");
+    assert!(rig.kinds(session.id()).ends_with("assistant turn_end"));
+}
+
+#[test]
+fn a_key_goes_whole_however_it_was_given_and_a_placeholder_stays() {
+    let rig = Rig::default();
+    let keys = ["made-up-1", "made-up-1-and-more", " padded-key-2\n", "lm-studio"];
+    let builder = keys.into_iter().fold(rig.builder(), SessionBuilder::secret);
+    builder.create(&rig.store).unwrap().send("made-up-1-and-more,padded-key-2,lm-studio").unwrap();
+    assert_eq!(rig.last_request(), ["[redacted],[redacted],lm-studio"]);
 }

@@ -85,9 +85,9 @@ fn a_long_turn_is_folded_between_calls_and_keeps_the_request_word_for_word() {
     assert!(rig.last_request()[0].ends_with("the exact request"));
 }
 
-#[test]
-fn a_session_a_hundred_windows_long_takes_one_summary() {
-    let (rig, id, now) = (Rig::default(), SessionId::generate(), SystemTime::now());
+/// A session of a hundred windows.
+fn long_session(rig: &Rig) -> SessionId {
+    let (id, now) = (SessionId::generate(), SystemTime::now());
     let mut scribe = Scribe::new(&rig.store, id).unwrap();
     for number in 0..1000 {
         scribe.write(now, User::new(message(number))).unwrap();
@@ -95,7 +95,13 @@ fn a_session_a_hundred_windows_long_takes_one_summary() {
         scribe.end_turn(now, Outcome::Done).unwrap();
     }
     scribe.finish().unwrap();
-    small(&rig).open(&rig.store, id).unwrap().send("and now?").unwrap();
+    id
+}
+
+#[test]
+fn a_session_a_hundred_windows_long_takes_one_summary() {
+    let rig = Rig::default();
+    small(&rig).open(&rig.store, long_session(&rig)).unwrap().send("and now?").unwrap();
 
     assert_all_fit(&rig);
     assert_eq!(rig.requests().len(), 2);
@@ -171,4 +177,115 @@ fn the_servers_own_count_brings_a_summary_forward() {
     session.send("two").unwrap();
     session.send("three").unwrap();
     assert_eq!(rig.kinds(session.id()).matches("summary").count(), 1);
+}
+
+/// The summary's own request overflowed twice, and every later message failed in the same way.
+#[test]
+fn a_server_that_never_names_its_small_window_does_not_wedge_a_long_session() {
+    let rig = Rig::default();
+    let model = ScriptedProvider::from_fn(|request| {
+        let bytes: usize = request.messages.iter().map(|message| message.text().len()).sum();
+        if bytes as u64 / 4 > WINDOW_TOKENS {
+            return Err(ProviderError::Overflow { message: "".into(), window_tokens: None });
+        }
+        Ok(Reply::text("ok"))
+    });
+    let mut session = rig.builder().provider(model).open(&rig.store, long_session(&rig)).unwrap();
+    let sent = session.send("and now?");
+    assert_eq!(sent.or_else(|_| session.resume().map(Option::unwrap)).unwrap().answer, "ok");
+}
+
+#[test]
+fn a_server_that_refuses_every_size_is_asked_only_a_few_times() {
+    let rig = Rig::default();
+    rig.script(vec![Err(ProviderError::Overflow { message: "".into(), window_tokens: None }); 9]);
+    let sent = rig.builder().open(&rig.store, long_session(&rig)).unwrap().send("and now?");
+    assert!(matches!(sent, Err(Error::Provider(ProviderError::Overflow { .. }))), "{sent:?}");
+    assert_eq!(rig.requests().len(), 5);
+}
+
+#[test]
+fn a_summary_takes_in_the_one_before_it_and_forgets_the_marks_that_it_folds() {
+    let replies = ["ok", "the first summary", "ok", "the second"].map(Reply::text);
+    let rig = Rig::new([call("look", "mark")].into_iter().chain(replies));
+    let mut session = rig.session(Policy::new());
+    for text in ["one", "two"] {
+        session.send(text).unwrap();
+        session.summarize().unwrap();
+    }
+    assert!(rig.last_request()[0].contains("the first summary\n\nUser: two"));
+
+    rig.script([Ok(call("look", "mark"))]);
+    assert_eq!(session.send("three").unwrap().tool_calls[0].output, "new");
+}
+
+#[test]
+fn a_count_from_before_a_summary_brings_no_second_one() {
+    let mut dense = Reply::text("ok");
+    dense.usage = Some(Usage::new(WINDOW_TOKENS, 1));
+    let rig = Rig::new([dense]);
+    let mut session = small(&rig).create(&rig.store).unwrap();
+    session.send(message(0).repeat(3)).unwrap();
+    for number in 1..5 {
+        session.send(message(number)).unwrap();
+    }
+    assert_eq!(rig.kinds(session.id()).matches("summary").count(), 1);
+}
+
+#[test]
+fn a_bad_summary_does_not_fail_a_turn_that_still_fits() {
+    let rig = Rig::new(["ok", "", ""].map(Reply::text));
+    let mut session = small(&rig).create(&rig.store).unwrap();
+    session.send(message(0).repeat(8)).unwrap();
+    assert_eq!(session.send("two").unwrap().answer, "done");
+    assert_eq!((rig.requests().len(), rig.last_request().len()), (4, 3));
+}
+
+#[test]
+fn an_overflow_without_a_figure_teaches_an_upper_bound() {
+    let rig = Rig::default();
+    let mut session = rig.session(Policy::new());
+    for number in 0..12 {
+        session.send(message(number)).unwrap();
+    }
+    rig.script([Err(ProviderError::Overflow { message: "".into(), window_tokens: None })]);
+    for number in 0..12 {
+        session.send(message(number)).unwrap();
+    }
+    assert_eq!(rig.kinds(session.id()).matches("summary").count(), 2);
+}
+
+#[test]
+fn the_server_is_asked_for_its_window_once_and_only_when_it_matters() {
+    struct Telling(Mutex<u32>);
+
+    impl Provider for Telling {
+        fn model(&self) -> &str {
+            "telling"
+        }
+
+        fn complete(
+            &self,
+            _: &Request<'_>,
+            _: &mut dyn FnMut(Delta<'_>),
+            _: &Cancel,
+        ) -> Result<Reply, ProviderError> {
+            Ok(Reply::text("ok"))
+        }
+
+        fn context_window(&self, _: &Cancel) -> Option<u64> {
+            *self.0.lock().unwrap() += 1;
+            Some(2 * WINDOW_TOKENS)
+        }
+    }
+
+    let (rig, model) = (Rig::default(), Arc::new(Telling(Mutex::new(0))));
+    let mut session = rig.builder().provider(model.clone()).create(&rig.store).unwrap();
+    session.send("short").unwrap();
+    assert_eq!(*model.0.lock().unwrap(), 0);
+    for number in 0..18 {
+        session.send(message(number)).unwrap();
+    }
+    let summaries = rig.kinds(session.id()).matches("summary").count();
+    assert_eq!((*model.0.lock().unwrap(), summaries), (1, 1));
 }

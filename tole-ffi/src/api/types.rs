@@ -18,7 +18,8 @@ pub struct Config {
     pub api_key: Option<String>,
     /// The system prompt.
     pub system: String,
-    /// The absolute path of the folder in which the built-in tools work.
+    /// The absolute path of the folder in which the built-in tools work. If the session had
+    /// another, its open calls are closed, because they were meant for that one.
     pub workspace: Option<String>,
     /// The built-in tools to offer, such as `read_file`. They need a workspace.
     pub builtin_tools: Vec<String>,
@@ -102,6 +103,8 @@ pub enum Event {
         tool: String,
         /// Its tier.
         risk: Risk,
+        /// What it works on, in a line.
+        title: String,
         /// Why it needs a person.
         why: String,
         /// What will happen: the command, the diff or the arguments.

@@ -1,6 +1,6 @@
 //! What is sent.
 
-use tole_core::{Call, Image, ToolSpec};
+use tole_core::{Call, Image, MemoryStore, Session, ToolSpec};
 
 use super::*;
 
@@ -52,8 +52,8 @@ fn settings_tools_schemas_and_images_are_sent() {
         .header("x-workspace", "w")
         .temperature(0.7)
         .max_tokens(9);
-    let images = vec![Image { media_type: "image/png".into(), bytes: b"png".into() }];
-    let messages = [Message::User { text: "See".into(), images }, Message::user("it")];
+    let images = vec![Image::new("image/png", "png")];
+    let messages = [Message::with_images("See", images), Message::user("it")];
     let schema = json!({"type": "object"});
     let tools = [ToolSpec::new("f", "Does", schema.clone())];
     let mut request = Request::new("", &messages);
@@ -170,8 +170,8 @@ fn a_refused_field_is_dropped_and_that_is_remembered_across_a_restart() {
 
 #[test]
 fn each_objection_to_a_setting_is_met_once() {
-    let images = vec![Image { media_type: "image/png".into(), bytes: b"png".into() }];
-    let (messages, schema) = ([Message::User { text: "See".into(), images }], json!({"x-mark": 1}));
+    let images = vec![Image::new("image/png", "png")];
+    let (messages, schema) = ([Message::with_images("See", images)], json!({"x-mark": 1}));
     let mut request = Request::new("", &messages);
     request.response_schema = Some(("verdict", &schema));
     for (unwanted, status, message, instead, warnings) in [
@@ -230,4 +230,16 @@ fn the_list_of_models_gives_names_and_windows() {
 
     mock.on_get("/v1/models", error(401, "No"));
     assert!(matches!(client(&mock).models(), Err(ProviderError::Unauthorized(_))));
+}
+
+#[test]
+fn an_id_that_the_server_uses_again_is_another_call() {
+    let call = Response::events([calls(json!([{"id": "f:0", "function": {"name": "f"}}]))]);
+    let mock = Mock::script([call.clone(), call, Response::text("Hi")]);
+    let session = Session::builder().provider(client(&mock)).create(&MemoryStore::new());
+    let made = session.unwrap().send("Go").unwrap().tool_calls;
+
+    assert!(made.len() == 2 && made[0].call != made[1].call, "{made:?}");
+    let sent = &last(&mock)["messages"];
+    assert_eq!([&sent[2]["tool_call_id"], &sent[4]["tool_call_id"]], ["f:0"; 2]);
 }

@@ -173,6 +173,10 @@ fn filtering_and_cutting_off_are_reported() {
         let asked = hi(&client(&Mock::script([Response::text("Hi").finish(reason)])));
         assert!(asked.warnings[0].contains(news), "{asked:?}");
     }
+    assert_eq!(
+        hi(&client(&Mock::script([Response::text(" ")]))).warnings,
+        ["the model's reply is empty"]
+    );
     let wordless = read(Response::text("").finish("content_filter"));
     assert!(matches!(wordless, Err(ProviderError::Rejected(why)) if why.contains("filter")));
 }
@@ -199,4 +203,14 @@ fn replies_and_events_have_a_limit() {
         let refusal = read(response.then_stall()).unwrap_err().to_string();
         assert!(refusal.contains("too large"), "{refusal}");
     }
+}
+
+#[test]
+fn a_call_in_the_old_function_call_form_is_read() {
+    let piece = |call| delta(json!({"function_call": call}));
+    let (name, rest) = (json!({"name": "f", "arguments": "{\"a\""}), json!({"arguments": ":1}"}));
+    let reply =
+        read(Response::events([piece(name), piece(rest), finish("function_call")])).unwrap();
+    let calls: Vec<_> = reply.calls.iter().map(|c| (&*c.tool, &*c.arguments)).collect();
+    assert_eq!(calls, [("f", r#"{"a":1}"#)]);
 }

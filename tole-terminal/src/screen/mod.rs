@@ -156,7 +156,7 @@ impl State {
             }
             Event::Text { text } => self.reply(text),
             Event::Reasoning { text } => self.reason(text),
-            Event::Retrying { cause, wait_ms } => {
+            Event::Retrying { cause, wait_ms, .. } => {
                 let void = matches!(self.open, Open::Reply(_));
                 let what = if void { "the reply starts over" } else { "trying again" };
                 let cause = cause.trim_end_matches('.');

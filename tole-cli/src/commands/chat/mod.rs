@@ -10,7 +10,7 @@ mod slash;
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
-use tole_core::{Error, Outcome, Prompt, Session, Status};
+use tole_core::{Error, Outcome, Prompt, Session};
 use tole_terminal::{Editor, Input, Line, Replies, Screen};
 
 use crate::{
@@ -172,13 +172,11 @@ impl Chat {
                 return Err(error.into());
             }
             Err(error) => {
-                let resumable = self.session.status() != Status::Idle
-                    && !matches!(
-                        error,
-                        Error::MessageExceedsWindow { .. } | Error::TooLarge { .. }
-                    );
-                let hint = resumable.then(|| format!("your message is saved: {resume} goes on"));
-                return Err(Failure::from(error).hints(hint));
+                return Err(super::turn::failure(
+                    error,
+                    &self.session,
+                    &format!("{resume} goes on"),
+                ));
             }
         }
         let turn = self.session.last_turn();

@@ -47,7 +47,7 @@ impl Chat {
         }
         let unfinished = match self.session.status() {
             Status::Idle => return,
-            _ if self.session.facts().job.is_some() => {
+            _ if host::in_flow(self.session.facts()) => {
                 "This session belongs to an unfinished flow, which `tole resume` runs on."
             }
             Status::Failed => "The last turn failed. /resume tries again, or just write on.",

@@ -91,7 +91,7 @@ impl Chat {
             output::note("There is nothing to finish.");
             return Ok(());
         }
-        if self.session.facts().job.is_some() {
+        if host::in_flow(self.session.facts()) {
             let handle = host::handle(&self.session);
             return Err(Failure::usage("this session belongs to a flow")
                 .hint(format!("leave the chat, and run `tole resume {handle}`")));
