@@ -258,8 +258,8 @@ mod other_signatures {
         fn(PathBuf, Vec<Arc<dyn Store>>) -> Index = Index::new;
         fn(&Index) -> Result<Sql, AuditError> = Index::sql;
         fn(&Index, &str, usize) -> Result<Vec<Hit>, AuditError> = Index::search;
-        fn(&Index, UsageBy, &BTreeMap<String, Price>) -> Result<Vec<UsageRow>, AuditError> =
-            Index::usage;
+        fn(&Sql, UsageBy, &BTreeMap<String, Price>) -> Result<Vec<UsageRow>, AuditError> =
+            Sql::usage;
     }
 }
 

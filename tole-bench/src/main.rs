@@ -1,10 +1,11 @@
 //! Measures tole, its peers and a floor against one instant model, and prints Markdown tables.
 //!
-//! `tole-bench [turns] [long] [steps] [stream]` runs those parts, or all. It finds `tole`, `floor`
-//! and `launch` beside itself, and the peers on the PATH. `scripts/bench` sets all that up.
+//! `tole-bench [turns] [long] [steps] [stream] [flows]` runs those parts, or all. It finds `tole`,
+//! `floor` and `launch` beside itself, and the peers on the PATH. `scripts/bench` sets all that up.
 
 mod bench;
 mod chart;
+mod flows;
 mod long;
 mod model;
 mod peers;
@@ -25,6 +26,7 @@ fn main() -> Result {
         ("steps", steps::run),
         #[cfg(target_os = "linux")]
         ("stream", stream::run),
+        ("flows", flows::run),
     ];
     for (name, part) in parts {
         if asked.is_empty() || asked.iter().any(|word| word == name) {

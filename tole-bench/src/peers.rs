@@ -1,6 +1,6 @@
 //! How to run each peer. The message is the last argument.
 
-use std::{fmt::Write, fs, process::Command};
+use std::{fmt::Write, fs, path::PathBuf, process::Command};
 
 use serde_json::json;
 
@@ -39,16 +39,20 @@ const PEERS: [(&str, &str, Setup); 5] = [
     }),
 ];
 
-/// A job for the program, if it is installed. The installer's wrapper script is not measured.
-fn find(bench: &Bench, program: &str) -> Result<Option<Job>> {
+/// The program, if it is installed. The installer's wrapper script is not measured.
+pub(crate) fn path(program: &str) -> Option<PathBuf> {
     let Ok(path) = which::which(program) else {
         eprintln!("skipped: {program} is not installed");
-        return Ok(None);
+        return None;
     };
     let wrapper = fs::read_to_string(&path).unwrap_or_default();
     let wrapped =
         wrapper.strip_prefix("#!/bin/sh\nexec \"").and_then(|rest| rest.split('"').next());
-    bench.job(wrapped.map_or(path.clone(), Into::into)).map(Some)
+    Some(wrapped.map_or(path.clone(), Into::into))
+}
+
+fn find(bench: &Bench, program: &str) -> Result<Option<Job>> {
+    path(program).map(|path| bench.job(path)).transpose()
 }
 
 pub(crate) fn installed(bench: &Bench) -> Result<Vec<(String, Job)>> {

@@ -7,7 +7,7 @@ mod model;
 use std::{env, path::PathBuf};
 
 use etcetera::BaseStrategy;
-pub(crate) use layer::{Layer, Price, variable};
+pub(crate) use layer::{Layer, variable};
 use tole_core::{Limits, Policy};
 
 use crate::{

@@ -125,7 +125,10 @@ fn the_views_keep_their_columns_on_each_store() {
         let columns = |view| {
             let query = format!("SELECT * FROM {view} LIMIT 0");
             let head = world.run(&["sql", &query, "--csv"]).ok().stdout;
-            head.trim_end().split(',').map(|column| format!("{view}.{column}\n")).collect::<String>()
+            head.trim_end()
+                .split(',')
+                .map(|column| format!("{view}.{column}\n"))
+                .collect::<String>()
         };
         check("tests/contract/views.txt", &views.split(' ').map(columns).collect::<String>());
     }

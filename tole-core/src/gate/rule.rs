@@ -48,7 +48,7 @@ impl Rule {
     }
 
     /// The rule that matches every call of a tool.
-    pub(super) fn whole_tool(tool: &str) -> Self {
+    pub fn whole_tool(tool: &str) -> Self {
         Self { tool: tool.to_owned(), pattern: None }
     }
 

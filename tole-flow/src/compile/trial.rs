@@ -79,7 +79,7 @@ impl Tool for TryDraft {
         let Trial { tests_passed, samples_passed, problems, .. } = &trial;
         let mut text =
             format!("Passed: {tests_passed} of the tests, {samples_passed} of the samples.");
-        problems.iter().for_each(|problem| drop(write!(text, "\n{problem}")));
+        text.extend(problems.iter().flat_map(|problem| ["\n", problem]));
         Ok(Output::ok(text).details(json!({OUTPUT: trial})))
     }
 }

@@ -40,7 +40,8 @@ fn one_approval_covers_the_retries_of_a_reported_failure() {
         asked.fetch_add(1, Relaxed);
         Answer::Yes
     };
-    let mut session = case.builder().policy(Policy::new()).approver(approver).create(&case.store).unwrap();
+    let mut session =
+        case.builder().policy(Policy::new()).approver(approver).create(&case.store).unwrap();
     let report = Runner::new().start(&mut session, &case.flow, json!({})).unwrap();
     assert_eq!(report.result, json!({"a": "sent"}));
     assert_eq!((questions.load(Relaxed), &*case.effects()), (1, "xx"));
@@ -51,7 +52,8 @@ fn an_error_outside_retry_on_is_tried_again_only_by_a_resume() {
     if !has_python() {
         return;
     }
-    let (case, runner) = (once("retry: {max: 3, retry_on: [network]}", "raise ValueError('no')"), Runner::new());
+    let (case, runner) =
+        (once("retry: {max: 3, retry_on: [network]}", "raise ValueError('no')"), Runner::new());
     let (mut session, report) = case.run(&runner, json!({}));
     assert!(cause(&report).starts_with("ValueError: no"));
     assert_eq!(runner.start(&mut session, &case.flow, json!({})).unwrap(), report);
@@ -69,7 +71,10 @@ fn a_call_that_timed_out_or_was_cut_off_is_not_run_again() {
     for (timeout, then) in [("2s", "time.sleep(600)"), ("1h", "os._exit(1)")] {
         let case = once(&format!("timeout: {timeout}, retry: {{max: 3}}"), then);
         let (mut session, report) = case.run(&Runner::new(), json!({}));
-        assert_eq!(unknown_call(&Runner::new().resume(&mut session).unwrap()), unknown_call(&report));
+        assert_eq!(
+            unknown_call(&Runner::new().resume(&mut session).unwrap()),
+            unknown_call(&report)
+        );
         assert_eq!(case.effects(), "x");
     }
 }
@@ -100,7 +105,8 @@ fn a_repeated_settlement_is_not_taken_for_one_about_the_next_call() {
         return;
     }
     let python = "import os\ndef f():\n    with open('effects', 'a') as file: file.write('x')\n    os._exit(1)";
-    let (case, runner) = (Case::new(&chain(&["a external_call impl: 'm.py:f'"]), python), Runner::new());
+    let (case, runner) =
+        (Case::new(&chain(&["a external_call impl: 'm.py:f'"]), python), Runner::new());
     let (mut session, report) = case.run(&runner, json!({}));
     let first = unknown_call(&report);
     for _ in 0..2 {

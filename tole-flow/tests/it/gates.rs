@@ -5,7 +5,8 @@ use crate::{Case, chain};
 
 #[test]
 fn a_payload_must_fit_what_is_declared_and_what_is_read() {
-    let nodes = ["a hitl_gate signal: s, output: {n: int}", "b hitl_gate signal: t, when: a.output.go"];
+    let nodes =
+        ["a hitl_gate signal: s, output: {n: int}", "b hitl_gate signal: t, when: a.output.go"];
     let (case, runner) = (Case::new(&chain(&nodes), ""), Runner::new());
     let (mut session, _) = case.run(&runner, json!({}));
     for (signal, payload, words) in [
@@ -57,14 +58,18 @@ fn a_repeated_signal_answers_no_second_gate_if_it_names_its_own() {
         assert_eq!(report.stop.unwrap().step(), Some("b"));
     }
     for _ in 0..2 {
-        assert_eq!(runner.signal(&mut session, "s", json!(2)).unwrap().result, json!({"a": 1, "b": 2}));
+        assert_eq!(
+            runner.signal(&mut session, "s", json!(2)).unwrap().result,
+            json!({"a": 1, "b": 2})
+        );
     }
     assert!(matches!(runner.signal(&mut session, "s", json!(3)), Err(Error::Refused(_))));
 }
 
 #[test]
 fn the_timeout_is_applied_by_whatever_comes_next_and_is_final() {
-    let (case, runner) = (Case::new(&chain(&["a hitl_gate signal: s, timeout: 0s"]), ""), Runner::new());
+    let (case, runner) =
+        (Case::new(&chain(&["a hitl_gate signal: s, timeout: 0s"]), ""), Runner::new());
     for way in ["signal", "resume", "status"] {
         let (mut session, report) = case.run(&runner, json!({}));
         assert_eq!(report.outcome, Outcome::Waiting);

@@ -14,7 +14,8 @@ fn problems(text: &str) -> Vec<Problem> {
 #[track_caller]
 fn check(text: &str, line: usize, severity: Severity, words: &str) {
     let found = problems(text);
-    let is_it = |p: &Problem| p.line == line && p.severity == severity && p.to_string().contains(words);
+    let is_it =
+        |p: &Problem| p.line == line && p.severity == severity && p.to_string().contains(words);
     assert!(found.iter().any(is_it), "no {words:?} on line {line} in {found:#?}");
 }
 
@@ -57,7 +58,8 @@ fn a_cycle_is_spelled_out() {
 
 #[test]
 fn a_gate_whose_answer_nothing_reads_gets_a_warning() {
-    let text = |rest: &str| chain(&["ok hitl_gate signal: s", &format!("b hitl_gate signal: t{rest}")]);
+    let text =
+        |rest: &str| chain(&["ok hitl_gate signal: s", &format!("b hitl_gate signal: t{rest}")]);
     check(&text(""), 4, Severity::Warning, "add `when: ok.output.approved`");
     assert_eq!(problems(&text(", when: ok.output.approved")), []);
 }

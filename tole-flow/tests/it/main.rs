@@ -25,11 +25,14 @@ struct Case {
 fn chain(nodes: &[&str]) -> String {
     let (mut text, mut ids) = ("name: p\ninput: {type: T}\nnodes:\n".to_owned(), Vec::new());
     for node in nodes {
-        let [id, kind, rest] = node.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{node}") };
+        let [id, kind, rest] = node.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{node}")
+        };
         text += &format!("  - {{id: {id}, kind: {kind}, description: About {id}., {rest}}}\n");
         ids.push(id);
     }
-    let edges: Vec<_> = ids.windows(2).map(|e| format!("{{from: {}, to: {}}}", e[0], e[1])).collect();
+    let edges: Vec<_> =
+        ids.windows(2).map(|e| format!("{{from: {}, to: {}}}", e[0], e[1])).collect();
     text + &format!("edges: [{}]\nexit_nodes: [{}]\n", edges.join(", "), ids.join(", "))
 }
 

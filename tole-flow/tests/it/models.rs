@@ -12,7 +12,8 @@ use crate::{Case, cause, chain, has_python};
 fn judge(fields: &str) -> Case {
     let spec = "{prompt: 'Rate {{ x }}.', input_schema: {type: object, properties: {x: {}}}, \
         output_schema: {type: object, required: [n], properties: {n: {type: integer, maximum: 9}}}}";
-    let node = format!("a llm_judge inputs: {{x: pipeline.input.x}}, signature_spec: {spec}{fields}");
+    let node =
+        format!("a llm_judge inputs: {{x: pipeline.input.x}}, signature_spec: {spec}{fields}");
     Case::new(&chain(&[&node]), "")
 }
 
@@ -68,7 +69,12 @@ impl Provider for Crowd {
         "crowd"
     }
 
-    fn complete(&self, request: &Request<'_>, _: &mut dyn FnMut(Delta<'_>), cancel: &Cancel) -> Result<Reply, ProviderError> {
+    fn complete(
+        &self,
+        request: &Request<'_>,
+        _: &mut dyn FnMut(Delta<'_>),
+        cancel: &Cancel,
+    ) -> Result<Reply, ProviderError> {
         let mut counts = self.counts.lock().unwrap();
         *counts = (counts.0 + 1, counts.1.max(counts.0 + 1));
         self.changed.notify_all();
@@ -109,7 +115,10 @@ fn agent(fields: &str) -> Case {
 - {{id: a, kind: agent_loop, description: Work., tools: [send], loop_body: [send], {fields}}}
 - {{id: send, kind: external_call, description: Send., impl: 'm.py:f', constants: {{mark: '!'}}}}"
     );
-    Case::new(&pipeline, "def f(text, mark): open('effects', 'a').write(text + mark); return {'sent': text}")
+    Case::new(
+        &pipeline,
+        "def f(text, mark): open('effects', 'a').write(text + mark); return {'sent': text}",
+    )
 }
 
 fn send(text: Value) -> Reply {
@@ -122,7 +131,8 @@ fn a_loop_goes_on_from_its_last_turn_and_is_told_of_errors() {
         return;
     }
     let case = agent("output: 'list[int]'");
-    let (mut session, report) = case.run(&scripted([send("a".into()), send(1.into())]).0, json!({}));
+    let (mut session, report) =
+        case.run(&scripted([send("a".into()), send(1.into())]).0, json!({}));
     assert!(cause(&report).contains("no reply is left"), "{report:?}");
 
     let submit = |result| Reply::call("submit_result", json!({"result": result}));
@@ -132,7 +142,10 @@ fn a_loop_goes_on_from_its_last_turn_and_is_told_of_errors() {
     assert_eq!(case.effects(), "a!");
     let last = heard.lock().unwrap().pop().unwrap();
     assert_eq!(last[2], r#"{"sent":"a"}"#);
-    assert!(last[4].starts_with("Error: TypeError") && last[6].contains("want integer"), "{last:?}");
+    assert!(
+        last[4].starts_with("Error: TypeError") && last[6].contains("want integer"),
+        "{last:?}"
+    );
     assert!(last[8].contains("not submitted a valid result"), "{last:?}");
 }
 

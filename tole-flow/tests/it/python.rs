@@ -47,7 +47,8 @@ def f():
             heard.lock().unwrap().push(text.clone());
         }
     });
-    let (_, report) = Case::new(&chain(&["a pure_function impl: 'm.py:f'"]), python).run(&runner, json!({}));
+    let (_, report) =
+        Case::new(&chain(&["a pure_function impl: 'm.py:f'"]), python).run(&runner, json!({}));
     assert_eq!(report.result, json!({"a": 2}));
     assert_eq!(*printed.lock().unwrap(), [r#"{"returned": 1}"#, "raw"]);
 }
@@ -57,7 +58,10 @@ fn a_pure_function_cannot_write() {
     if !has_python() {
         return;
     }
-    let case = Case::new(&chain(&["a pure_function impl: 'm.py:f'"]), "def f(): open('effects', 'w').write('x')");
+    let case = Case::new(
+        &chain(&["a pure_function impl: 'm.py:f'"]),
+        "def f(): open('effects', 'w').write('x')",
+    );
     let warned = Arc::new(Mutex::new(false));
     let heard = warned.clone();
     let runner = Runner::new()
@@ -83,7 +87,8 @@ fn each_way_to_fail_names_its_cause() {
         ("", "return {}['key']", "KeyError: 'key' (extracted/m.py:1)"),
     ] {
         let pipeline = chain(&[&format!("a pure_function impl: 'm.py:f'{rest}")]);
-        let (_, report) = Case::new(&pipeline, &format!("def f(): {body}")).run(&Runner::new(), json!({}));
+        let (_, report) =
+            Case::new(&pipeline, &format!("def f(): {body}")).run(&Runner::new(), json!({}));
         assert!(cause(&report).contains(words), "{report:?}");
     }
 }

@@ -1,0 +1,60 @@
+//! Flows, beside rote on DBOS with SQLite.
+
+use std::fmt::Write;
+
+use serde_json::json;
+
+use crate::{
+    Result,
+    bench::{Bench, Job, STORES, race, table},
+    peers,
+};
+
+const MODULE: &str = "def step(x):\n    return x + 1\n";
+const NODE: &str = "kind: pure_function, description: Add one., impl: 'extracted/m.py:step'";
+
+/// A pipeline of `steps` functions in a row.
+fn chain(steps: usize, fan_out: bool) -> Result<String> {
+    let mut text = "name: bench\ninput: {type: T, required: [x]}\nnodes:\n".to_owned();
+    let mut source = "pipeline.input.x".to_owned();
+    for n in 0..steps {
+        writeln!(text, "  - {{id: n{n}, {NODE}, fan_out: {fan_out}, inputs: {{x: {source}}}}}")?;
+        source = format!("n{n}.output");
+    }
+    let edges = Vec::from_iter((1..steps).map(|n| format!("{{from: n{}, to: n{n}}}", n - 1)));
+    Ok(text + &format!("edges: [{}]\nexit_nodes: [n{}]\n", edges.join(", "), steps - 1))
+}
+
+pub(crate) fn run(bench: &Bench) -> Result {
+    let (Some(rote), Some(python)) = (peers::path("rote"), peers::path("rote-python")) else {
+        return Ok(());
+    };
+    table("Flows", "Run | Program | CPU ms | Wall ms | × faster");
+    for (name, pipeline, input) in [
+        ("One step", chain(1, false)?, json!({"x": 0})),
+        ("100 steps", chain(100, false)?, json!({"x": 0})),
+        ("A fan-out of 200", chain(1, true)?, json!({"x": Vec::from_iter(0..200)})),
+    ] {
+        let with_files = |job: Job| -> Result<Job> {
+            job.write("work/extracted/m.py", MODULE)?;
+            job.write("work/pipeline.yaml", &pipeline)?;
+            Ok(job)
+        };
+        let emitter = with_files(bench.job(&rote)?)?;
+        emitter.args(["emit", "pipeline.yaml", "--runtime", "dbos", "--out", "o"]).once()?;
+        // The emitted program by itself, which is quicker than `rote run` around it.
+        let main = emitter.home.join("work/o/main.py");
+        let mut jobs = vec![bench.job(&python)?.args([main]).args([input.to_string()])];
+        for store in STORES {
+            let job = with_files(bench.tole(store)?.env("TOLE_PYTHON", &python))?;
+            jobs.push(job.args(["flow", "run", "pipeline.yaml", "--input", &input.to_string()]));
+        }
+        let costs = race(&jobs, 11)?;
+        let programs = ["rote 0.16.0 on DBOS", "tole, jsonl", "tole, sqlite"];
+        for (program, cost) in programs.iter().zip(&costs) {
+            let (cpu, wall, gain) = (cost.cpu_ms, cost.wall_ms, costs[0].wall_ms / cost.wall_ms);
+            println!("| {name} | {program} | {cpu:.0} | {wall:.0} | {gain:.0} |");
+        }
+    }
+    Ok(())
+}
