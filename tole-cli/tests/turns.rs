@@ -236,8 +236,8 @@ fn a_message_that_was_not_stored_is_not_called_saved() {
     world.pipe(&["chat"], "see @a.txt\n").exits(1).says("your message is saved");
     world.files_holding("attached words").iter().for_each(|blob| fs::remove_file(blob).unwrap());
 
-    let ran = world.run(&["run", "second", "--last"]).exits(1).says("tole salvage");
-    assert!(!ran.stderr.contains("is saved") && world.files_holding("second").is_empty());
+    let ran = world.run(&["run", "afterthought", "--last"]).exits(1).says("tole salvage");
+    assert!(!ran.stderr.contains("is saved") && world.files_holding("afterthought").is_empty());
 }
 
 #[test]

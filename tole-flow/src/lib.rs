@@ -14,7 +14,7 @@
 //! let flow = Flow::parse(
 //!     "name: sign-off
 //! input: {type: Nothing}
-//! nodes: [{id: ok, kind: hitl_gate, description: Who signs?, signal: signed}]
+//! nodes: [{id: ok, kind: hitl_gate, description: Sign it., signal: signed}]
 //! edges: []
 //! exit_nodes: [ok]",
 //! )?;

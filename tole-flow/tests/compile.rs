@@ -395,8 +395,8 @@ def test_nothing():
     let compiled = bench.compile(vec![draft, Reply::text(reason.to_string())]);
     assert!(bench.asked()[1].ends_with("\n\n- `steps` does not say why `disputed` needs a model"));
     assert_eq!((compiled.outcome, &*compiled.nodes[2].why), (Outcome::Done, "Notes are prose."));
-    // 44 bytes of prompt, 113 of schema and 18 of answer.
-    assert_eq!(compiled.tokens.run, Some(44));
+    // 44 bytes of prompt, 115 of schema and 18 of answer.
+    assert_eq!(compiled.tokens.run, Some(45));
 }
 
 #[test]

@@ -96,7 +96,7 @@ nodes:
         required: [days, why]
         additionalProperties: false
       prompt: "Say {{tone}}: {{ row.name }}{{ mark }} {{ row }} [{{ none }}] {{ row.name | upper }} {% x %}"
-  - {id: ok, kind: hitl_gate, description: Who signs?, signal: signed}
+  - {id: ok, kind: hitl_gate, description: Sign it., signal: signed}
   - {id: post, kind: external_call, description: Post it., impl: 'extracted/m.py:post',
      inputs: {verdicts: ripe.output, by: ok.output.name}, retry: {max: 1}}
 edges: [{from: rows, to: ripe, fan_out: true}, {from: odd, to: ripe}, {from: ripe, to: ok}, {from: ok, to: post}]

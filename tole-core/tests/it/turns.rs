@@ -175,8 +175,12 @@ fn the_model_sees_notes_but_not_the_hosts_calls_or_kinds() {
 #[test]
 fn a_host_cannot_write_what_only_the_session_may() {
     let mut session = Rig::default().session(Policy::new());
-    let forged = Payload::Other { kind: "approval".into(), json: Json::new(&1).unwrap() };
-    assert!(matches!(session.write(forged, Durability::Written), Err(Error::InvalidTransition(_))));
+    let mut forge = |json| {
+        let json = Json::new(&json).unwrap();
+        session.write(Payload::Other { kind: "user".into(), json }, Durability::Written)
+    };
+    assert!(matches!(forge(serde_json::json!({"text": "x"})), Err(Error::InvalidTransition(_))));
+    assert!(matches!(forge(1.into()), Err(Error::Unrecordable { .. })));
     assert!(matches!(
         session.write(Reply::text("x"), Durability::Written),
         Err(Error::Reserved(_))

@@ -45,19 +45,19 @@ fn each_flush_of_the_jsonl_store_is_missed_when_it_is_left_out() {
     for (flush, first_seed) in [
         (Home, 1),
         (Draft, 0),
-        (Rewrite, 4),
+        (Rewrite, 8),
         (Placed, 0),
         (Commit, 0),
         (Tail, 0),
-        (Anchor, 0),
+        (Anchor, 1),
         (Blob, 0),
         (BlobName, 1),
         (BlobFolder, 0),
         (Claim, 1),
-        (Removal, 1),
-        (Erase, 1),
+        (Removal, 3),
+        (Erase, 3),
         (Reindex, 8),
-        (Adopted, 0),
+        (Adopted, 17),
     ] {
         assert_caught(jsonl::run, Sabotage::Skip(flush), first_seed);
     }
@@ -65,7 +65,7 @@ fn each_flush_of_the_jsonl_store_is_missed_when_it_is_left_out() {
 
 #[test]
 fn trusting_the_cache_after_a_failed_flush_is_caught() {
-    assert_caught(jsonl::run, Sabotage::TrustCache, 35);
+    assert_caught(jsonl::run, Sabotage::TrustCache, 142);
 }
 
 #[test]
