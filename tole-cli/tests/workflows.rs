@@ -75,7 +75,9 @@ impl StandIn {
         };
         let input = request["variables"]["input"].clone();
         let pull = json!({"id": "PR_8", "number": 8, "url": PULL, "baseRefName": "main"});
-        let data = match query.split_whitespace().nth(1)?.split(['(', '{']).next()? {
+        let mut words = query.split_whitespace();
+        words.find(|word| ["query", "mutation"].contains(word));
+        let data = match words.next()?.split(['(', '{']).next()? {
             "IssueByNumber" => json!({"repository": {"hasIssuesEnabled": true, "issue": {
                 "number": 7, "title": "add_tax is wrong", "body": "It subtracts the tax.",
             }}}),

@@ -57,7 +57,7 @@ pub(crate) fn body(
             let order = "Reply with nothing but one JSON value of this schema:";
             system = format!("{system}\n\n{order}\n{schema}").trim_start().to_owned().into();
         } else {
-            let named = json!({"name": name, "schema": schema});
+            let named = json!({"name": name, "schema": schema, "strict": true});
             response_format = Some(json!({"type": "json_schema", "json_schema": named}));
         }
     }

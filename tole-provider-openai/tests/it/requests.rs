@@ -71,7 +71,7 @@ fn settings_tools_schemas_and_images_are_sent() {
     assert_eq!(body["tools"], json!([{"type": "function", "function": function}]));
     assert_eq!(
         body["response_format"]["json_schema"],
-        json!({"name": "verdict", "schema": schema})
+        json!({"name": "verdict", "schema": schema, "strict": true})
     );
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}});
     assert_eq!(
