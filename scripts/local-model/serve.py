@@ -46,7 +46,11 @@ def start_server(program: str, model: Path, port: int, log: Path) -> subprocess.
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C in the chat ends a turn and not the server.
         return subprocess.Popen(
-            arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
 
 

@@ -17,8 +17,7 @@ repository, src, out = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
 for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
     huggingface_hub.hf_hub_download(repository, file, local_dir=src)
 cfg, tok, tok_cfg = (
-    json.loads((src / f"{n}.json").read_text())
-    for n in ("config", "tokenizer", "tokenizer_config")
+    json.loads((src / f"{n}.json").read_text()) for n in ("config", "tokenizer", "tokenizer_config")
 )
 heads, kv_heads = cfg["num_attention_heads"], cfg["num_key_value_heads"]
 

@@ -12,13 +12,12 @@ import time
 import uuid
 from typing import Any
 
+import bridge
 import psycopg
+from bridge import Json
 from dbos import DBOS, DBOSClient
 from dbos.error import DBOSException, DBOSWorkflowIDInUseError
 from sqlalchemy.exc import SQLAlchemyError
-
-import bridge
-from bridge import Json
 
 APP = bridge.QUEUE.lower()
 # A waiting run goes on only under the version that began it. Change this if you change `flow`.
@@ -67,7 +66,9 @@ def recover_dead(database: psycopg.Connection[Any], me: str) -> None:
         status="PENDING", app_version=VERSION, load_input=False, load_output=False
     )
     for other in {run.executor_id for run in runs if run.executor_id} - {me}:
-        free = database.execute("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [other])
+        free = database.execute(
+            "SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [other]
+        )
         if free.fetchone() == (True,):
             DBOS.recover_workflows([other])
 

@@ -9,10 +9,10 @@ import sys
 # `-c` puts the working folder first, where a stray `json.py` would stand in for the real one.
 sys.path[:] = [folder for folder in sys.path if folder]
 
-import json  # noqa: E402
-import os  # noqa: E402
-from importlib import import_module  # noqa: E402
-from importlib.machinery import ModuleSpec  # noqa: E402
+import json
+import os
+from importlib import import_module
+from importlib.machinery import ModuleSpec
 
 # Importing `typing` takes as long as all the rest of a short run.
 TYPE_CHECKING = False
@@ -43,7 +43,7 @@ class Modules:
 
     def exec_module(self, module: "Any") -> None:
         path = module.__spec__.loader_state
-        exec(compile(self.sources.get(path, ""), path, "exec"), module.__dict__)
+        exec(compile(self.sources.get(path, ""), path, "exec"), module.__dict__)  # noqa: S102
 
 
 class Worker:
@@ -86,12 +86,12 @@ class Worker:
     def answer(self, request: "dict[str, Any]") -> bytes:
         try:
             result = self.call(**request) if request else self.inspect()
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001
             return json.dumps({"raised": self.describe(error)}).encode()
         try:
             reply = json.dumps({"returned": plain(result)}, allow_nan=False, ensure_ascii=False)
             return reply.encode()
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             return json.dumps({"unwritable": str(error)}).encode()
 
 

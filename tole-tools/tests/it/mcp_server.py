@@ -19,7 +19,9 @@ for line in sys.stdin:
         sys.exit("out of cheese")
     if request["method"] == "initialize":
         info = {"name": "moody", "version": "1"}
-        answer = {"result": {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info}}
+        answer = {
+            "result": {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info}
+        }
     elif request["method"] == "tools/list":
         hints = {"destructiveHint": starts.with_name("dangerous").exists()}
         names = ["hang", "die", "refuse", "get.env", "get_env", "long" * 20]
