@@ -279,7 +279,7 @@ impl Provider for Model {
     ) -> Result<Reply, ProviderError> {
         match request.messages.last() {
             Some(Message::User { text, .. }) => Ok(Reply::call("stamp", json!({"on": text}))),
-            Some(Message::Tool { call: _, text }) => {
+            Some(Message::Tool { call: _, text, .. }) => {
                 on_delta(Delta::Text(text));
                 Ok(Reply::text(text))
             }

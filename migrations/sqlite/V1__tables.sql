@@ -70,6 +70,18 @@ CREATE TRIGGER sessions_no_delete BEFORE DELETE ON sessions
 WHEN old.id IS NOT (SELECT session FROM removals ORDER BY rowid DESC LIMIT 1)
 BEGIN SELECT RAISE(ABORT, 'a session goes only with a record of its removal: use `tole rm`'); END;
 
+CREATE TRIGGER sessions_no_replace BEFORE INSERT ON sessions
+WHEN EXISTS (SELECT 1 FROM sessions WHERE id = new.id OR name = new.name)
+BEGIN SELECT RAISE(ABORT, 'a session is never replaced'); END;
+
+CREATE TRIGGER sessions_no_takeover BEFORE UPDATE OF id, name ON sessions
+WHEN new.id IS NOT old.id OR EXISTS (SELECT 1 FROM sessions WHERE name = new.name AND id != old.id)
+BEGIN SELECT RAISE(ABORT, 'a session keeps its id, and cannot take a name that is in use'); END;
+
+CREATE TRIGGER removals_no_replace BEFORE INSERT ON removals
+WHEN EXISTS (SELECT 1 FROM removals WHERE rowid = new.rowid)
+BEGIN SELECT RAISE(ABORT, 'a removal is never replaced'); END;
+
 CREATE TRIGGER removals_no_update BEFORE UPDATE ON removals
 BEGIN SELECT RAISE(ABORT, 'a removal is never changed'); END;
 

@@ -26,8 +26,7 @@
 //! ```
 //!
 //! Triggers refuse to delete entries while their session has a row, and to delete that row unless
-//! the newest row of `removals` names it. A derived copy can drop the triggers `entries_no_delete`
-//! and `sessions_no_delete`. Over tables of another shape, use [`sqlite::temp_views`].
+//! the newest row of `removals` names it. A derived copy can drop them.
 
 pub mod postgres;
 mod runner;

@@ -21,11 +21,3 @@ pub const AUDIT_NAMES: &[&str] = &[
     "unapproved_destructive",
     "removals",
 ];
-
-/// SQL that creates the audit views as TEMP views, over whatever the names `entries` (all its
-/// columns) and `sessions` (`id` and `inherited_before`) stand for on that connection.
-///
-/// Without an index like `entries_by_call`, finding a call's result reads much of its session.
-pub fn temp_views() -> String {
-    VIEWS.sql.replace("CREATE VIEW", "CREATE TEMP VIEW")
-}

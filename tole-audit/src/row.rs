@@ -5,6 +5,7 @@ use serde_json::Value;
 use tole_core::{
     Call, CallStatus, DecidedBy, Decision, Outcome, Payload, Reply, Risk, Seq, Usage,
     payload::{Approval, JobStatus, Notice, Origin, ToolResult},
+    text::duration,
 };
 
 use crate::{Step, timeline::NOT_INTACT};
@@ -137,14 +138,6 @@ pub(crate) fn tokens(usage: &Usage) -> String {
     }
 }
 
-fn duration(ms: u64) -> String {
-    match ms {
-        0..1000 => format!("{ms} ms"),
-        1000..60_000 => format!("{}.{} s", ms / 1000, ms % 1000 / 100),
-        _ => format!("{} min {} s", ms / 60_000, ms % 60_000 / 1000),
-    }
-}
-
 fn describe(payload: Payload) -> Option<Row> {
     Some(match payload {
         Payload::User(user) => {
@@ -255,7 +248,7 @@ fn notice(notice: Notice) -> Option<Row> {
         Notice::Resumed => warning("resumed", String::new()),
         Notice::Rewound { to } => warning("retry", format!("answering seq {to} again")),
         Notice::Asked { risk, why, .. } => quiet("asked", why).at_tier(risk),
-        Notice::AttemptFailed { cause } => warning("attempt failed", cause),
+        Notice::AttemptFailed { cause, .. } => warning("attempt failed", cause),
         Notice::Renamed { name } => quiet("renamed", name),
         Notice::WorkspaceChanged { workspace } => quiet("workspace", workspace),
         Notice::RuleAdded { rule } => warning("rule added", rule.to_string()),

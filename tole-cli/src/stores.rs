@@ -4,7 +4,9 @@ use std::{env, fmt, str::FromStr, sync::Arc};
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use tole_core::{Error, SessionId, SessionInfo, StorageError, Store, find_session};
+use tole_core::{
+    Error, SessionId, SessionInfo, StorageError, Store, find_session, find_session_unless_new,
+};
 #[cfg(feature = "postgres")]
 use tole_store_postgres::PostgresStore;
 
@@ -132,7 +134,7 @@ impl Stores {
 
     /// The session with this name, id or part of an id.
     pub(crate) fn find(&self, wanted: &str) -> Result<(&dyn Store, SessionId)> {
-        let Lookup { found, outage } = self.look_up(wanted)?;
+        let Lookup { found, outage } = self.look_up(wanted, find_session)?;
         found.ok_or_else(|| {
             if let Some(outage) = outage {
                 return outage.into();
@@ -146,7 +148,7 @@ impl Stores {
 
     /// For a caller that starts a session if there is none.
     pub(crate) fn try_find(&self, wanted: &str) -> Result<Option<(&dyn Store, SessionId)>> {
-        let Lookup { found, outage } = self.look_up(wanted)?;
+        let Lookup { found, outage } = self.look_up(wanted, find_session_unless_new)?;
         match outage {
             Some(outage) if found.is_none() && is_remote(self.for_new()?) => Err(outage)?,
             Some(outage) => leave_out(outage),
@@ -155,10 +157,21 @@ impl Stores {
         Ok(found)
     }
 
+    /// A store keeps only its own names unique, but a person finds a session in all of them.
+    pub(crate) fn require_free(&self, name: Option<&str>, holder: Option<SessionId>) -> Result<()> {
+        let Some(name) = name else { return Ok(()) };
+        for store in self.reachable() {
+            if store.named(name)?.is_some_and(|id| Some(id) != holder) {
+                return Err(StorageError::NameTaken(name.to_owned()).into());
+            }
+        }
+        Ok(())
+    }
+
     /// Unless the server is the chosen store, it is asked only for what this machine lacks. So one
     /// that is slow or down costs a local session nothing.
-    fn look_up(&self, wanted: &str) -> Result<Lookup<'_>> {
-        let among = |stores: &[_]| match find_session(stores, wanted) {
+    fn look_up(&self, wanted: &str, find: Finder) -> Result<Lookup<'_>> {
+        let among = |stores: &[_]| match find(stores, wanted) {
             Err(Error::Storage(StorageError::NotFound(_))) => Ok(None),
             found => found.map(Some),
         };
@@ -208,6 +221,9 @@ impl Stores {
         Ok((self.get(session.store.parse().map_err(Failure::new)?)?, session.id))
     }
 }
+
+type Finder =
+    for<'a> fn(&[&'a dyn Store], &str) -> std::result::Result<(&'a dyn Store, SessionId), Error>;
 
 struct Lookup<'a> {
     found: Option<(&'a dyn Store, SessionId)>,

@@ -256,3 +256,22 @@ fn an_answer_cannot_steer_the_terminal_that_it_is_piped_to() {
     let world = World::new("jsonl", [Response::text("\x1b[2Jok")]);
     assert_eq!(world.run(&["run", "hi"]).ok().stdout, "\\x1b[2Jok\n");
 }
+
+#[test]
+fn a_short_new_name_is_not_taken_for_part_of_an_id() {
+    let world = World::new("jsonl", ["One.", "Two.", "Three."].map(Response::text));
+    let session =
+        |args: &[&str]| world.run(args).ok().json()["session"].as_str().unwrap().to_owned();
+    let first = session(&["run", "hi", "--json"]);
+    assert_ne!(session(&["run", "hi", "--json", "--session", &first[31..]]), first);
+    assert_eq!(session(&["run", "hi", "--json", "--session", &first[30..]]), first);
+}
+
+#[test]
+fn a_reader_that_has_left_does_not_change_the_exit_code() {
+    let world = World::new("jsonl", [write("a.txt"), Response::text("I could not.")]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = world.tole(&["run", "go"]).stdout(writer).output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+}

@@ -53,7 +53,7 @@ pub use gate::{
     Answer, Approver, AskFrom, Cover, InvalidRule, Nobody, Part, Plan, Policy, Preview, Question,
     Risk, Rule, Verdict,
 };
-pub use listing::{SessionInfo, Status, find_session};
+pub use listing::{SessionInfo, Status, find_session, find_session_unless_new};
 pub use machine::InvalidTransition;
 pub use memory::MemoryStore;
 pub use payload::{Call, CallStatus, DecidedBy, Decision, Outcome, Payload, Reply, Usage};

@@ -98,8 +98,9 @@ impl State {
     }
 }
 
-/// A shorter part of an id would too often be a name that was meant to be new.
 const ID_PART_CHARS_MIN: usize = 4;
+/// Among a thousand sessions, a new name such as `2026` is part of some id one time in four.
+const ID_PART_CHARS_MIN_UNLESS_NEW: usize = 6;
 
 /// Finds a session in any of `stores` by its name, its id, or a unique part of its id that is at
 /// least four characters long.
@@ -109,6 +110,23 @@ const ID_PART_CHARS_MIN: usize = 4;
 pub fn find_session<'a>(
     stores: &[&'a dyn Store],
     wanted: &str,
+) -> Result<(&'a dyn Store, SessionId), Error> {
+    find(stores, wanted, ID_PART_CHARS_MIN)
+}
+
+/// As [`find_session`], for a caller that takes what is not found for the name of a new session. A
+/// part of an id must be at least six characters long.
+pub fn find_session_unless_new<'a>(
+    stores: &[&'a dyn Store],
+    wanted: &str,
+) -> Result<(&'a dyn Store, SessionId), Error> {
+    find(stores, wanted, ID_PART_CHARS_MIN_UNLESS_NEW)
+}
+
+fn find<'a>(
+    stores: &[&'a dyn Store],
+    wanted: &str,
+    part_chars_min: usize,
 ) -> Result<(&'a dyn Store, SessionId), Error> {
     let (mut found, mut unreadable) = (Vec::new(), None);
     let mut pass_over = |error| {
@@ -127,7 +145,7 @@ pub fn find_session<'a>(
     }
     let part = wanted.to_ascii_lowercase();
     let could_be_id =
-        part.len() >= ID_PART_CHARS_MIN && part.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+        part.len() >= part_chars_min && part.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
     if found.is_empty() && could_be_id {
         for &store in stores {
             if let Ok(id) = part.parse() {

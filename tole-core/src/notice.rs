@@ -31,6 +31,7 @@ pub enum Notice {
         to: Seq,
     },
     /// A person is being asked about a call.
+    #[non_exhaustive]
     Asked {
         /// The call.
         call: CallId,
@@ -40,6 +41,7 @@ pub enum Notice {
         why: String,
     },
     /// A request to the model failed and will be tried again.
+    #[non_exhaustive]
     AttemptFailed {
         /// What went wrong.
         cause: String,

@@ -87,6 +87,7 @@ pub enum Message {
     /// From the model.
     Assistant(Box<Reply>),
     /// The result of a call in the last reply.
+    #[non_exhaustive]
     Tool {
         /// The call.
         call: CallId,
@@ -104,6 +105,11 @@ impl Message {
     /// A message with images, from the person.
     pub fn with_images(text: impl Into<String>, images: Vec<Image>) -> Self {
         Self::User { text: text.into(), images }
+    }
+
+    /// The result of a call.
+    pub fn result(call: CallId, text: impl Into<String>) -> Self {
+        Self::Tool { call, text: text.into() }
     }
 
     /// Its words.

@@ -1,4 +1,4 @@
-//! Shortening text without splitting a character.
+//! Short text for people and models. No character is split.
 
 use std::borrow::Cow;
 
@@ -31,4 +31,19 @@ pub fn headline(text: &str, chars_max: usize) -> String {
         line.push('…');
     }
     line.into_iter().collect()
+}
+
+/// A span of time, as a person reads it.
+///
+/// ```
+/// let shown = [20, 1_250, 90_000, 7_260_000].map(tole_core::text::duration);
+/// assert_eq!(shown, ["20 ms", "1.2 s", "1 min 30 s", "2 h 1 min"]);
+/// ```
+pub fn duration(ms: u64) -> String {
+    match ms {
+        0..1000 => format!("{ms} ms"),
+        1000..60_000 => format!("{}.{} s", ms / 1000, ms % 1000 / 100),
+        60_000..3_600_000 => format!("{} min {} s", ms / 60_000, ms % 60_000 / 1000),
+        _ => format!("{} h {} min", ms / 3_600_000, ms % 3_600_000 / 60_000),
+    }
 }

@@ -9,12 +9,11 @@
 //!
 //! let folder = tempfile::tempdir()?;
 //! let home = folder.path().to_string_lossy().into_owned();
-//! let conversation = Conversation::open(Config {
-//!     home: home.clone(),
-//!     base_url: "http://localhost:8080/v1".into(),
-//!     model: "my-model".into(),
-//!     ..Config::default()
-//! })?;
+//! let mut config = Config::default();
+//! config.home = home.clone();
+//! config.base_url = "http://localhost:8080/v1".into();
+//! config.model = "my-model".into();
+//! let conversation = Conversation::open(config)?;
 //!
 //! assert_eq!(list_sessions(home)?[0].id, conversation.id());
 //! # Ok::<(), Box<dyn std::error::Error>>(())

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tole_core::{
     Answer, Approver, Cancel, Durability, Error, Output, Permit, Plan, Policy, Preview, Question,
     Rule, Session, SessionBuilder, SessionId, StorageError, Store, Tool, ToolContext, ToolError,
-    ToolSpec, find_session, payload::Notice,
+    ToolSpec, find_session_unless_new, payload::Notice,
 };
 use tole_provider_openai::OpenAi;
 use tole_store_jsonl::JsonlStore;
@@ -49,7 +49,7 @@ pub(crate) fn open(config: Config, mailbox: &Arc<Mailbox>) -> Result<Session, To
     let stores = Stores::new(&config.home)?;
     let (builder, for_new) = (describe(&config, mailbox)?, stores.get(config.store));
     let Some(wanted) = config.session else { return Ok(builder.create(for_new)?) };
-    let mut session = match find_session(&stores.all(), &wanted) {
+    let mut session = match find_session_unless_new(&stores.all(), &wanted) {
         // An id that is not there is a mistake, not a new name.
         Err(Error::Storage(StorageError::NotFound(_))) if wanted.parse::<SessionId>().is_err() => {
             builder.name(wanted).create(for_new)?

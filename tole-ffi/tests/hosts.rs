@@ -26,14 +26,10 @@ fn setup(script: impl IntoIterator<Item = Response>) -> (TempDir, Mock, Config) 
         parameters: r#"{"type": "object"}"#.into(),
         risk: Risk::Write,
     };
-    let config = Config {
-        home: folder.path().join("home").to_str().unwrap().into(),
-        session: Some("app".into()),
-        base_url: mock.url(),
-        model: "m".into(),
-        tools: vec![pay],
-        ..Config::default()
-    };
+    let mut config = Config::default();
+    config.home = folder.path().join("home").to_str().unwrap().into();
+    (config.base_url, config.model) = (mock.url(), "m".into());
+    (config.session, config.tools) = (Some("app".into()), vec![pay]);
     (folder, mock, config)
 }
 

@@ -182,7 +182,7 @@ impl Flow {
     }
 
     /// Checks a run's input: the required fields, and the `input_schema` if there is one.
-    pub fn check_input(&self, input: &Value) -> Result<(), Error> {
+    pub(crate) fn check_input(&self, input: &Value) -> Result<(), Error> {
         let refuse = |why: String| Error::Refused(format!("the input of `{}` {why}", self.name()));
         let fields = input.as_object().ok_or_else(|| refuse("must be a JSON object".into()))?;
         check_size(input).map_err(refuse)?;

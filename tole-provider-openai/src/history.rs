@@ -118,7 +118,7 @@ pub(crate) fn reshape<'a>(
         let next = match message {
             Message::User { text, images, .. } => user(text, images, quirks),
             Message::Assistant(reply) => assistant(reply, audience.memo(reply), quirks),
-            Message::Tool { call, text } => result(call, text, &wire),
+            Message::Tool { call, text, .. } => result(call, text, &wire),
         };
         if next.role != Role::Assistant || !next.text.trim().is_empty() || !next.calls.is_empty() {
             push(&mut wire, next);

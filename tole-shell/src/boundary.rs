@@ -73,7 +73,8 @@ impl Boundary {
         self.writable.iter().map(|path| expand_home(path))
     }
 
-    pub(crate) fn hidden(&self) -> impl Iterator<Item = &str> {
+    /// The variables that are kept from children.
+    pub fn hidden(&self) -> impl Iterator<Item = &str> {
         self.hidden.iter().map(String::as_str).chain(ALWAYS_HIDDEN)
     }
 

@@ -18,10 +18,10 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
 
 /// An agent for the host of `url`. It follows no redirect, and a status is never an error.
 pub(crate) fn agent(url: &Url) -> Agent {
-    let is_loopback = match url.host() {
+    let is_local = match url.host() {
         Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
         None => false,
     };
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but spares us aws-lc")]
@@ -32,5 +32,5 @@ pub(crate) fn agent(url: &Url) -> Agent {
         .max_redirects(0)
         .user_agent(concat!("tole/", env!("CARGO_PKG_VERSION")))
         .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build());
-    if is_loopback { config.proxy(None) } else { config }.build().new_agent()
+    if is_local { config.proxy(None) } else { config }.build().new_agent()
 }

@@ -24,6 +24,7 @@ const NATIVE_KIND: &str = "sqlite";
 const UNGUARD: &str = "
     DROP TRIGGER entries_no_replace; DROP TRIGGER entries_no_delete;
     DROP TRIGGER sessions_no_delete; DROP TRIGGER removals_no_delete;
+    DROP TRIGGER sessions_no_replace;
     PRAGMA application_id = 0;";
 
 impl Index {

@@ -40,15 +40,21 @@ impl OneTurn {
         if let Err(error) = ended {
             return Err(failure(error, session, &resume).with_json(report));
         }
-        if self.json {
-            output::json(&report)?;
+        let printed = if self.json {
+            output::json(&report)
         } else if !self.streams && turn.outcome == Outcome::Done {
-            output::line(safe(turn.answer.trim_end_matches('\n')))?;
-        }
+            output::line(safe(turn.answer.trim_end_matches('\n')))
+        } else {
+            Ok(())
+        };
         if turn.outcome == Outcome::Cancelled {
             output::note(format!("Interrupted; {resume}."));
         }
-        Ok(exit(turn))
+        match printed.map_err(Failure::from) {
+            // A reader that has left changes nothing about how the turn ended.
+            Err(failure) if failure.exit != Exit::Done => Err(failure),
+            _ => Ok(exit(turn)),
+        }
     }
 }
 

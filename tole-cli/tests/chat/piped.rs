@@ -63,3 +63,17 @@ fn a_closed_pipe_costs_no_message() {
     assert_eq!(chat.status().unwrap().code(), Some(0));
     assert_eq!(said(&world), ["one", "two"]);
 }
+
+#[test]
+fn a_piped_line_attaches_only_what_the_model_may_read_and_a_refusal_stops_the_rest() {
+    let world = counting_world();
+    world.write("../outside.txt", "plum");
+    world.write("a.txt", "pear");
+    world.pipe(&["chat"], "see @../outside.txt\nact\n").exits(2).says("no person typed");
+    world.pipe(&["chat", "--deny", "read_file"], "see @a.txt\n").exits(2).says("nothing was sent");
+    assert_eq!(world.mock.requests().len(), 0);
+
+    let rule = format!("read_file:{}/*", world.work.parent().unwrap().display());
+    world.pipe(&["chat", "--allow", &rule], "see @../outside.txt\n").ok();
+    assert!(last_request(&world).contains("plum"));
+}

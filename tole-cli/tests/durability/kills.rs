@@ -75,7 +75,7 @@ impl Trial {
     fn job(&mut self, number: usize) {
         let (job, session) = (format!("job{number}"), format!("s{}", number / JOBS_PER_SESSION));
         // A whole turn now and then keeps the kills spread over a turn's length as the load moves.
-        let ended = self.run(&["run", &job, "--session", &session], number % 20 != 0);
+        let ended = self.run(&["run", &job, "--session", &session], !number.is_multiple_of(20));
         let before = record(&self.world, &session);
         let is_kept = messages(&before).contains(&&*job);
         assert!(is_kept || !self.accepted.lock().unwrap().contains(&job), "{job} is lost");

@@ -197,7 +197,7 @@ pub fn installed(program: &str) -> bool {
     let found = which::which(program).is_ok();
     if !found {
         // Written past the test harness, which hides the prints of a test that passes.
-        writeln!(std::io::stderr(), "skipped: {program} is not installed").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {program} is not installed");
     }
     found
 }

@@ -22,7 +22,8 @@ use crate::{
 
 /// A ReadOnly call is run again after a crash, but not for ever: it may be what crashes.
 const STARTS_MAX: u32 = 3;
-const CAUTION: &str = "an earlier call's outcome is unknown, and this one may repeat it";
+const MAY_REPEAT: &str = "an earlier call's outcome is unknown, and this one may repeat it";
+const MAY_LOSE_KEY: &str = "it holds `[redacted]`, which may take the place of a real key";
 
 /// What the gate made of a call.
 struct Ruling {
@@ -122,17 +123,21 @@ impl Session {
             remember: false,
         };
         let state = &self.journal.state;
-        let cautious = state.op.cautious && state.op.ended.is_none() && plan.risk > Risk::ReadOnly;
+        let may_repeat = (state.op.cautious && state.op.ended.is_none()).then_some(MAY_REPEAT);
+        let may_lose_key = self.journal.was_redacted(&call.arguments).then_some(MAY_LOSE_KEY);
+        let caution = may_repeat.or(may_lose_key).filter(|_| plan.risk > Risk::ReadOnly);
         let rules = &state.facts.rules;
         let (why, suggested) = match self.policy.judge(&call.tool, plan, rules) {
             Verdict::Deny { rule } => {
                 return Ok(Some(ruling(Decision::Denied, DecidedBy::Rule, rule.to_string())));
             }
-            Verdict::Allow { .. } if cautious => (CAUTION.to_owned(), Vec::new()),
+            Verdict::Allow { .. } if let Some(caution) = caution => (caution.into(), Vec::new()),
             Verdict::Allow { by, reason } => {
                 return Ok(Some(ruling(Decision::Allowed, by, reason)));
             }
-            Verdict::Ask { why } if cautious => (format!("{why}; {CAUTION}"), Vec::new()),
+            Verdict::Ask { why } if let Some(caution) = caution => {
+                (format!("{why}; {caution}"), Vec::new())
+            }
             Verdict::Ask { why } => (why, self.policy.suggestions(&call.tool, plan, rules)),
         };
         let asked = Notice::Asked { call: call.id.clone(), risk: plan.risk, why: why.clone() };

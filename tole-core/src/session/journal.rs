@@ -17,9 +17,11 @@ use crate::{
 
 /// The largest payload or blob.
 pub(super) const STORED_BYTES_MAX: usize = 64 << 20;
+const REDACTED: &str = "[redacted]";
 const SECRET_BYTES_MIN: usize = 8;
 /// What people give a local server for a key. Hiding it would garble paths and source files.
-const PLACEHOLDERS: [&str; 5] = ["lm-studio", "lmstudio", "not-needed", "password", "postgres"];
+const PLACEHOLDERS: [&str; 6] =
+    ["anything", "lm-studio", "lmstudio", "not-needed", "password", "postgres"];
 
 pub(crate) fn check_payload_size(json: &Json) -> Result<(), Error> {
     Error::check_size("entry", json.as_str().len(), STORED_BYTES_MAX)
@@ -177,10 +179,15 @@ impl Journal {
     pub(super) fn redact(&self, mut text: String) -> String {
         for secret in &self.secrets {
             if text.contains(secret) {
-                text = text.replace(secret, "[redacted]");
+                text = text.replace(secret, REDACTED);
             }
         }
         text
+    }
+
+    /// Whether a key may have stood in `text`, or in what it was copied from.
+    pub(super) fn was_redacted(&self, text: &str) -> bool {
+        !self.secrets.is_empty() && text.contains(REDACTED)
     }
 
     /// An entry can never be taken back, so keys are removed before it is written.

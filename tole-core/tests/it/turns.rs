@@ -240,3 +240,16 @@ fn a_key_goes_whole_however_it_was_given_and_a_placeholder_stays() {
     builder.create(&rig.store).unwrap().send("made-up-1-and-more,padded-key-2,lm-studio").unwrap();
     assert_eq!(rig.last_request(), ["[redacted],[redacted],lm-studio"]);
 }
+
+/// A model that had read a file with the key in it wrote the file back without the key.
+#[test]
+fn a_change_that_holds_the_mark_of_a_hidden_key_needs_a_person() {
+    for (key, ran) in
+        [("made-up-key", &["look [redacted]"][..]), ("", &["look [redacted]", "change [redacted]"])]
+    {
+        let rig = Rig::new([call("look", "[redacted]"), call("change", "[redacted]")]);
+        let builder = rig.builder().policy(Policy::new().yes()).secret(key);
+        builder.create(&rig.store).unwrap().send("go").unwrap();
+        assert_eq!(rig.ran(), ran);
+    }
+}

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 /// What to open. In JSON, whatever is left out takes its default.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Config {
     /// The folder that holds the record, as `TOLE_HOME` does for the command line.
     pub home: String,
@@ -34,6 +35,7 @@ pub struct Config {
 /// A kind of store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum StoreKind {
     /// One file per session.
     #[default]
@@ -184,6 +186,7 @@ pub struct SessionSummary {
 
 /// One entry of a session's record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LogEntry {
     /// Its place in the session.
     pub seq: u64,
@@ -204,6 +207,7 @@ pub struct LogEntry {
 /// A failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct ToleError {
     /// What to match on.
     pub kind: ErrorKind,

@@ -127,7 +127,7 @@ impl Walk<'_> {
                 Err(halt) => return Err(halt),
             };
             let text = clip(&text, tole_core::Output::BYTES_MAX).into_owned();
-            talk.messages.push(Message::Tool { call: call.id.clone(), text });
+            talk.messages.push(Message::result(call.id.clone(), text));
         }
         Ok(())
     }

@@ -22,13 +22,12 @@ impl Validator {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         // A loader for no scheme: a `$ref` reads neither a file nor the network.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        let index = compiler
-            .add_resource("flow:///schema", schema.clone())
-            .and_then(|()| compiler.compile("flow:///schema", &mut schemas))
-            .map_err(|error| match error {
-                boon::CompileError::ValidationError { src, .. } => complaints(&src),
-                other => other.to_string().replace("flow:///schema", ""),
-            })?;
+        let describe = |error| match error {
+            boon::CompileError::ValidationError { src, .. } => complaints(&src),
+            other => other.to_string().replace("flow:///schema", ""),
+        };
+        compiler.add_resource("flow:///schema", schema.clone()).map_err(describe)?;
+        let index = compiler.compile("flow:///schema", &mut schemas).map_err(describe)?;
         Ok(Self { schemas, index })
     }
 

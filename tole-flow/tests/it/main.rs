@@ -79,7 +79,7 @@ fn has_python() -> bool {
     let program = if cfg!(windows) { "python" } else { "python3" };
     let found = Command::new(program).arg("-V").output().is_ok();
     if !found {
-        writeln!(std::io::stderr(), "skipped: {program} is not installed").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {program} is not installed");
     }
     found
 }

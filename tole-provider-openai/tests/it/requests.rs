@@ -18,7 +18,7 @@ fn history(reply: &Reply) -> Vec<Message> {
     let mut results = Vec::new();
     for (at, call) in reply.calls.iter_mut().enumerate() {
         call.id = format!("own{at}").as_str().into();
-        results.push(Message::Tool { call: call.id.clone(), text: "plum".into() });
+        results.push(Message::result(call.id.clone(), "plum"));
     }
     [Message::user("Go"), reply.into()].into_iter().chain(results).collect()
 }

@@ -17,6 +17,9 @@ impl Judge {
     pub(super) fn gh(&mut self, call: &[Arg]) {
         let words = Options::parse(&call[1..], "-R --repo");
         let (group, verb) = (words.operand(0), words.operand(1));
+        if hides_verb(&call[1..]) {
+            self.opaque("an option before the verb can make `gh` take another word for it");
+        }
         let reads = among(GROUPS, group) && (among(READING, verb) || among("search status", group));
         // `-f` and `-l` take a value in some commands only.
         let valued = match group {
@@ -76,7 +79,7 @@ impl Judge {
             || options.has("--delete-last")
         {
             self.destroys(call, "deletes a branch or a comment");
-        } else if among("sync checkout", verb) && options.has("-f --force")
+        } else if among("sync checkout co", verb) && options.has("-f --force")
             || options.has("--clobber")
         {
             self.destroys(call, "overwrites what is there");
@@ -103,7 +106,7 @@ impl Judge {
             .map(|field| field.text.to_lowercase())
             .collect();
         let says = |words: &str| fields.iter().any(|field| field.contains(words));
-        let is_graphql = options.operand(1).trim_matches('/').ends_with("graphql");
+        let is_graphql = options.operand(1).trim_matches('/') == "graphql";
         if method == "DELETE" || says("override: delete") || says("mutation") && says("delete") {
             self.destroys(call, "deletes something on GitHub");
         } else if says("force=true") || says("force: true") || says("force:true") {
@@ -119,6 +122,18 @@ impl Judge {
             self.writes(call, &format!("sends a {method} request"));
         }
     }
+}
+
+/// Whether an option that may take a value stands before the group or its verb.
+fn hides_verb(args: &[Arg]) -> bool {
+    let is_odd = |options: &Options| {
+        let known = |(name, _): &(String, _)| among("-R --repo", name);
+        !options.operands.is_empty() && !options.given.iter().all(known)
+    };
+    let first = Options::leading(args, "-R --repo");
+    let has_verbs = !among("api status", first.operand(0));
+    let rest = first.operands.get(1..).unwrap_or_default();
+    is_odd(&first) || has_verbs && is_odd(&Options::leading(rest, "-R --repo"))
 }
 
 /// A URL, or `HOST/OWNER/REPO`, that leads away from github.com.

@@ -40,10 +40,13 @@ pub(super) const DESTRUCTIVE: &[(&str, &str, &str, &str)] = &[
     ("fetch pull", "-f --force -P --prune-tags", "", "can overwrite a branch or a tag"),
     ("gc repack", "--prune -d", "", "discards unreachable history"),
     ("mv", "-f --force", "", "overwrites a file"),
-    ("rebase am cherry-pick", "--skip", "", "discards a commit"),
+    ("rebase am cherry-pick revert", "--skip", "", "discards a commit"),
+    ("rebase am cherry-pick revert merge", "--abort", "", "discards uncommitted work"),
+    ("sparse-checkout", "", "set reapply init clean", "deletes ignored files that it leaves out"),
     ("stash", "", "drop clear", "discards stashed work"),
     ("reflog", "", "expire delete drop", "discards the way back to old commits"),
     ("worktree", "", "remove prune", "removes a working tree"),
+    ("worktree", "-B", "", "can overwrite a branch"),
     ("remote", "", "remove rm", "removes a remote and its branches"),
     ("submodule", "-f --force", "deinit", "discards a submodule's working tree"),
     ("notes lfs", "", "remove prune", "discards stored data"),
@@ -113,7 +116,8 @@ impl Judge {
 
     fn git_change(&mut self, call: &[Arg], subcommand: &str, args: &[Arg]) {
         let valued = match subcommand {
-            "commit" | "tag" | "merge" | "stash" | "notes" => "-m --message -F --file",
+            "commit" | "tag" | "merge" | "stash" => "-m --message -F --file",
+            "notes" => "-m --message -F --file --ref",
             "checkout" => "-b -B --orphan",
             "switch" => "-c -C",
             "push" => "-o --push-option",
@@ -188,10 +192,11 @@ impl Judge {
             }
             "fetch" | "pull"
                 if any(&|refspec| {
-                    refspec.starts_with('+') && !refspec.contains(":refs/remotes/")
+                    let prunes = options.has("-p --prune") && refspec.contains(":refs/");
+                    (prunes || refspec.starts_with('+')) && !refspec.contains(":refs/remotes/")
                 }) =>
             {
-                Some("can overwrite a branch")
+                Some("can overwrite or delete a branch")
             }
             "update-ref" => Some("can overwrite a branch"),
             "checkout" => {

@@ -39,7 +39,7 @@ impl Judge {
         let subcommand = &*words[0].text;
         let options = Options::parse(
             &words[1..],
-            if among(SHOWING, subcommand) { VALUED } else { "--sort --file" },
+            if among(SHOWING, subcommand) { VALUED } else { "--sort --file --ref" },
         );
         if !only_reads(subcommand, &options) {
             return None;
@@ -53,17 +53,26 @@ impl Judge {
         {
             self.opaque(&format!("`git {subcommand}` is told to start another program"));
         }
-        if options.has("--output") {
+        let saves = options.has("--output");
+        if saves {
             options.values("--output").for_each(|file| self.write(file, "`git`", true));
             self.writes(call, "is told to write");
-        } else if let Some(key) =
+        }
+        if let Some(key) =
             self.repositories().iter().find_map(|repository| repository.program.clone())
         {
             let reason = format!("the repository's own setting {key} can make git run a program");
             self.note(Risk::Write, Cover::Exact, &self.subject(call), &reason);
             return Some(Stream::Unknown);
-        } else {
+        }
+        if !saves {
             self.only_reads(call);
+        }
+        if subcommand == "status" && options.has("-v --verbose")
+            || subcommand == "reflog" && options.has(PATCHING)
+        {
+            let reason = "it prints a patch that cannot be checked for secrets";
+            self.note(Risk::ReadOnly, Cover::Exact, &self.subject(call), reason);
         }
         let file_options = match subcommand {
             "config" | "grep" => "-f --file",

@@ -75,7 +75,9 @@ impl Judge {
 
     fn inspect(&self, folder: &Path, depth: u32) -> Option<Repository> {
         let mut repository = Repository::default();
-        let settings = self.ask_git(folder, &["config", "--list", "--show-scope", "-z"])?;
+        // Listing settings runs nothing, and every mirror clone is bare.
+        let list = ["-c", "safe.bareRepository=all", "config", "--list", "--show-scope", "-z"];
+        let settings = self.ask_git(folder, &list)?;
         let mut fields = settings.split('\0');
         while let (Some(scope), Some(setting)) = (fields.next(), fields.next()) {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));

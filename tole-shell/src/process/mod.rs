@@ -151,7 +151,7 @@ impl Program {
     }
 
     /// Puts its error output into [`Finished::stdout`], in the order written.
-    pub fn merge_output(self) -> Self {
+    pub(crate) fn merge_output(self) -> Self {
         Self { merged: true, ..self }
     }
 
@@ -161,7 +161,7 @@ impl Program {
     }
 
     /// Lets what it starts in the background run for as long as the [`Boundary`] lives.
-    pub fn keep_background(self) -> Self {
+    pub(crate) fn keep_background(self) -> Self {
         Self { keep_background: true, ..self }
     }
 
@@ -279,7 +279,7 @@ pub struct Finished {
     pub left_out_bytes: u64,
     /// Whether it was held to its [`Confinement`].
     pub sandboxed: bool,
-    /// Whether something that it started is [still running](Program::keep_background).
+    /// Whether something that it started is still running.
     pub background: bool,
 }
 

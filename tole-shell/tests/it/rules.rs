@@ -89,12 +89,15 @@ fn a_repository_whose_settings_run_programs_is_not_read_unasked() {
 
     place.git("config diff.external ./tool");
     assert_has(&why(&Policy::new().yes(), &place, "git diff"), "diff.external");
+    assert_has(&why(&Policy::new().yes(), &place, "git diff --output=o"), "diff.external");
 }
 
 #[test]
 fn a_plain_push_is_destructive_where_the_repository_makes_it_force() {
     let place = Place::new();
     assert_eq!(place.plan("git push").risk, Risk::Write);
+    place.git("clone --mirror . m.git");
+    assert_eq!(place.plan("git -C m.git push").risk, Risk::Destructive);
     place.git("config remote.origin.push +refs/heads/main");
     assert_eq!(place.plan("git push").risk, Risk::Destructive);
 }

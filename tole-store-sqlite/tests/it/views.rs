@@ -187,6 +187,9 @@ fn triggers_refuse_a_stray_change() {
         "INSERT OR REPLACE INTO entries (rowid, session, seq, id, at, kind, payload, hash)
          SELECT rowid, 'other', seq, id, at, kind, payload, hash FROM entries",
         "DELETE FROM sessions",
+        "UPDATE sessions SET id = 'elsewhere'",
+        "INSERT OR REPLACE INTO sessions SELECT * FROM sessions",
+        "INSERT OR REPLACE INTO removals (rowid, session, at) SELECT rowid, '', '' FROM removals",
         "UPDATE removals SET at = ''",
         "DELETE FROM removals",
     ] {

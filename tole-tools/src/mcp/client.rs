@@ -77,7 +77,8 @@ pub enum McpError {
     /// The server answered the request with an error of the protocol.
     #[error("it refused: {0}")]
     Refused(String),
-    /// The request was sent, and then time ran out, it was cancelled or the server was lost.
+    /// The request was sent, and then time ran out, it was cancelled, or the server failed or was
+    /// lost.
     #[error("the call was cut off: {0}")]
     CutOff(String),
 }
@@ -162,7 +163,14 @@ impl McpClient {
             let cause = match connection.wait(send(&connection.peer), timeout, cancel) {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(ServiceError::McpError(error))) => {
-                    return Err(McpError::Refused(headline(&error.message, 2000)));
+                    // A server answers so when it fails in mid-call, or after the work is done.
+                    let midway = error.code == rmcp::model::ErrorCode::INTERNAL_ERROR;
+                    let cause = headline(&error.message, 2000);
+                    return Err(if midway {
+                        McpError::CutOff(cause)
+                    } else {
+                        McpError::Refused(cause)
+                    });
                 }
                 Err(stopped @ Stopped::Cancelled) => {
                     return Err(McpError::CutOff(stopped.to_string()));

@@ -90,6 +90,7 @@ fn a_server_that_hangs_is_given_up_and_started_anew() {
     let folder = tempfile::tempdir().unwrap();
     let client = McpClient::new(moody(folder.path()), Boundary::new().hide_env("CARGO_PKG_NAME"));
     assert_eq!(call(&client, "refuse", json!({})), Err(McpError::Refused("not today".into())));
+    assert_eq!(call(&client, "stumble", json!({})), Err(McpError::CutOff("half done".into())));
 
     let cancel = Cancel::new();
     let cancelled = thread::scope(|scope| {

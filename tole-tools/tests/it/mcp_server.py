@@ -29,6 +29,8 @@ for line in sys.stdin:
         answer = {"result": {"tools": tools}}
     elif tool == "refuse":
         answer = {"error": {"code": -32602, "message": "not today"}}
+    elif tool == "stumble":
+        answer = {"error": {"code": -32603, "message": "half done"}}
     else:
         answer = {"result": {"content": [{"type": "text", "text": " ".join([tool, *os.environ])}]}}
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)

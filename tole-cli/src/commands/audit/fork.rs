@@ -1,7 +1,6 @@
 use serde_json::json;
 use tole_core::{Seq, SessionId, Store};
 
-use super::require_free;
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -51,7 +50,7 @@ pub(crate) fn create(
     at: Option<Seq>,
     name: Option<&str>,
 ) -> Result<SessionId> {
-    require_free(host, name, None)?;
+    host.stores.require_free(name, None)?;
     Ok(tole_audit::fork(store, source, at, name, target(host, store)?)?)
 }
 

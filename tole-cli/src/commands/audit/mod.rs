@@ -20,7 +20,6 @@ pub(crate) mod verify;
 use std::io::{self, BufWriter, Write};
 
 use tole_audit::Error;
-use tole_core::{SessionId, StorageError};
 
 use crate::{
     failure::{Failure, Result},
@@ -101,17 +100,6 @@ fn from_server(error: tole_store_postgres::QueryError) -> Error {
 /// For output of many lines. Flush it, or a failure to write the last of them goes unreported.
 fn buffered() -> impl Write {
     BufWriter::with_capacity(64 << 10, io::stdout())
-}
-
-/// A store keeps only its own names unique, but a person finds a session in all of them.
-fn require_free(host: &Host, name: Option<&str>, holder: Option<SessionId>) -> Result<()> {
-    let Some(name) = name else { return Ok(()) };
-    for store in host.stores.reachable() {
-        if store.named(name)?.is_some_and(|id| Some(id) != holder) {
-            return Err(StorageError::NameTaken(name.to_owned()).into());
-        }
-    }
-    Ok(())
 }
 
 /// As in `1 entry` and `2 entries`.

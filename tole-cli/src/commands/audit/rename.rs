@@ -1,7 +1,7 @@
 use tole_core::Session;
 use tole_terminal::safe_line;
 
-use super::{compact::warn, require_free};
+use super::compact::warn;
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -21,7 +21,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
         let (store, id) = host.stores.find(&self.session)?;
-        require_free(host, Some(&self.name), Some(id))?;
+        host.stores.require_free(Some(&self.name), Some(id))?;
         Session::builder().on_event(warn).open(store, id)?.rename(&self.name)?;
         output::line(format!("{} is now named {}", id.short(), safe_line(&self.name)))?;
         Ok(Exit::Done)

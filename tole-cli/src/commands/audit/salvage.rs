@@ -1,7 +1,7 @@
 use serde_json::json;
 use tole_audit::Salvaged;
 
-use super::{count, fork::target, require_free};
+use super::{count, fork::target};
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -27,7 +27,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
         let ((store, source), name) = (host.stores.find(&self.session)?, self.name.as_deref());
-        require_free(host, name, None)?;
+        host.stores.require_free(name, None)?;
         let Salvaged { id, entries, orphans, gaps, .. } =
             tole_audit::salvage(store, source, name, target(host, store)?)?;
         if self.json {

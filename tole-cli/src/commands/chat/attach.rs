@@ -8,9 +8,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tole_core::{Prompt, Risk};
+use tole_core::{Plan, Prompt, Risk, Verdict};
 use tole_terminal::{Line, confirm, safe_line};
 
+use super::Chat;
 use crate::{
     failure::{Failure, Result},
     host, output,
@@ -26,53 +27,74 @@ pub(super) fn resolve(written: &str, workspace: &Path) -> PathBuf {
     }
 }
 
-/// The message `text`, which is all or part of `line`, with the files that it names.
-pub(super) fn prompt(text: &str, line: &Line, workspace: &Path) -> Result<Prompt> {
-    let (mut prompt, mut attached) = (host::prompt(text), Vec::new());
-    let mut room = Prompt::ATTACHED_BYTES_MAX;
-    // Pasted code or a pasted log was not written by the person, so it chooses no files.
-    let mut seen: HashSet<_> = line.pasted_blocks().flat_map(mentions).collect();
-    for word in mentions(text).filter(|word| seen.insert(word)) {
-        let bare = word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
-        let found = [word, bare]
-            .into_iter()
-            .find(|name| !name.is_empty() && resolve(name, workspace).exists());
-        let Some(name) = found else {
-            if bare.contains(['/', '.']) {
-                output::warn(format!("there is no file {}, so it goes as text", safe_line(bare)));
-            }
-            continue;
-        };
-        let path = resolve(name, workspace);
-        let name = name.trim_matches('"').replace("\\ ", " ");
-        if path.is_dir() {
-            output::warn(format!("{} is a folder, so only its name is sent", safe_line(&name)));
-            continue;
-        }
-        if attached.contains(&path) {
-            continue;
-        }
-        let refuse = |cause: String| {
-            Failure::usage(format!("cannot attach {}: {cause}; nothing was sent", safe_line(&name)))
-        };
-        let bytes = read(&path, room).map_err(refuse)?;
-        let told = format!("Attached {} ({} bytes)", safe_line(&name), bytes.len());
-        room -= bytes.len();
-        prompt = match image_type(&bytes) {
-            Some(media_type) => prompt.attach_image(&name, media_type, bytes),
-            None => match encoding_rs::UTF_8.decode(&bytes) {
-                (text, _, false) if !text.contains('\0') => prompt.attach_text(&name, text),
-                _ => {
-                    return Err(refuse(
-                        "it is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image".into(),
+impl Chat {
+    /// The message `text`, which is all or part of `line`, with the files that it names.
+    pub(super) fn prompt(&self, text: &str, line: &Line) -> Result<Prompt> {
+        let workspace = self.session.workspace();
+        let (mut prompt, mut attached) = (host::prompt(text), Vec::new());
+        let mut room = Prompt::ATTACHED_BYTES_MAX;
+        // Pasted code or a pasted log was not written by the person, so it chooses no files.
+        let mut seen: HashSet<_> = line.pasted_blocks().flat_map(mentions).collect();
+        for word in mentions(text).filter(|word| seen.insert(word)) {
+            let bare = word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
+            let found = [word, bare]
+                .into_iter()
+                .find(|name| !name.is_empty() && resolve(name, workspace).exists());
+            let Some(name) = found else {
+                if bare.contains(['/', '.']) {
+                    output::warn(format!(
+                        "there is no file {}, so it goes as text",
+                        safe_line(bare)
                     ));
                 }
-            },
-        };
-        output::note(told);
-        attached.push(path);
+                continue;
+            };
+            let path = resolve(name, workspace);
+            let name = name.trim_matches('"').replace("\\ ", " ");
+            if path.is_dir() {
+                output::warn(format!("{} is a folder, so only its name is sent", safe_line(&name)));
+                continue;
+            }
+            if attached.contains(&path) {
+                continue;
+            }
+            let refuse = |cause: String| {
+                Failure::usage(format!(
+                    "cannot attach {}: {cause}; nothing was sent",
+                    safe_line(&name)
+                ))
+            };
+            if self.editor.is_none() && !self.model_may_read(&path) {
+                let cause = "no person typed this line, and `read_file` may not read that unasked";
+                return Err(refuse(cause.into()).hint("allow it with --allow 'read_file:PATH'"));
+            }
+            let bytes = read(&path, room).map_err(refuse)?;
+            let told = format!("Attached {} ({} bytes)", safe_line(&name), bytes.len());
+            room -= bytes.len();
+            prompt = match image_type(&bytes) {
+                Some(media_type) => prompt.attach_image(&name, media_type, bytes),
+                None => match encoding_rs::UTF_8.decode(&bytes) {
+                    (text, _, false) if !text.contains('\0') => prompt.attach_text(&name, text),
+                    _ => {
+                        return Err(refuse(
+                            "it is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image".into(),
+                        ));
+                    }
+                },
+            };
+            output::note(told);
+            attached.push(path);
+        }
+        Ok(prompt)
     }
-    Ok(prompt)
+
+    fn model_may_read(&self, path: &Path) -> bool {
+        let file = self.host.boundary().locate(self.session.workspace(), &path.to_string_lossy());
+        let plan = Plan::new(Risk::ReadOnly, "", "").part(file.read_part());
+        let verdict =
+            self.host.settings.policy().judge("read_file", &plan, &self.session.facts().rules);
+        matches!(verdict, Verdict::Allow { .. })
+    }
 }
 
 /// What follows each `@` that begins a word.

@@ -112,9 +112,10 @@ impl Chat {
             let Some(line) = read_line(number)? else { break };
             // Some programs end their lines with a CR alone.
             for text in line.split('\r').map(str::trim_end).filter(|text| !text.is_empty()) {
+                let is_command = slash::parse(text).is_some() || text.starts_with('!');
                 match self.take(&Line::typed(text)) {
                     Ok(()) => {}
-                    Err(failure) if failure.exit == Exit::Usage => {
+                    Err(failure) if is_command && failure.exit == Exit::Usage => {
                         self.trouble.get_or_insert(failure.report(false));
                     }
                     // The next lines would build on an answer that never came.
@@ -150,7 +151,7 @@ impl Chat {
     }
 
     fn say(&mut self, line: &Line) -> Result<()> {
-        let prompt = attach::prompt(line.text(), line, self.session.workspace())?;
+        let prompt = self.prompt(line.text(), line)?;
         self.turn(|session| session.send(prompt).map(drop))
     }
 

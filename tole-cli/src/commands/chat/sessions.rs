@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use tole_core::{MemoryStore, Session, SessionBuilder, SessionId, StorageError, Store};
+use tole_core::{MemoryStore, Session, SessionBuilder, SessionId, Store};
 use tole_terminal::safe_line;
 
 use super::Chat;
@@ -54,9 +54,10 @@ impl Chat {
     }
 
     pub(super) fn start_another(&mut self, name: Option<&str>) -> Result<()> {
+        self.host.stores.require_free(name, None)?;
         let (host, builder) = self.rewire(self.host.flags.clone())?;
         let session = match name {
-            Some(name) => builder.name(self.unclaimed(name)?).create(host.stores.for_new()?)?,
+            Some(name) => builder.name(name).create(host.stores.for_new()?)?,
             None => builder.draft(host.stores.for_new()?)?,
         };
         self.enter(host, session);
@@ -77,7 +78,7 @@ impl Chat {
     }
 
     pub(super) fn fork(&mut self, name: Option<&str>) -> Result<()> {
-        let name = name.map(|name| self.unclaimed(name)).transpose()?;
+        self.host.stores.require_free(name, None)?;
         let (host, builder) = self.rewire(self.host.flags.clone())?;
         let target = host.stores.for_new()?;
         let fork = tole_audit::fork(self.store()?, self.session.id(), None, name, target);
@@ -89,22 +90,12 @@ impl Chat {
     pub(super) fn rename(&mut self, name: Option<&str>) -> Result<()> {
         if let Some(name) = name.filter(|name| Some(*name) != self.session.facts().name.as_deref())
         {
-            let name = self.unclaimed(name)?;
+            self.host.stores.require_free(Some(name), None)?;
             self.session.rename(name)?;
         }
         let name = self.session.facts().name.as_deref().unwrap_or("no name");
         self.show([format!("{} ({})", safe_line(name), self.session.id())]);
         Ok(())
-    }
-
-    /// A store guards only its own names, and a name is looked for in all of them.
-    fn unclaimed<'a>(&self, name: &'a str) -> Result<&'a str> {
-        for store in self.host.stores.reachable() {
-            if store.named(name)?.is_some() {
-                return Err(StorageError::NameTaken(name.to_owned()).into());
-            }
-        }
-        Ok(name)
     }
 
     /// A profile may bring its own window, key and rules, so the session is opened anew.

@@ -33,8 +33,7 @@ impl Chat {
         }
         let mut command = shell(line);
         command.current_dir(self.session.workspace());
-        let keys = self.host.settings.secret_variables.iter().map(String::as_str);
-        for name in keys.chain(["TOLE_API_KEY", "OPENAI_API_KEY", "TOLE_DATABASE_URL"]) {
+        for name in self.host.boundary().hidden() {
             command.env_remove(name);
         }
         let output = match &mut self.editor {

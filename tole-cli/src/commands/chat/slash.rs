@@ -5,6 +5,7 @@ use std::{
     io::{BufWriter, ErrorKind},
 };
 
+use pulldown_cmark::{Event, Parser, Tag};
 use tole_audit::Format;
 use tole_core::{Durability, Error, Rule, Status, payload::Notice};
 use tole_terminal::{Copied, Line, Style, safe, safe_line};
@@ -79,7 +80,7 @@ impl Chat {
             loaded => loaded.map_err(Failure::usage)?,
         };
         let text = given.map_or_else(|| format!("Follow the skill {}.", skill.name), str::to_owned);
-        let prompt = attach::prompt(&text, line, self.session.workspace())?;
+        let prompt = self.prompt(&text, line)?;
         self.turn(|session| {
             session.write(Notice::Note { text: skill.prompt() }, Durability::Written)?;
             session.send(prompt).map(drop)
@@ -230,15 +231,12 @@ impl Chat {
 const AS_MESSAGE: &str = "to send it as a message, begin it with a space";
 
 fn last_code_block(text: &str) -> Option<String> {
-    let (mut open, mut block) = (None, None::<String>);
-    for line in text.lines() {
-        let trimmed = line.trim();
-        let ticks = trimmed.len() - trimmed.trim_start_matches('`').len();
-        match open {
-            None if ticks >= 3 => (open, block) = (Some(ticks), Some(String::new())),
-            Some(opened) if ticks >= opened && ticks == trimmed.len() => open = None,
-            Some(_) => block.get_or_insert_default().extend([line, "\n"]),
-            None => {}
+    let (mut inside, mut block) = (false, None::<String>);
+    for event in Parser::new(text) {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => (inside, block) = (true, Some(String::new())),
+            Event::Text(code) if inside => block.get_or_insert_default().push_str(&code),
+            _ => inside = false,
         }
     }
     block.map(|code| code.trim_end().to_owned())

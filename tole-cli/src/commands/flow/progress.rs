@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tole_core::text::duration;
 use tole_flow::{Kind, Progress};
 use tole_terminal::{Screen, Style, safe, safe_line};
 
@@ -30,21 +31,12 @@ pub(super) fn shown_on(screen: &Screen) -> impl Fn(&Progress) + Send + Sync + us
     move |progress: &Progress| shown.lock().unwrap_or_else(PoisonError::into_inner).show(progress)
 }
 
-pub(super) fn duration(ms: u64) -> String {
-    match ms {
-        0..1000 => format!("{ms} ms"),
-        1000..120_000 => format!("{:.1} s", ms as f64 / 1e3),
-        120_000..7_200_000 => format!("{} min", ms / 60_000),
-        _ => format!("{:.1} h", ms as f64 / 3.6e6),
-    }
-}
-
 impl Shown {
     fn show(&mut self, progress: &Progress) {
         if let Some(line) = self.follow(progress) {
             self.screen.tell(&line);
         }
-        let label = |(node, (_, count)): (&String, &(Kind, Option<(usize, usize)>))| match count {
+        let label = |(node, (_, count)): (&String, &(Kind, Option<_>))| match count {
             Some((done, of)) => format!("{node} {done}/{of}"),
             None => node.clone(),
         };

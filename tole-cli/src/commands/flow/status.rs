@@ -1,9 +1,11 @@
 use serde_json::json;
-use tole_core::{Error, Session, SessionId, SessionInfo, Status, StorageError, Store};
+use tole_core::{
+    Error, Session, SessionId, SessionInfo, Status, StorageError, Store, text::duration,
+};
 use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop, apply_timeout};
 use tole_terminal::{Style, safe_line};
 
-use super::{driver, progress::duration};
+use super::driver;
 use crate::{
     failure::{Exit, Result},
     flags::Global,
