@@ -1,11 +1,12 @@
 //! Wires the libraries into a session, as the settings say.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use jiff::tz::TimeZone;
 use tole_core::{
     Durability, Facts, Prompt, Rule, Session, SessionBuilder, SessionId, Store, Tool,
     payload::{JobStatus, Notice},
@@ -228,8 +229,14 @@ fn folder(path: &Path) -> Result<PathBuf> {
 
 /// A message with the date before it. In the system prompt, the date would spoil every cache.
 pub(crate) fn prompt(text: impl Into<String>) -> Prompt {
-    Prompt::new(text)
-        .preface(jiff::ZonedDateTime::now().strftime("[%a %Y-%m-%d %H:%M %Z]").to_string())
+    let now = jiff::Timestamp::now().to_zoned_datetime(time_zone());
+    Prompt::new(text).preface(now.strftime("[%a %Y-%m-%d %H:%M %Z]").to_string())
+}
+
+/// `TimeZone::system` lists the whole database of zones, which is a fifth of the cost of a turn.
+fn time_zone() -> TimeZone {
+    let file = env::var_os("TZ").is_none().then(|| fs::read("/etc/localtime").ok()).flatten();
+    file.and_then(|file| TimeZone::tzif("local", &file).ok()).unwrap_or_else(TimeZone::system)
 }
 
 /// What a person types to name this session.

@@ -44,6 +44,7 @@ mod undo;
 mod uteke;
 mod warn;
 
+pub use files::change::diff;
 pub use instructions::Instructions;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpClient, McpError, McpReply, McpServer, McpTool};

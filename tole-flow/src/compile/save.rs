@@ -1,9 +1,8 @@
 //! The gated call that writes a draft into its folder.
 
-use std::{fmt::Write, path::Path, time::Duration};
+use std::path::Path;
 
 use serde_json::{Value, json};
-use similar::TextDiff;
 use tole_core::{
     Output, Permit, Plan, Preview, Risk, Rule, Tool, ToolContext, ToolError, ToolSpec,
 };
@@ -16,7 +15,6 @@ use crate::{
 };
 
 pub(super) const NAME: &str = "save_draft";
-const DIFF_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(super) struct SaveDraft {
     spec: ToolSpec,
@@ -45,8 +43,7 @@ impl Tool for SaveDraft {
         // Whatever allows or denies `write_file` a path does the same here.
         let part = |path: &str| locate(path).write_part().of_tool("write_file");
         for Step { path, before, after, .. } in steps.iter().filter(|step| step.writes()) {
-            let lines = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(before, after);
-            let _ = write!(diff, "--- {path}\n+++ {path}\n{}", lines.unified_diff());
+            diff += &tole_tools::diff(path, Some(before.as_bytes()), Some(after.as_bytes()));
             plan = plan.part(part(path));
         }
         let plan = plan.part(part(&folder.manifest_name)).suggest(Rule::whole_tool(NAME));

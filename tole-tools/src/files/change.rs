@@ -56,8 +56,8 @@ pub(crate) fn hash_at(path: &Path) -> io::Result<Option<Digest>> {
     Ok(bytes_at(path)?.map(Digest::of))
 }
 
-/// A unified diff, in which `None` stands for no file.
-pub(crate) fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
+/// A unified diff of a file, as a question shows it. `None` stands for no file.
+pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
     // A name with a line break could otherwise pass for lines of the diff.
     let name = name.replace(char::is_control, "\u{fffd}");
     let label = |bytes: Option<_>| if bytes.is_some() { &name } else { "/dev/null" };
