@@ -4,7 +4,7 @@
 use std::{
     io::{self, Read},
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         mpsc::{self, Receiver, Sender, SyncSender},
     },
     thread,
@@ -26,6 +26,9 @@ const IDLE_CONNECTION_AGE_MAX: Duration = Duration::from_secs(50);
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 const BUFFER_BYTES: usize = 64 << 10;
 const PIECES_QUEUED_MAX: usize = 16;
+
+/// The body of a request, if it has one.
+type Json = Option<Arc<Vec<u8>>>;
 
 /// Why an exchange stopped short.
 #[derive(Debug)]
@@ -83,10 +86,24 @@ impl Pool {
         if cancel.is_cancelled() {
             return Err(Broken::Cancelled);
         }
-        let idle = self.idle().pop();
-        let link = idle.map_or_else(|| Link::start(&self.config), Ok);
-        let link = link.map_err(|error| Broken::Http(error.into()))?;
+        let (idle, json) = (self.idle().pop(), json.map(Arc::new));
+        match idle.map(|link| self.send_on(link, uri, json.clone(), timeout, cancel)) {
+            // A server may close a kept connection at any time, and llama.cpp does after a stream.
+            None | Some(Err(Broken::Http(ureq::Error::Io(_)))) => {}
+            Some(sent) => return sent,
+        }
+        let link = Link::start(&self.config).map_err(|error| Broken::Http(error.into()))?;
+        self.send_on(link, uri, json, timeout, cancel)
+    }
 
+    fn send_on<'a>(
+        &'a self,
+        link: Link,
+        uri: &Uri,
+        json: Json,
+        timeout: Duration,
+        cancel: &'a Cancel,
+    ) -> Result<(Parts, Exchange<'a>), Broken> {
         let mut request = http::Request::new(json);
         *request.uri_mut() = uri.clone();
         *request.headers_mut() = self.headers.clone();
@@ -116,7 +133,7 @@ impl Pool {
 /// A thread and its connection. Dropping it closes the connection, which ends the thread.
 struct Link {
     agent: Agent,
-    requests: Sender<http::Request<Option<Vec<u8>>>>,
+    requests: Sender<http::Request<Json>>,
     pieces: Receiver<Piece>,
     waker: SyncSender<Piece>,
 }
@@ -146,12 +163,12 @@ impl Drop for Link {
 
 fn pump(
     agent: &Agent,
-    request: http::Request<Option<Vec<u8>>>,
+    request: http::Request<Json>,
     buffer: &mut [u8],
     out: &SyncSender<Piece>,
 ) -> Result<(), ureq::Error> {
     let response = match request.into_parts() {
-        (head, Some(json)) => agent.run(http::Request::from_parts(head, json)),
+        (head, Some(json)) => agent.run(http::Request::from_parts(head, &json[..])),
         (head, None) => agent.run(http::Request::from_parts(head, ())),
     };
     let (head, body) = response?.into_parts();

@@ -47,6 +47,28 @@ fn one_connection_serves_every_request() {
 }
 
 #[test]
+fn a_kept_connection_that_the_server_drops_is_replaced_without_a_wait() {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for (mut stream, text) in listener.incoming().flatten().zip(["a", "b"]) {
+            let (mut heard, mut piece) = (Vec::new(), [0; 4096]);
+            while !heard.ends_with(b"}") {
+                let count = stream.read(&mut piece).unwrap();
+                heard.extend(&piece[..count]);
+            }
+            let body = format!("data: {}\n\ndata: [DONE]\n\n", delta(json!({"content": text})));
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            // It is dropped once the next request begins to arrive.
+            let _ = stream.read(&mut piece);
+        }
+    });
+    let model = OpenAi::builder(url, "m").build().unwrap();
+    let asked = [(); 2].map(|()| hi(&model)).map(|asked| (asked.shown, asked.waits.len()));
+    assert_eq!(asked, [("a".into(), 0), ("b".into(), 0)]);
+}
+
+#[test]
 fn a_server_that_stays_open_after_done_holds_nothing_up() {
     let response = Response::events([delta(json!({"content": "Hi"}))]).then_stall();
     let mock = Mock::script([response.clone(), response]);

@@ -1,6 +1,7 @@
 //! The words for a finished call.
 
 use console::{measure_text_width, truncate_str};
+use serde_json::Value;
 use tole_core::{CallReport, CallStatus, DecidedBy, Risk, text::headline};
 
 use crate::{Style, safe_line};
@@ -24,8 +25,7 @@ pub(super) fn describe(report: &CallReport, style: Style) -> String {
     }
     let facts = facts.join(&style.dim(" · "));
     let tool = safe_line(&headline(&report.tool, 64)).into_owned();
-    let title = if report.title.is_empty() { &report.arguments } else { &report.title };
-    let title = safe_line(&headline(title, TITLE_CHARS_MAX)).into_owned();
+    let title = safe_line(&headline(&title(report), TITLE_CHARS_MAX)).into_owned();
     let fit = |text: &str, beside: usize| match style.width() {
         Some(width) => truncate_str(text, width.saturating_sub(beside).max(20), "…").into_owned(),
         None => text.to_owned(),
@@ -76,4 +76,14 @@ pub(super) fn changes(report: &CallReport, style: Style) -> Option<String> {
         shown += &format!("  {}\n", style.dim(&format!("… {more} more lines")));
     }
     Some(shown)
+}
+
+/// A call that was not planned in this process has no title, so its main argument stands in.
+fn title(report: &CallReport) -> String {
+    if !report.title.is_empty() {
+        return report.title.clone();
+    }
+    let arguments: Value = report.arguments.parse().unwrap_or_default();
+    let main = ["command", "path", "url"].into_iter().find_map(|name| arguments[name].as_str());
+    main.unwrap_or(&report.arguments).to_owned()
 }
