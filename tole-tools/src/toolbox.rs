@@ -27,8 +27,7 @@ pub struct Toolbox {
     only: Option<Vec<String>>,
     #[cfg(feature = "mcp")]
     servers: std::collections::BTreeMap<String, crate::McpServer>,
-    #[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "only a server can be left out"))]
-    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only a server can be left out"))]
     warn: Warn,
 }
 

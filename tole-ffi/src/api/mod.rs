@@ -1,8 +1,9 @@
 //! The surface, in plain types: strings, integers, lists, options, structs and enums.
 
-mod conversation;
-mod record;
-mod types;
+// flutter_rust_bridge's generated module names each item by the path of its definition.
+pub(crate) mod conversation;
+pub(crate) mod record;
+pub(crate) mod types;
 
 pub use conversation::Conversation;
 pub use record::{list_sessions, read_log};

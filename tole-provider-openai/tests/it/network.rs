@@ -58,7 +58,8 @@ fn a_kept_connection_that_the_server_drops_is_replaced_without_a_wait() {
                 heard.extend(&piece[..count]);
             }
             let body = format!("data: {}\n\ndata: [DONE]\n\n", delta(json!({"content": text})));
-            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
             // It is dropped once the next request begins to arrive.
             let _ = stream.read(&mut piece);
         }

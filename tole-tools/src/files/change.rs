@@ -3,11 +3,15 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
-use similar::TextDiff;
+use similar::{
+    algorithms::{Capture, Compact, Replace, myers},
+    group_diff_ops,
+    udiff::UnifiedHunkHeader,
+};
 use tole_core::Digest;
 
 use super::{
@@ -65,7 +69,25 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
         bytes if is_binary(bytes) => format!("[{} bytes of binary data]\n", bytes.len()),
         bytes => decode(bytes),
     };
-    let (old, new) = (text(before), text(after));
-    let lines = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new);
-    format!("--- {}\n+++ {}\n{}", label(before), label(after), lines.unified_diff())
+    format!("--- {}\n+++ {}\n{}", label(before), label(after), hunks(&text(before), &text(after)))
+}
+
+/// `TextDiff` would do this in one call, but links a third of a megabyte of other algorithms.
+fn hunks(old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let mut found = Compact::new(Replace::new(Capture::new()), &old, &new);
+    let deadline = Some(Instant::now() + DIFF_PATIENCE);
+    let Ok(()) =
+        myers::diff_deadline_raw(&mut found, &old, 0..old.len(), &new, 0..new.len(), deadline);
+    let mut text = String::new();
+    for hunk in group_diff_ops(found.into_inner().into_inner().into_ops(), 3) {
+        text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for line in hunk.iter().flat_map(|op| op.iter_changes(&old, &new)) {
+            text += &format!("{}{}", line.tag(), line.value());
+            if !text.ends_with('\n') {
+                text += "\n\\ No newline at end of file\n";
+            }
+        }
+    }
+    text
 }
