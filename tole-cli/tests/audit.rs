@@ -103,6 +103,12 @@ fn sql_prints_a_table_csv_or_one_json_value() {
 
     world.run(&["sql", "SELECT * FROM call"]).exits(1).says("no such table").says("tool_calls");
     world.run(&["sql", "SELECT\u{a0}1"]).exits(1).says("plain spaces");
+    assert_eq!(
+        world.pipe(&["sql", "--csv", "-"], "\u{feff}SELECT 1 AS a;\r\n").ok().stdout,
+        "a\n1\n"
+    );
+    world.pipe(&["sql", "-"], vec![b' '; 2 << 20]).exits(2).says("limit of 1 MiB");
+    world.run(&["sql", "SELECT zeroblob(268435457)"]).exits(1).says("256 MiB");
     let fails_late = "SELECT json(column1) FROM (VALUES ('1'), ('{'))";
     let failed = world.run(&["sql", "--json", fails_late]).exits(1);
     assert_eq!(failed.json(), json!({"error": "malformed JSON"}));

@@ -239,10 +239,10 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
         if bytes.len() > FILE_BYTES_MAX {
             return Err(io::Error::other(format!("it is over {} MiB", FILE_BYTES_MAX >> 20)));
         }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| io::Error::other("it is not UTF-8 text; save it as UTF-8"))?;
-        Ok(text.trim_start_matches('\u{feff}').to_owned())
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+            _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
+        }
     };
     read().map_err(|cause| Error::file("read", path, cause))
 }

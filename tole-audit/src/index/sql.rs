@@ -97,6 +97,11 @@ impl Sql {
             (Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly), _) => {
                 READ_ONLY.into()
             }
+            (Some(ErrorCode::TooBig), _) => format!(
+                "too big: a query may take {} MiB, and a value {} MiB",
+                QUERY_BYTES_MAX >> 20,
+                VALUE_BYTES_MAX >> 20
+            ),
             (_, Empty) => "the query is empty".into(),
             (_, MultipleStatement) => "give one statement at a time".into(),
             (_, InvalidParameterCount(..)) => "a query takes no parameters".into(),

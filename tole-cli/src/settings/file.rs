@@ -51,10 +51,20 @@ pub(super) fn read(path: &Path) -> Result<Layer> {
             // This kind of message quotes the value.
             None => Failure::usage(match error.message().trim().rsplit_once(", expected ") {
                 Some((found, wanted)) if found.starts_with("invalid type") => {
+                    let wanted = match wanted {
+                        "u32" | "u64" => "a whole number",
+                        "a nonzero u32" | "a nonzero u64" => "a whole number above 0",
+                        "f64" => "a number",
+                        other => other,
+                    };
                     format!("{place}: the value has the wrong type; expected {wanted}")
                 }
                 _ => format!("{place}: {}", error.message().trim()),
-            }),
+            })
+            .hints(
+                text.contains('\u{a0}')
+                    .then(|| "replace its no-break spaces with plain ones".into()),
+            ),
         }
     })
 }

@@ -153,6 +153,19 @@ fn the_terminal_is_restored_when_a_signal_ends_the_chat() {
 }
 
 #[test]
+fn coming_back_after_a_kill_names_the_call_that_was_cut_off() {
+    let call = Response::call("run_command", json!({"command": "touch begun; sleep 60"}));
+    let world = World::new("jsonl", [call, Response::text("Whole.")]);
+    let mut chat = Pty::chat(&world, &["--yes"]);
+    chat.keys("hi\r");
+    crate::support::wait_until("it runs", || world.read("begun").is_some());
+    drop(chat);
+    let mut chat = Pty::chat(&world, &["--last"]);
+    chat.shows("? run_command: outcome unknown").enter("/resume", "Whole.");
+    chat.shows("`run_command touch begun; sleep 60` was interrupted").leave();
+}
+
+#[test]
 fn a_retry_counts_down_and_a_failure_returns_to_the_prompt() {
     let busy = Response::error(429, "Slow down").header("retry-after", "20");
     let script = [busy, Response::error(401, "Bad key"), Response::text("At last.")];

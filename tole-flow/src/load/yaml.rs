@@ -69,7 +69,10 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Problem> {
     let (mut open, mut root, mut bytes) = (Vec::<Open>::new(), None, 0);
     for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
         let (event, span) = event.map_err(|error| {
-            let fix = "indent with spaces, close every bracket, and quote text that holds `: `";
+            let fix = match text.contains('\u{a0}') {
+                true => "replace the file's no-break spaces with plain ones",
+                false => "indent with spaces, close every bracket, and quote text that holds `: `",
+            };
             Problem::error(error.marker().line(), format!("bad YAML: {}", error.info()), fix)
         })?;
         let line = span.start.line();

@@ -52,9 +52,11 @@ impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for Asker<F> {
         match choice {
             Choice::Answer(answer) => answer,
             Choice::Save => {
-                if let Err(error) = (self.save)(&question.always) {
-                    let cause = error.to_string();
-                    state.warn(&format!("the rule holds for this session only: {cause}"));
+                match (self.save)(&question.always) {
+                    Ok(()) => state.say("  Saved for all sessions."),
+                    Err(error) => {
+                        state.warn(&format!("the rule holds for this session only: {error}"))
+                    }
                 }
                 Answer::Always
             }

@@ -12,7 +12,8 @@ Examples:
   tole sql --csv 'SELECT * FROM usage' > usage.csv
   tole sql 'PRAGMA table_info(tool_calls)'")]
 pub(crate) struct Args {
-    /// One statement, in SQLite's dialect; with --store postgres, in PostgreSQL's
+    /// One statement, in SQLite's dialect; with --store postgres, in PostgreSQL's. `-` reads it
+    /// from stdin
     #[arg(allow_hyphen_values = true)]
     query: String,
     /// Print an array of objects
@@ -36,7 +37,7 @@ impl Args {
 #[cfg(feature = "sqlite")]
 mod built {
     use std::{
-        io::{self, BufWriter, Seek, Write},
+        io::{self, BufWriter, Read, Seek, Write},
         time::Duration,
     };
 
@@ -58,10 +59,19 @@ mod built {
     type Visit<'a> = &'a mut dyn FnMut(Vec<Value>) -> io::Result<()>;
     type Printed = std::result::Result<(), Error>;
 
+    const PIPED_BYTES_MAX: usize = 1 << 20;
     const JSON_IN_MEMORY_BYTES_MAX: usize = 8 << 20;
 
     impl Args {
-        pub(crate) fn run(self, host: &Host) -> Result {
+        pub(crate) fn run(mut self, host: &Host) -> Result {
+            if self.query == "-" {
+                let mut bytes = Vec::new();
+                io::stdin().take(PIPED_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
+                if bytes.len() > PIPED_BYTES_MAX {
+                    return Err(Failure::usage("the query is over the limit of 1 MiB"));
+                }
+                self.query = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+            }
             let time_limit = Duration::from_secs(self.timeout.get().into());
             #[cfg(feature = "postgres")]
             if let Some(server) = host.stores.chosen_server()? {
@@ -88,6 +98,9 @@ mod built {
         fn conclude(&self, printed: Printed) -> Result {
             match printed {
                 Ok(()) => Ok(Exit::Done),
+                Err(Error::Query(message)) if message.contains("time limit") => {
+                    Err(Failure::new(message).hint("--timeout SECONDS allows it longer"))
+                }
                 Err(Error::Query(message)) => Err(Failure::new(message).hints(hints(&self.query))),
                 Err(error) => Err(error.into()),
             }

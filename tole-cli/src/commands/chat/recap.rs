@@ -1,6 +1,8 @@
 //! What is shown on entering a session.
 
-use tole_core::{Branch, CallStatus, Payload, Session, Status, text::headline};
+use std::collections::HashSet;
+
+use tole_core::{Branch, CallStatus, Payload, Risk, Session, Status, text::headline};
 use tole_terminal::{Markdown, Style, safe, safe_line};
 
 use super::Chat;
@@ -97,6 +99,7 @@ fn start_of(text: &str, lines_max: usize) -> (&str, bool) {
 /// The last few, newest first.
 fn exchanges(session: &Session) -> Result<Vec<Exchange>> {
     let (mut found, mut exchange) = (Vec::new(), Exchange::default());
+    let mut answered = HashSet::new();
     for entry in Branch::new(session.record()).take(ENTRIES_MAX) {
         match entry?.read()? {
             Payload::User(user) => {
@@ -111,8 +114,16 @@ fn exchanges(session: &Session) -> Result<Vec<Exchange>> {
                     exchange.reply = Some(reply.text);
                 }
             }
-            Payload::ToolResult(result) if result.status == CallStatus::Unknown => {
-                exchange.unknown.push(result.tool);
+            Payload::ToolResult(result) => {
+                answered.insert(result.call);
+                exchange
+                    .unknown
+                    .extend((result.status == CallStatus::Unknown).then_some(result.tool));
+            }
+            Payload::ToolStarted(started)
+                if started.risk > Risk::ReadOnly && !answered.contains(&started.call) =>
+            {
+                exchange.unknown.push(started.tool);
             }
             _ => {}
         }

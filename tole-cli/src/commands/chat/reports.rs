@@ -30,7 +30,7 @@ impl Chat {
         let (sessions, style) = (self.host.stores.list()?, Style::stdout());
         self.show(sessions.iter().take(ROWS_MAX).map(|session| {
             let name = session.name.clone().unwrap_or_else(|| session.id.short());
-            let name = format!("{:<14}", safe_line(&name));
+            let name = format!("{:<14}", safe_line(&headline(&name, 24)));
             let (mark, state) = match session.id == self.session.id() {
                 true => ('*', "this one"),
                 false => (' ', session.state.as_str()),

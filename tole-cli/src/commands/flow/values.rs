@@ -29,6 +29,9 @@ pub(super) fn read(flag: &str, argument: &str) -> Result<Value> {
         return Err(Failure::usage(format!("{flag} is not UTF-8 text")).hint("save it as UTF-8"));
     }
     serde_json::from_str(&text).map_err(|error| {
+        if argument.starts_with('@') {
+            return Failure::usage(format!("{flag} {argument} is not JSON: {error}"));
+        }
         Failure::usage(format!("{flag} is not JSON: {error}"))
             .hint(format!("write {flag} '{{\"name\": \"value\"}}', or {flag} @FILE to read a file"))
     })
