@@ -16,7 +16,7 @@ import bridge
 import psycopg
 from bridge import Json
 from dbos import DBOS, DBOSClient
-from dbos.error import DBOSException, DBOSWorkflowIDInUseError
+from dbos import error as dbos_errors
 from sqlalchemy.exc import SQLAlchemyError
 
 APP = bridge.QUEUE.lower()
@@ -141,9 +141,9 @@ def main(args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     try:
         main(bridge.arguments(__doc__))
-    except DBOSWorkflowIDInUseError:
+    except dbos_errors.DBOSWorkflowIDInUseError:
         bridge.fail("a run has this id already; choose another")
-    except (DBOSException, psycopg.Error, SQLAlchemyError) as error:
+    except (dbos_errors.DBOSException, psycopg.Error, SQLAlchemyError) as error:
         cause = getattr(error, "orig", error)
         first = isinstance(cause, psycopg.errors.UndefinedTable)
         bridge.fail("start a worker first, with `serve`" if first else str(cause))
