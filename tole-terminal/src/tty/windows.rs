@@ -58,9 +58,8 @@ impl Tty {
                 return Ok((std::mem::take(&mut self.line) + "\n").into_bytes());
             }
             Some('\x7f') => {
-                if self.line.pop().is_some() {
-                    self.write("\x08 \x08");
-                }
+                let erase = self.line.pop().map_or("", |_| "\x08 \x08");
+                self.write(erase);
             }
             Some(c) => {
                 self.line.push(c);
