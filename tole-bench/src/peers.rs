@@ -76,7 +76,8 @@ pub(crate) fn continuing(bench: &Bench, messages: &[(&str, String)]) -> Result<V
         for (seq, (role, text)) in (100..).step_by(2).zip(messages) {
             let entry = json!({"kind": "entry", "seq": seq, "id": format!("e_{seq}"),
                 "type": "message", "timestamp": 0, "payload": {"role": role, "text": text}});
-            let state = json!({"kind": "state", "seq": seq + 1, "pc": "final", "snapshot": false});
+            let phase = if *role == "user" { "planning" } else { "final" };
+            let state = json!({"kind": "state", "seq": seq + 1, "pc": phase, "snapshot": false});
             writeln!(log, "[{entry},{state}]")?;
         }
         fs::write(&path, log)?;
