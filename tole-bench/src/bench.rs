@@ -15,6 +15,8 @@ use tole_mock::Mock;
 use crate::{Result, model};
 
 pub(crate) const STORES: [&str; 2] = ["jsonl", "sqlite"];
+/// The wall time from which a job counts as slow.
+pub(crate) const SLOW_MS: f64 = 500.0;
 
 pub(crate) fn beside(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(name))
@@ -141,13 +143,13 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// The median cost of each job, after one run to warm up. They take turns, so that a change in the
-/// machine's load meets them all. A job that takes long runs fewer times.
+/// machine's load meets them all. A slow job runs fewer times.
 pub(crate) fn race(jobs: &[Job], rounds: usize) -> Result<Vec<Cost>> {
     let first = jobs.iter().map(Job::once).collect::<Result<Vec<_>>>()?;
     let mut runs = vec![Vec::new(); jobs.len()];
     for round in 0..rounds {
         for ((job, runs), first) in jobs.iter().zip(&mut runs).zip(&first) {
-            if round < 3 || first.wall_ms < 500.0 {
+            if round < 3 || first.wall_ms < SLOW_MS {
                 runs.push(job.once()?);
             }
         }

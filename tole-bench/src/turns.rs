@@ -2,7 +2,7 @@
 
 use crate::{
     Result,
-    bench::{Bench, Cost, Job, STORES, beside, race, table},
+    bench::{Bench, Cost, Job, SLOW_MS, STORES, beside, race, table},
     chart, peers,
 };
 
@@ -22,8 +22,10 @@ pub(crate) fn run(bench: &Bench) -> Result {
     show("One turn, no tool, whole process", &turn);
     chart::save(turn.iter().map(|row| (&*row.name, row.cost.cpu_ms)).collect())?;
 
+    // A slow start varies by more than all the steps cost. The peers that start fast come first.
+    let fast = turn[1 + STORES.len()..].iter().take_while(|row| row.cost.wall_ms < SLOW_MS).count();
     for (title, verb, peers) in
-        [("A ReadOnly step", "read", &peers[..]), ("A Write step", "write", &[])]
+        [("A ReadOnly step", "read", &peers[..fast]), ("A Write step", "write", &[])]
     {
         let mut rows = measure(bench, &format!("{verb} {STEPS}"), STEPS, peers)?;
         for (row, base) in rows.iter_mut().zip(&turn) {

@@ -159,7 +159,10 @@ fn odd_queries_get_an_answer_or_a_reason() {
     assert_eq!(error(" -- nothing"), "the query is empty");
     assert_eq!(error("SELECT 1; SELECT 2"), "give one statement at a time");
     assert_eq!(error("SELECT ?"), "a query takes no parameters");
-    assert_eq!(error("SELECT zeroblob(1000000000)"), "too big: a query may take 1 MiB, and a value 256 MiB");
+    assert_eq!(
+        error("SELECT zeroblob(1000000000)"),
+        "too big: a query may take 1 MiB, and a value 256 MiB"
+    );
     assert_eq!(run(&sql, "SELECT x'00ff', 1e999, 0.5;").unwrap(), json!([["00ff", "inf", 0.5]]));
     assert_eq!(sql.query("SELECT 1 a, 2 a").unwrap().columns(), ["a", "a:2"]);
 
