@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use tole_core::{SessionId, SessionInfo, Status, StorageError};
 
 use crate::{
-    disk::{Patience, Stat},
+    disk::{Access, Patience, Stat},
     home::{At, Home, KIND, Result, log_id, or_absent},
     line,
-    reader::Reader,
+    log::{Loaded, Outline},
 };
 
 /// From this size on, the catalogue is worth a thread that parses it while the folder is listed.
@@ -49,7 +49,18 @@ fn write<'a>(home: &Home, rows: impl Iterator<Item = (Stat, &'a SessionInfo)>) -
     home.rename(&new_path(home), &path(home))
 }
 
-pub(crate) fn list(home: &Arc<Home>) -> Result<Vec<SessionInfo>> {
+pub(crate) struct Listing {
+    pub(crate) sessions: Vec<SessionInfo>,
+    /// The names that a power cut may give back to them.
+    pub(crate) former_names: Vec<(String, SessionId)>,
+}
+
+fn load(home: &Arc<Home>, id: SessionId) -> Result<Loaded> {
+    let file = home.open_log(id, Access::Read)?;
+    Outline::of(&file, home.tuning.version)?.load(&file)
+}
+
+pub(crate) fn list(home: &Arc<Home>) -> Result<Listing> {
     let is_large = home.disk.stat(&path(home)).is_ok_and(|stat| stat.len >= THREAD_BYTES_MIN);
     let (files, rows) = thread::scope(|scope| {
         let spawn = || thread::Builder::new().spawn_scoped(scope, || read(home)).ok();
@@ -73,12 +84,15 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Vec<SessionInfo>> {
     }
     let mut changed: Vec<_> = logs.into_iter().collect();
     changed.sort_unstable_by_key(|(id, _)| *id);
-    let mut misses = 0;
+    let (mut misses, mut former_names) = (0, Vec::new());
     for (id, stat) in changed {
         // What is unsealed may yet be lost with no change of size or time, and what is unreadable
         // may be so only for now.
-        let (info, is_settled) = match Reader::open_sealed(home, id) {
-            Ok((log, is_sealed)) => (SessionInfo::new(id, KIND, &log.head), is_sealed),
+        let (info, is_settled) = match load(home, id) {
+            Ok(log) => {
+                former_names.extend(log.former_names.iter().map(|name| (name.clone(), id)));
+                (SessionInfo::new(id, KIND, &log.head), log.is_sealed())
+            }
             Err(StorageError::NotFound(_)) => continue,
             Err(error) => (SessionInfo::damaged(id, KIND, &error), false),
         };
@@ -96,7 +110,7 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Vec<SessionInfo>> {
             info.state = Status::Running;
         }
     }
-    Ok(sessions)
+    Ok(Listing { sessions, former_names })
 }
 
 fn save(home: &Home, stats: &[Option<Stat>], sessions: &[SessionInfo]) -> Result<()> {

@@ -1,7 +1,10 @@
 //! Judging a log: its header, how much of it a seal vouches for, and so whether a bad line is
 //! damage or a torn write.
 
-use std::ops::{ControlFlow, Range};
+use std::{
+    collections::BTreeSet,
+    ops::{ControlFlow, Range},
+};
 
 use tole_core::{Digest, Finding, Head, Seq, StorageError};
 
@@ -33,6 +36,15 @@ pub(crate) struct Loaded {
     pub(crate) end: u64,
     /// Where the last checkpoint is.
     pub(crate) checkpoint: Range<u64>,
+    /// Its names before each commit that no seal vouches for. A power cut may give any one back.
+    pub(crate) former_names: BTreeSet<String>,
+}
+
+impl Loaded {
+    /// Whether a seal vouches for the head and for the log's file name.
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.outline.seal.is_some_and(|(_, seal)| seal.seq == self.head.seq && !seal.aside)
+    }
 }
 
 impl Outline {
@@ -84,9 +96,15 @@ impl Outline {
             end = line.start;
         }
         end = checkpoint.end;
+        let mut former_names = BTreeSet::new();
         while let Some(line) = cursor.line_from(end)? {
             match Line::parse(cursor.text(&line)?).and_then(|parsed| following(head.seq, parsed)) {
-                Ok(Line::Commit(commit)) => head.apply(&commit),
+                Ok(Line::Commit(commit)) => {
+                    if !self.vouches_for(end) {
+                        former_names.extend(head.name());
+                    }
+                    head.apply(&commit);
+                }
                 Ok(Line::Checkpoint(_)) => checkpoint = line.clone(),
                 Ok(Line::Seal(_) | Line::Blank) => {}
                 Err(cause) if self.vouches_for(end) => return Err(damage(file, end, cause)),
@@ -97,7 +115,7 @@ impl Outline {
         if head.seq == 0 {
             return Err(damage(file, end, EMPTY));
         }
-        Ok(Loaded { outline: self, head, end, checkpoint })
+        Ok(Loaded { outline: self, head, end, checkpoint, former_names })
     }
 
     /// Goes through every line, past any damage.

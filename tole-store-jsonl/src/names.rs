@@ -11,7 +11,7 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc};
 use tole_core::{Digest, SessionId, StorageError};
 
 use crate::{
-    catalogue,
+    catalogue::{self, Listing},
     disk::{Access, DiskLock, Flush, Patience},
     home::{At, Handle, Home, Result},
     reader::Reader,
@@ -96,7 +96,7 @@ pub(crate) fn find(home: &Arc<Home>, name: &str) -> Result<Option<SessionId>> {
             return Ok(found);
         }
     }
-    let sessions = catalogue::list(home)?;
+    let sessions = catalogue::list(home)?.sessions;
     if sessions.len() >= home.tuning.catalogue_misses {
         // Only to spare the next search this work, so a read-only home is no error.
         let _ = home.create_folder(&home.index()).and_then(|()| Names::take(home, Patience::None));
@@ -133,15 +133,16 @@ impl Names {
         let stamp = stamp(&self.home)?;
         let mut known = HashSet::new();
         claims(&self.file, |row, _| known.extend([row.to_vec()]))?;
-        let sessions = catalogue::list(&self.home)?;
+        let Listing { sessions, former_names } = catalogue::list(&self.home)?;
+        let names = sessions.into_iter().filter_map(|info| Some((info.name?, info.id)));
         let rows: Vec<_> =
-            sessions.iter().filter_map(|info| Some(row(info.name.as_ref()?, info.id))).collect();
+            former_names.into_iter().chain(names).map(|(name, id)| row(&name, id)).collect();
         if !rows.is_empty() {
             // The rows that are there may be left from a flush that failed.
             let end = rows_end(&self.file)?;
             self.file.pieces(0..end, |bytes, offset| self.file.write(bytes, offset))?;
             let new: String =
-                rows.into_iter().filter(|row| !known.contains(row.as_bytes())).collect();
+                rows.into_iter().filter(|row| known.insert(row.as_bytes().to_vec())).collect();
             self.file.write(new.as_bytes(), end)?;
             self.file.flush(Flush::Reindex)?;
         }

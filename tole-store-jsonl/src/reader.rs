@@ -26,16 +26,10 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn open(home: &Arc<Home>, id: SessionId) -> Result<Self> {
-        Ok(Self::open_sealed(home, id)?.0)
-    }
-
-    /// Also tells whether a seal vouches for the head and for the log's name.
-    pub(crate) fn open_sealed(home: &Arc<Home>, id: SessionId) -> Result<(Self, bool)> {
         let file = home.open_log(id, Access::Read)?;
         let log = Outline::of(&file, home.tuning.version)?.load(&file)?;
         let body = log.outline.body.start..log.end;
-        let is_sealed = log.outline.seal.is_some_and(|(_, s)| s.seq == log.head.seq && !s.aside);
-        Ok((Self { home: home.clone(), id, file, head: log.head, body }, is_sealed))
+        Ok(Self { home: home.clone(), id, file, head: log.head, body })
     }
 
     /// The stretch from the end of the last sound commit below `seq` to the end of the next one.

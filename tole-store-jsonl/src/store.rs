@@ -63,7 +63,7 @@ impl Store for JsonlStore {
     }
 
     fn list(&self) -> Result<Vec<SessionInfo>> {
-        catalogue::list(&self.0)
+        Ok(catalogue::list(&self.0)?.sessions)
     }
 
     fn named(&self, name: &str) -> Result<Option<SessionId>> {

@@ -1,12 +1,15 @@
 //! Crashes that random lives seldom meet.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
 use fastrand::Rng;
 use tole_core::{
     Digest, Direction,
     Durability::{Flushed, Written},
-    Entries, StorageError, Store,
+    Entries, Session, StorageError, Store,
 };
 use tole_crash::{
     Flush,
@@ -110,4 +113,36 @@ fn a_migration_cut_at_any_step_leaves_the_old_form_or_the_new() {
         assert_eq!(Entries::new(&*storage, 0, Direction::Forward).map(Result::unwrap).count(), 5);
     }
     assert_eq!(Vec::from_iter(forms), [STORAGE_VERSION, STORAGE_VERSION + 1]);
+}
+
+/// The index is rebuilt from a log whose rename is only in the cache. If it then held the new name
+/// alone, the old one would lead nowhere once a power cut gave it back.
+#[test]
+fn a_name_that_a_power_cut_gives_back_is_in_a_rebuilt_index() {
+    let named = |name| Session::builder().name(name);
+    let before = SimDisk::new(Medium::default(), 0);
+    let id = named("old").create(&store_on(&before)).unwrap().id();
+    let name_on = |store: &JsonlStore| store.read(id).unwrap().head().name().unwrap();
+    let mut given_back = 0;
+    for steps in 0..10 {
+        let killed = SimDisk::new(before.medium(), 0);
+        let mut session = Session::builder().open(&store_on(&killed), id).unwrap();
+        killed.doom(steps, Mishap::Kill);
+        let _ = session.rename("new");
+
+        let disk = SimDisk::new(killed.medium(), 0);
+        disk.remove_file(&Path::new(HOME).join("sessions/index/names")).unwrap();
+        disk.flush_folder(&Path::new(HOME).join("sessions/index"), Flush::Home).unwrap();
+        named("other").create(&store_on(&disk)).unwrap();
+        let seen = name_on(&store_on(&disk));
+        for seed in 0..100 {
+            let mut medium = disk.medium();
+            medium.cut_power(&mut Rng::with_seed(seed));
+            let store = store_on(&SimDisk::new(medium, 0));
+            let name = name_on(&store);
+            assert_eq!(store.named(&name).unwrap(), Some(id), "{name}, {steps} steps, seed {seed}");
+            given_back += usize::from(name != seen);
+        }
+    }
+    assert!(given_back > 0);
 }
