@@ -17,7 +17,7 @@ use crate::{
     disk::{Access, Patience, Stat},
     home::{At, Home, KIND, Result, log_id, or_absent},
     line,
-    log::{Loaded, Outline},
+    log::Loaded,
 };
 
 /// From this size on, the catalogue is worth a thread that parses it while the folder is listed.
@@ -55,11 +55,6 @@ pub(crate) struct Listing {
     pub(crate) former_names: Vec<(String, SessionId)>,
 }
 
-fn load(home: &Arc<Home>, id: SessionId) -> Result<Loaded> {
-    let file = home.open_log(id, Access::Read)?;
-    Outline::of(&file, home.tuning.version)?.load(&file)
-}
-
 pub(crate) fn list(home: &Arc<Home>) -> Result<Listing> {
     let is_large = home.disk.stat(&path(home)).is_ok_and(|stat| stat.len >= THREAD_BYTES_MIN);
     let (files, rows) = thread::scope(|scope| {
@@ -88,8 +83,8 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Listing> {
     for (id, stat) in changed {
         // What is unsealed may yet be lost with no change of size or time, and what is unreadable
         // may be so only for now.
-        let (info, is_settled) = match load(home, id) {
-            Ok(log) => {
+        let (info, is_settled) = match Loaded::open(home, id, Access::Read) {
+            Ok((_, log)) => {
                 former_names.extend(log.former_names.iter().map(|name| (name.clone(), id)));
                 (SessionInfo::new(id, KIND, &log.head), log.is_sealed())
             }

@@ -6,11 +6,12 @@ use std::{
     ops::{ControlFlow, Range},
 };
 
-use tole_core::{Digest, Finding, Head, Seq, StorageError};
+use tole_core::{Digest, Finding, Head, Seq, SessionId, StorageError};
 
 use crate::{
     cursor::Cursor,
-    home::{Handle, Result},
+    disk::Access,
+    home::{Handle, Home, Result},
     line::{self, Cause, HEADER_BYTES_MAX, Line, Seal},
 };
 
@@ -41,6 +42,13 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
+    /// Opens a session's log and reads as far as its head.
+    pub(crate) fn open(home: &Home, id: SessionId, access: Access) -> Result<(Handle, Self)> {
+        let file = home.open_log(id, access)?;
+        let log = Outline::of(&file, home.tuning.version)?.load(&file)?;
+        Ok((file, log))
+    }
+
     /// Whether a seal vouches for the head and for the log's file name.
     pub(crate) fn is_sealed(&self) -> bool {
         self.outline.seal.is_some_and(|(_, seal)| seal.seq == self.head.seq && !seal.aside)
@@ -79,7 +87,7 @@ impl Outline {
     }
 
     /// Reads from the last checkpoint that is vouched for to the head.
-    pub(crate) fn load(self, file: &Handle) -> Result<Loaded> {
+    fn load(self, file: &Handle) -> Result<Loaded> {
         if self.version.is_none() {
             return Err(damage(file, 0, if self.body.is_empty() { EMPTY } else { NO_HEADER }));
         }

@@ -9,7 +9,7 @@ use crate::{
     disk::Access,
     home::{Handle, Home, Result},
     line::{self, Line},
-    log::{OUT_OF_ORDER, Outline, damage},
+    log::{Loaded, OUT_OF_ORDER, damage},
 };
 
 /// Below this, reading on is quicker than halving.
@@ -26,8 +26,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn open(home: &Arc<Home>, id: SessionId) -> Result<Self> {
-        let file = home.open_log(id, Access::Read)?;
-        let log = Outline::of(&file, home.tuning.version)?.load(&file)?;
+        let (file, log) = Loaded::open(home, id, Access::Read)?;
         let body = log.outline.body.start..log.end;
         Ok(Self { home: home.clone(), id, file, head: log.head, body })
     }

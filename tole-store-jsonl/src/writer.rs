@@ -11,7 +11,7 @@ use crate::{
     disk::{Access, DiskLock, Flush, Patience},
     home::{At, Home, Result},
     line::{self, LINE_BYTES_MAX, Seal},
-    log::Outline,
+    log::{Loaded, Outline},
     names::Names,
     reader::Reader,
     rewrite,
@@ -65,8 +65,7 @@ impl Writer {
 
     pub(crate) fn open(home: &Arc<Home>, id: SessionId) -> Result<Self> {
         let lock = home.lock_existing(id)?;
-        let file = home.open_log(id, Access::Write)?;
-        let loaded = Outline::of(&file, home.tuning.version)?.load(&file)?;
+        let (file, loaded) = Loaded::open(home, id, Access::Write)?;
         let Outline { version, body, seal } = loaded.outline;
         let place = match seal {
             Some((_, Seal { aside: false, .. })) => Place::Durable,
