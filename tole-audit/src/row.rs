@@ -189,7 +189,7 @@ fn describe(payload: Payload) -> Option<Row> {
 }
 
 fn reply(reply: Reply) -> Row {
-    let end = match (reply.interrupted, reply.is_cut_off()) {
+    let end = match (reply.interrupted, reply.is_truncated()) {
         (true, _) => "interrupted",
         (_, true) => "cut off at the output limit",
         _ => "",

@@ -1,4 +1,4 @@
-use crate::{InvalidTransition, ProviderError, SessionId, StorageError};
+use crate::{Finish, InvalidTransition, ProviderError, Question, SessionId, StorageError};
 
 /// Why a session could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -56,9 +56,25 @@ pub enum Error {
         /// The window.
         window_tokens: u64,
     },
-    /// The model's summary was empty or cut off. The earlier context stays in force.
+    /// The model's summary was empty or truncated. The earlier context stays in force.
     #[error("the model gave no usable summary of the conversation")]
     BadSummary,
+    /// The model's last reply had no words. The turn can be resumed.
+    #[error("the model gave an empty answer{}", match .0 {
+        Finish::Truncated => ": it reached its output limit before it said anything",
+        Finish::Refused => ": it refused",
+        Finish::Complete => "",
+    })]
+    EmptyAnswer(Finish),
+    /// The answer did not fit the turn's schema, even after a repair. The turn can be resumed.
+    #[error("the answer does not fit the schema: {0}")]
+    AnswerDoesNotFit(String),
+    /// The approver left a question open. Resuming asks it again.
+    #[error("a call to {} waits for a person's approval", .0.tool)]
+    Parked(Box<Question>),
+    /// An entry to be copied as it is holds a known secret. Nothing was written.
+    #[error("an entry holds a known secret")]
+    HoldsSecret,
     /// The turn reached [`Limits::steps_max`](crate::Limits::steps_max). It can be resumed.
     #[error("the turn stopped at its limit of {0} steps")]
     StepLimit(u32),

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CallId, CallStatus, DecidedBy, Decision, Outcome, Risk, Rule, Usage,
-    payload::{Approval, ToolResult},
+    Call, CallId, CallStatus, DecidedBy, Decision, Finish, Outcome, Risk, Rule, Usage,
+    payload::{Approval, FileChange, ToolResult},
 };
 
 /// Progress of a turn.
@@ -15,6 +15,12 @@ use crate::{
 pub enum Event {
     /// The person's message is durable.
     Accepted,
+    /// A message that was sent in mid-turn has entered the conversation.
+    #[non_exhaustive]
+    Steered {
+        /// What was said.
+        text: String,
+    },
     /// The model is being asked.
     Generating,
     /// The next piece of the reply.
@@ -51,6 +57,22 @@ pub enum Event {
         /// What it works on, in a line.
         title: String,
     },
+    /// The next piece of a running call's output. It is not recorded.
+    #[non_exhaustive]
+    ToolProgress {
+        /// The call.
+        call: CallId,
+        /// The piece.
+        text: String,
+    },
+    /// A job that a call left running has ended, or was lost.
+    #[non_exhaustive]
+    BackgroundEnded {
+        /// The call that started it.
+        call: CallId,
+        /// How it ended.
+        text: String,
+    },
     /// A call has its result, whether or not it ran.
     ToolFinished(Box<CallReport>),
     /// Something that the person should know.
@@ -74,9 +96,13 @@ pub struct Turn {
     pub outcome: Outcome,
     /// The text of the last reply.
     pub answer: String,
+    /// Whether that reply is whole.
+    pub finish: Finish,
+    /// The answer as JSON, if the message had a schema.
+    pub value: Option<Value>,
     /// The tokens that it took; `None` if the server reported none.
     pub usage: Option<Usage>,
-    /// Its calls, in order.
+    /// Its calls, in order, after any earlier ones whose unknown outcome nobody had been told of.
     pub tool_calls: Vec<CallReport>,
 }
 
@@ -110,24 +136,34 @@ pub struct CallReport {
     pub duration_ms: Option<u64>,
     /// The tool's [`Output::details`](crate::Output::details).
     pub details: Option<Value>,
+    /// The files that it changed.
+    pub changes: Vec<FileChange>,
+    /// The exit code of its command.
+    pub exit_code: Option<i32>,
+    /// How its command was confined.
+    pub sandbox: Option<String>,
 }
 
 impl CallReport {
-    pub(crate) fn new(result: ToolResult, arguments: String) -> Self {
+    /// The report of a call, from its entries. `approval` is `None` if it never reached the gate.
+    pub fn new(call: &Call, title: &str, approval: Option<&Approval>, result: ToolResult) -> Self {
         Self {
             call: result.call,
             tool: result.tool,
-            arguments,
-            title: String::new(),
-            risk: None,
-            decision: None,
-            decided_by: None,
-            unattended: false,
+            arguments: call.arguments.clone(),
+            title: title.to_owned(),
+            risk: approval.and_then(|approval| approval.risk),
+            decision: approval.map(|approval| approval.decision),
+            decided_by: approval.map(|approval| approval.decided_by),
+            unattended: approval.is_some_and(|approval| approval.unattended),
             suggested: Vec::new(),
             status: result.status,
             output: result.output,
             duration_ms: result.duration_ms,
             details: result.details,
+            changes: result.changes,
+            exit_code: result.exit_code,
+            sandbox: result.sandbox,
         }
     }
 }

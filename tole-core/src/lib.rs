@@ -31,17 +31,24 @@ mod machine;
 mod memory;
 mod notice;
 pub mod payload;
+mod prompt;
 mod provider;
 mod record;
+mod recordable;
+#[cfg(feature = "validation")]
+mod schema;
 mod scribe;
 mod scripted;
+mod secrets;
 mod session;
 mod state;
+mod steering;
 mod store;
 pub mod text;
 mod tool;
 mod verify;
 mod window;
+mod words;
 
 pub use cancel::{Cancel, CancelGuard};
 pub use clock::{Clock, SystemClock, timestamp};
@@ -56,15 +63,21 @@ pub use gate::{
 pub use listing::{SessionInfo, Status, find_session, find_session_unless_new};
 pub use machine::InvalidTransition;
 pub use memory::MemoryStore;
-pub use payload::{Call, CallStatus, DecidedBy, Decision, Outcome, Payload, Reply, Usage};
+pub use payload::{Call, CallStatus, DecidedBy, Decision, Finish, Outcome, Payload, Reply, Usage};
+pub use prompt::Prompt;
 pub use provider::{Delta, Image, Message, Provider, ProviderError, Request};
 pub use record::{
     Branch, CallId, Commit, Digest, Entries, Entry, EntryId, Head, InvalidId, Json, Seq, SessionId,
+    checked_blob,
 };
+#[cfg(feature = "validation")]
+pub use schema::{Schema, SchemaError};
 pub use scribe::Scribe;
 pub use scripted::ScriptedProvider;
-pub use session::{Limits, Prompt, Session, SessionBuilder};
+pub use secrets::Secrets;
+pub use session::{Limits, Session, SessionBuilder};
 pub use state::Facts;
+pub use steering::{JobNotifier, Steering};
 pub use store::{
     Direction, Durability, Finding, Limit, Record, Removal, Repair, Storage, StorageError, Store,
 };

@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Error, Head, Outcome, Seq, SessionId, StorageError, Store,
-    payload::{JobStatus, words},
-    state::State,
+    Digest, Error, Head, Outcome, Seq, SessionId, StorageError, Store, payload::JobStatus,
+    state::State, words::words,
 };
 
 words! {
@@ -19,7 +18,7 @@ words! {
         Interrupted = "interrupted",
         /// Its last turn or its job failed, or it is damaged.
         Failed = "failed",
-        /// Its job waits for something from outside.
+        /// A call waits for a person, or its job waits for something from outside.
         Waiting = "waiting",
     }
 }
@@ -89,6 +88,7 @@ impl SessionInfo {
 impl State {
     pub(crate) fn status(&self) -> Status {
         match (self.facts.job.as_ref().map(|job| job.status), self.op.ended) {
+            _ if self.is_parked() => Status::Waiting,
             _ if !self.is_idle() => Status::Interrupted,
             (Some(JobStatus::Waiting), _) => Status::Waiting,
             (Some(JobStatus::Failed), _) | (_, Some(Outcome::Failed)) => Status::Failed,

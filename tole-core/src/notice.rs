@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Risk, Rule, Seq, payload::words};
+use crate::{CallId, Digest, Risk, Rule, Seq, payload::User, words::words};
 
 /// Something that happened to a session, apart from the conversation itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,48 @@ pub enum Notice {
         /// Why it needs a person.
         why: String,
     },
+    /// The question about a call was left open. Resuming asks it again.
+    #[non_exhaustive]
+    Parked {
+        /// The call.
+        call: CallId,
+    },
+    /// A message arrived in mid-turn. It enters the conversation before the next call or request.
+    #[non_exhaustive]
+    Queued {
+        /// The message.
+        message: User,
+    },
+    /// The answer does not fit the turn's schema. The model is told.
+    #[non_exhaustive]
+    AnswerRejected {
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The branch that was left had effects, which the new answer must not repeat unasked.
+    #[non_exhaustive]
+    EffectsRemain {
+        /// Its Write and Destructive calls, each in a line.
+        calls: Vec<String>,
+    },
+    /// A job that a call left running has ended, or was lost. The model is told.
+    #[non_exhaustive]
+    BackgroundEnded {
+        /// The call that started it.
+        call: CallId,
+        /// How it ended.
+        text: String,
+    },
+    /// The server took the request only without these images, so later ones leave them out too.
+    #[non_exhaustive]
+    ImagesLeftOut {
+        /// Their hashes.
+        images: Vec<Digest>,
+        /// What the server said.
+        cause: String,
+    },
+    /// The session talks to this model from here on.
+    ModelChosen(ModelChoice),
     /// A request to the model failed and will be tried again.
     #[non_exhaustive]
     AttemptFailed {
@@ -87,7 +129,7 @@ pub enum Notice {
         /// The files that were left, because they had changed since.
         spared: Vec<String>,
     },
-    /// The store cut off a write that a crash had torn.
+    /// The store set aside a write that a crash had torn.
     Repaired {
         /// How much it cut.
         bytes: u64,
@@ -120,6 +162,25 @@ words! {
         Import = "import",
         /// It holds what was sound in a damaged session.
         Salvage = "salvage",
+    }
+}
+
+/// The model that a session talks to, so that a later run does not pick another in silence.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelChoice {
+    /// The profile of the settings, if one was in force.
+    pub profile: Option<String>,
+    /// The model's name.
+    pub model: String,
+    /// The server's host and port.
+    pub server: String,
+}
+
+impl ModelChoice {
+    /// This model on this server.
+    pub fn new(profile: Option<String>, model: String, server: String) -> Self {
+        Self { profile, model, server }
     }
 }
 

@@ -190,6 +190,18 @@ pub enum ProviderError {
         /// The window, if the server named it.
         window_tokens: Option<u64>,
     },
+    /// The request has more bytes than the server takes. That says nothing about the window.
+    #[error("{message}")]
+    TooLarge {
+        /// What the server said.
+        message: String,
+    },
+    /// An image is too large or not valid, or there are too many.
+    #[error("{message}")]
+    ImageRefused {
+        /// What the server said.
+        message: String,
+    },
     /// The server refuses this request, and would again.
     #[error("{0}")]
     Rejected(String),

@@ -1,11 +1,11 @@
 use std::{mem, time::SystemTime};
 
 use crate::{
-    Commit, Digest, Durability, Entry, EntryId, Error, Facts, Head, Outcome, Payload, Seq,
+    Commit, Digest, Durability, Entry, EntryId, Error, Facts, Head, Outcome, Payload, Secrets, Seq,
     SessionId, Storage, Store,
     machine::Input,
     payload::{Notice, TurnEnd},
-    session::{check_name, check_payload_size},
+    recordable::{self, check_name, check_payload_size},
     state::State,
     timestamp,
 };
@@ -24,13 +24,27 @@ pub struct Scribe {
     state: State,
     batch: Vec<Entry>,
     batch_bytes: usize,
+    secrets: Secrets,
 }
 
 impl Scribe {
     /// Starts the session `id` in `store`.
     pub fn new(store: &dyn Store, id: SessionId) -> Result<Self, Error> {
         let storage = store.create(id)?;
-        Ok(Self { storage, state: State::default(), batch: Vec::new(), batch_bytes: 0 })
+        Ok(Self {
+            storage,
+            state: State::default(),
+            batch: Vec::new(),
+            batch_bytes: 0,
+            secrets: Secrets::new(),
+        })
+    }
+
+    /// Keeps these secrets out of every new entry and text blob. [`copy`](Self::copy) cannot change
+    /// an entry, so it refuses one that holds any.
+    #[must_use]
+    pub fn secrets(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
     }
 
     /// What holds after the entries so far.
@@ -47,6 +61,9 @@ impl Scribe {
     pub fn copy(&mut self, entry: Entry) -> Result<Payload, Error> {
         entry.check_hash(&self.state.hash)?;
         check_payload_size(&entry.payload)?;
+        if self.secrets.found_in(entry.payload.as_str()) {
+            return Err(Error::HoldsSecret);
+        }
         let payload = entry.read()?;
         self.state.apply(&entry, &payload)?;
         self.push(entry)?;
@@ -75,8 +92,7 @@ impl Scribe {
         if let Payload::Notice(Notice::Begun { name: Some(name), .. }) = &payload {
             check_name(name)?;
         }
-        let json = payload.to_json();
-        check_payload_size(&json)?;
+        let (payload, json) = recordable::entry(payload, &self.secrets)?;
         let entry = self.state.write(&Input { id, at, parent, payload, json })?;
         self.push(entry)?;
         Ok(self.state.seq)
@@ -88,14 +104,15 @@ impl Scribe {
             self.write(at, pending.abandon())?;
         }
         if self.in_turn() {
-            self.write(at, TurnEnd { outcome, cause: None })?;
+            let unreported = self.state.op.cautious;
+            self.write(at, TurnEnd { unreported, ..TurnEnd::new(outcome, None) })?;
         }
         Ok(())
     }
 
     /// Adds a blob.
     pub fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest, Error> {
-        Ok(self.storage.put_blob(bytes)?)
+        Ok(self.storage.put_blob(&recordable::blob(bytes, &self.secrets)?)?)
     }
 
     /// Makes the session durable and visible, claims its name, and returns its head.
@@ -108,7 +125,8 @@ impl Scribe {
     /// The newest entry always stays behind, to carry the registers in the last commit.
     fn push(&mut self, entry: Entry) -> Result<(), Error> {
         if let Some(last) = self.batch.last().filter(|_| self.batch_bytes >= BATCH_BYTES) {
-            let (prev_seq, seq) = (self.storage.head().seq, last.seq);
+            let prev_seq = self.storage.head().seq;
+            let seq = last.seq;
             let commit =
                 Commit { prev_seq, seq, entries: mem::take(&mut self.batch), ..Commit::default() };
             self.storage.append(&commit, Durability::Written)?;

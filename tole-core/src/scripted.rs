@@ -1,7 +1,6 @@
-use std::{
-    collections::VecDeque,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
 
 use crate::{Cancel, Delta, Provider, ProviderError, Reply, Request};
 
@@ -39,7 +38,7 @@ impl Provider for ScriptedProvider {
         on_delta: &mut dyn FnMut(Delta<'_>),
         cancel: &Cancel,
     ) -> Result<Reply, ProviderError> {
-        let reply = self.0.lock().unwrap_or_else(PoisonError::into_inner)(request)?;
+        let reply = self.0.lock()(request)?;
         for word in reply.text.split_inclusive(' ') {
             if cancel.is_cancelled() {
                 return Err(ProviderError::Cancelled);

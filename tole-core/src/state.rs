@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     CallId, DecidedBy, Digest, EntryId, Head, Json, Outcome, Risk, Rule, Seq, StorageError, Usage,
-    payload::{Job, Origin},
+    payload::{Job, ModelChoice, Origin},
     record::NAME_REGISTER,
+    words::is_default,
 };
 
 const PENDING: &str = "pending/";
@@ -40,11 +41,31 @@ pub(crate) struct Op {
     /// A call's outcome is unknown and the model may repeat it in other words, so every Write call
     /// needs a person until the next message.
     pub(crate) cautious: bool,
+    /// Nobody has been told of that outcome, so the next message does not end the caution.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) unreported: bool,
+    /// The entries of the messages that wait to steer the turn, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) queued: Vec<Seq>,
+    /// The message whose schema the answer must fit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) schema: Option<Seq>,
+    /// The last answer did not fit that schema.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) repairing: bool,
 }
 
 impl Default for Op {
     fn default() -> Self {
-        Self { ended: Some(Outcome::Done), steps: 0, cautious: false }
+        Self {
+            ended: Some(Outcome::Done),
+            steps: 0,
+            cautious: false,
+            unreported: false,
+            queued: Vec::new(),
+            schema: None,
+            repairing: false,
+        }
     }
 }
 
@@ -65,6 +86,7 @@ pub(crate) struct Pending {
 pub(crate) enum Stage {
     Requested,
     Asked,
+    Parked,
     Allowed { risk: Option<Risk>, by: DecidedBy },
     Denied,
     Started { risk: Risk, seq: Seq },
@@ -76,7 +98,7 @@ macro_rules! facts {
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub struct Facts {
-            $($(#[$doc])* $vis $field: $type,)*
+            $($(#[$doc])* #[serde(default)] $vis $field: $type,)*
         }
 
         impl Facts {
@@ -113,6 +135,10 @@ facts! {
     pub totals: Usage = "fact/totals",
     /// The work that a host runs on it.
     pub job: Option<Job> = "fact/job",
+    /// The model that it talks to.
+    pub model: Option<ModelChoice> = "fact/model",
+    /// The titles of the jobs that calls left running, by call.
+    pub background: BTreeMap<CallId, String> = "fact/background",
     /// The hash of the last `context` payload.
     pub(crate) context: Digest = "fact/context",
     /// Each model's window in tokens, or `None` where the server would not say.
@@ -173,6 +199,16 @@ impl State {
 
     pub(crate) fn tip(&self) -> Option<EntryId> {
         self.lane.as_ref().map(|lane| lane.id)
+    }
+
+    /// The next call waits for a person, with no process asking.
+    pub(crate) fn is_parked(&self) -> bool {
+        self.pending.front().is_some_and(|call| call.stage == Stage::Parked)
+    }
+
+    /// A turn is open.
+    pub(crate) fn in_turn(&self) -> bool {
+        self.op.ended.is_none()
     }
 
     /// No turn and no call is open.

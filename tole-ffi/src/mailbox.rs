@@ -30,6 +30,7 @@ struct Waiting {
     reply: mpsc::Sender<Response>,
 }
 
+#[expect(clippy::large_enum_variant)]
 pub(crate) enum Response {
     Answer(Answer),
     Output(Output),

@@ -74,7 +74,7 @@ fn a_failed_call_gets_no_new_attempt() {
 }
 
 #[test]
-fn one_choice_to_retry_makes_one_call_even_if_that_is_cut_off_too() {
+fn one_choice_to_retry_makes_one_call_even_if_that_is_truncated_too() {
     let mut engine = Engine::new(CALL);
     let first = engine.twice(json!({"order": "start", "input": {"how": "die"}}));
     let call = |standing: &Standing| json!(standing)["stop"]["call"].clone();

@@ -150,7 +150,7 @@ impl OpenAi {
             reply.calls.clear();
             on_delta(Delta::Warning(news));
         }
-        if reply.is_cut_off() && reply.calls.is_empty() {
+        if reply.is_truncated() && reply.calls.is_empty() {
             on_delta(Delta::Warning("the reply was cut off at the model's output limit"));
         } else if reply.text.trim().is_empty() && reply.calls.is_empty() {
             on_delta(Delta::Warning("the model's reply is empty"));

@@ -64,4 +64,7 @@ pub enum Answer {
     },
     /// There is nobody to ask, so it is denied.
     Unattended,
+    /// Leave the question open. The turn stops with [`Error::Parked`](crate::Error::Parked), and
+    /// resuming it plans the call anew and asks again.
+    Park,
 }

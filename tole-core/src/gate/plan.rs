@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Rule;
-use crate::payload::words;
+use crate::words::words;
 
 words! {
     /// A call's tier.

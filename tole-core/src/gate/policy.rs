@@ -3,7 +3,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Cover, Part, Plan, Risk, Rule};
-use crate::{DecidedBy, payload::words};
+use crate::{DecidedBy, words::words};
 
 words! {
     /// The lowest tier that needs approval.

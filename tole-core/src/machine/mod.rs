@@ -17,6 +17,10 @@ const TITLE_CHARS_MAX: usize = 80;
 /// Every store can hold a seq up to this, and adding one never overflows.
 const SEQ_MAX: Seq = i64::MAX as Seq;
 
+/// What the model is told about a call that started and has no result.
+pub(crate) const OUTCOME_UNKNOWN: &str = "Interrupted, outcome unknown: the call had started, and \
+    may or may not have taken effect. Check before you repeat it.";
+
 /// An entry that cannot follow those before it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("an entry of kind `{kind}` cannot come here: {why}")]
@@ -57,29 +61,53 @@ pub(crate) struct Input {
     pub(crate) json: Json,
 }
 
+/// A commit, and the change to the state that takes effect once the store has kept it.
 pub(crate) struct Transition {
-    pub(crate) state: State,
     pub(crate) commit: Commit,
     pub(crate) durability: Durability,
+    /// The next state, whose open calls take the place of the first `replaced`.
+    next: State,
+    replaced: usize,
 }
 
-/// Works out the commit that writes `inputs` after `head`, whose registers `state` mirrors.
-pub(crate) fn step(
-    state: &State,
-    head: &Head,
-    inputs: &[Input],
-) -> Result<Transition, InvalidTransition> {
-    let mut state = state.clone();
-    let entries = inputs.iter().map(|input| state.write(input)).collect::<Result<_, _>>()?;
+/// Works out the commit that writes `inputs`. Each input closes at most one call, so only the first
+/// few open calls are copied, and a step costs the same however many there are.
+pub(crate) fn step(state: &State, inputs: &[Input]) -> Result<Transition, InvalidTransition> {
+    let mut next = State {
+        seq: state.seq,
+        hash: state.hash,
+        lane: state.lane.clone(),
+        op: state.op.clone(),
+        pending: state.pending.iter().take(inputs.len() + 1).cloned().collect(),
+        facts: state.facts.clone(),
+    };
+    let replaced = next.pending.len();
+    let before = Head { seq: next.seq, hash: next.hash, registers: next.registers() };
+    let entries = inputs.iter().map(|input| next.write(input)).collect::<Result<_, _>>()?;
     let flush = inputs.iter().any(|input| needs_flush(&input.payload));
     let durability = if flush { Durability::Flushed } else { Durability::Written };
-    Ok(Transition { commit: state.commit(head, entries), state, durability })
+    Ok(Transition { commit: next.commit(&before, entries), durability, next, replaced })
+}
+
+impl Transition {
+    /// Moves `state`, from which this transition was worked out, past it.
+    pub(crate) fn apply_to(self, state: &mut State) -> Commit {
+        let mut pending = std::mem::take(&mut state.pending);
+        pending.drain(..self.replaced);
+        *state = self.next;
+        while let Some(call) = state.pending.pop_back() {
+            pending.push_front(call);
+        }
+        state.pending = pending;
+        self.commit
+    }
 }
 
 /// A flush costs more than all the rest of a step, so only what a promise rests on takes one.
 fn needs_flush(payload: &Payload) -> bool {
     match payload {
         Payload::User(_) | Payload::TurnEnd(_) => true,
+        Payload::Notice(Notice::Queued { .. } | Notice::Parked { .. }) => true,
         Payload::ToolStarted(started) => started.risk > Risk::ReadOnly,
         _ => false,
     }
@@ -136,7 +164,8 @@ impl State {
             self.facts.created_at.clone_from(&entry.at);
         }
         self.lane = Some(Lane { id: entry.id, at: entry.at.clone() });
-        (self.seq, self.hash) = (entry.seq, entry.hash);
+        self.seq = entry.seq;
+        self.hash = entry.hash;
         Ok(())
     }
 
@@ -145,9 +174,15 @@ impl State {
         let rewinds = matches!(payload, Payload::Notice(Notice::Rewound { .. }));
         require(rewinds || entry.parent == self.tip(), "its parent is not the entry before it")?;
         match payload {
+            Payload::User(user) if user.steer => {
+                self.require_generating()?;
+                self.op.steps = 0;
+                self.op.queued.drain(..self.op.queued.len().min(1));
+            }
             Payload::User(user) => {
                 self.require_idle()?;
-                self.op = Op { ended: None, ..Op::default() };
+                let schema = user.schema.is_some().then_some(entry.seq);
+                self.op = Op { ended: None, cautious: self.op.unreported, schema, ..Op::default() };
                 self.facts.title.get_or_insert_with(|| headline(&user.text, TITLE_CHARS_MAX));
             }
             Payload::Assistant(reply) => {
@@ -167,6 +202,8 @@ impl State {
                 self.require_generating()?;
                 self.op.ended = Some(end.outcome);
                 self.op.steps = 0;
+                self.op.unreported = end.unreported;
+                self.op.repairing = false;
             }
             Payload::Context(_) => self.facts.context = Digest::of(entry.payload.as_str()),
             Payload::Notice(notice) => self.notice(entry, notice)?,
@@ -216,17 +253,17 @@ impl State {
     fn undecided_call(&mut self, call: &CallId) -> Checked<&mut Pending> {
         let pending = self.next_call(call)?;
         match pending.stage {
-            Stage::Requested | Stage::Asked | Stage::Started { risk: Risk::ReadOnly, .. } => {
-                Ok(pending)
-            }
+            Stage::Requested
+            | Stage::Asked
+            | Stage::Parked
+            | Stage::Started { risk: Risk::ReadOnly, .. } => Ok(pending),
             _ => Err("its call has been decided"),
         }
     }
 
     fn decide(&mut self, approval: &Approval) -> Checked {
-        let (risk, by) = (approval.risk, approval.decided_by);
         self.undecided_call(&approval.call)?.stage = match approval.decision {
-            Decision::Allowed => Stage::Allowed { risk, by },
+            Decision::Allowed => Stage::Allowed { risk: approval.risk, by: approval.decided_by },
             Decision::Denied => Stage::Denied,
         };
         Ok(())
@@ -258,6 +295,9 @@ impl State {
         };
         require(fits, "its status does not fit what was decided and started")?;
         self.pending.pop_front();
+        if let Some(title) = &result.background {
+            self.facts.background.insert(result.call.clone(), headline(title, TITLE_CHARS_MAX));
+        }
         self.op.cautious |= self.op.ended.is_none()
             && result.status == CallStatus::Unknown
             && matches!(stage, Stage::Started { risk, .. } if risk > Risk::ReadOnly);
@@ -268,7 +308,7 @@ impl State {
         match notice {
             Notice::Begun { origin, source, name, title, workspace } => {
                 self.require_idle()?;
-                self.op = Op::default();
+                self.op = Op { unreported: self.op.unreported, ..Op::default() };
                 let before = std::mem::take(&mut self.facts);
                 self.facts = Facts {
                     name: name.clone(),
@@ -278,6 +318,7 @@ impl State {
                     source: source.clone(),
                     rules: Vec::new(),
                     job: None,
+                    background: Default::default(),
                     ..before
                 };
                 if *origin == Origin::Fork {
@@ -287,12 +328,31 @@ impl State {
                 }
             }
             Notice::Resumed if self.pending.is_empty() => self.op.ended = None,
+            Notice::Resumed if self.is_parked() => self.pending[0].stage = Stage::Asked,
             Notice::Rewound { to } => {
                 self.require_idle()?;
                 require(*to < entry.seq && entry.parent.is_some(), "it rewinds to no entry")?;
                 self.op.ended = None;
             }
             Notice::Asked { call, .. } => self.undecided_call(call)?.stage = Stage::Asked,
+            Notice::Parked { call } => self.undecided_call(call)?.stage = Stage::Parked,
+            Notice::Queued { .. } => {
+                require(self.in_turn(), "no turn is open")?;
+                self.op.queued.push(entry.seq);
+            }
+            Notice::AnswerRejected { .. } => {
+                self.require_generating()?;
+                self.op.repairing = true;
+            }
+            Notice::EffectsRemain { .. } => {
+                self.require_generating()?;
+                self.op.cautious = true;
+            }
+            Notice::BackgroundEnded { call, .. } => {
+                self.require_no_call()?;
+                self.facts.background.remove(call);
+            }
+            Notice::ModelChosen(choice) => self.facts.model = Some(choice.clone()),
             Notice::Note { .. } | Notice::Undone { .. } | Notice::Gap { .. } => {
                 self.require_no_call()?;
             }
@@ -322,11 +382,7 @@ impl Pending {
     pub(crate) fn abandon(&self) -> ToolResult {
         let (status, output) = match self.stage {
             Stage::Denied => (CallStatus::Denied, "Denied."),
-            Stage::Started { .. } => (
-                CallStatus::Unknown,
-                "Interrupted, outcome unknown: the call had started, and may or may not have taken \
-                 effect. Check before you repeat it.",
-            ),
+            Stage::Started { .. } => (CallStatus::Unknown, OUTCOME_UNKNOWN),
             _ => (CallStatus::Skipped, "The call was not run, because the turn was interrupted."),
         };
         ToolResult::new(&self.call, &self.tool, status, output)

@@ -32,10 +32,10 @@ fn payloads() -> impl Strategy<Value = Payload> {
             Approval { risk: Some(risk), decision, decided_by, ..blank }.into()
         }),
         12 => (call(), risk()).prop_map(|(call, risk)| {
-            ToolStarted { call, tool: "tool".into(), risk, memo: None, blobs: Vec::new() }.into()
+            ToolStarted { title: String::new(), prepared: None, call, tool: "tool".into(), risk, memo: None, blobs: Vec::new() }.into()
         }),
         3 => (call(), status).prop_map(|(call, status)| ToolResult::new(&call, "", status, "").into()),
-        1 => outcome.prop_map(|outcome| TurnEnd { outcome, cause: None }.into()),
+        1 => outcome.prop_map(|outcome| TurnEnd { outcome, cause: None, refused: None, unreported: false }.into()),
         1 => Just(Summary::default().into()),
         1 => Just(Notice::Resumed.into()),
         1 => (call(), risk()).prop_map(|(call, risk)| Notice::Asked { call, risk, why: "".into() }.into()),

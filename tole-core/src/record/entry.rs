@@ -48,7 +48,8 @@ impl Entry {
             .map_err(|error| self.damage(format!("its payload cannot be read: {error}")))
     }
 
-    pub(crate) fn check_hash(&self, previous: &Digest) -> Result<(), StorageError> {
+    /// Refuses an entry that does not follow one with the hash `previous`, or was edited.
+    pub fn check_hash(&self, previous: &Digest) -> Result<(), StorageError> {
         if self.hash_after(previous) == self.hash {
             return Ok(());
         }

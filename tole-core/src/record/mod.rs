@@ -14,4 +14,4 @@ pub use entry::{Entry, Seq};
 pub use id::{CallId, EntryId, InvalidId, SessionId};
 pub use json::Json;
 pub(crate) use walk::checked_entry;
-pub use walk::{Branch, Entries};
+pub use walk::{Branch, Entries, checked_blob};

@@ -108,3 +108,12 @@ pub(crate) fn checked_entry(record: &dyn Record, seq: Seq) -> Result<Entry, Stor
     entry.check_hash(&page.next().map(|older| older.hash).unwrap_or_default())?;
     Ok(entry)
 }
+
+/// The blob with this hash, checked against it.
+pub fn checked_blob(record: &dyn Record, digest: &Digest) -> Result<Vec<u8>, StorageError> {
+    let bytes = record.blob(digest)?;
+    if Digest::of(&bytes) == *digest {
+        return Ok(bytes);
+    }
+    Err(StorageError::Damaged { place: format!("blob {digest}"), cause: "it was changed".into() })
+}

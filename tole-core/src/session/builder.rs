@@ -1,31 +1,26 @@
+//! Describing a session, and then creating or opening it.
+
 use std::{path::Path, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Instructions, Journal, Session, check_name};
+use super::{
+    authorize::Gate,
+    handle::Session,
+    host::{EventSink, Host},
+    journal::Journal,
+    limits::Limits,
+    model::{Instructions, Prefix},
+};
 use crate::{
-    Approver, Cancel, Clock, Durability, Error, Event, Nobody, Policy, Provider, SessionId,
-    Storage, StorageError, Store, SystemClock, Tool, Turn,
+    Approver, Cancel, Clock, Durability, Error, Event, Nobody, Policy, Provider, Secrets,
+    SessionId, Steering, Storage, StorageError, Store, SystemClock, Tool, Turn,
     payload::{Notice, Origin},
+    recordable::check_name,
 };
 
-/// How far a turn may go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Limits {
-    /// The most replies in one turn; 100 by default.
-    pub steps_max: u32,
-    /// The most tokens in one turn; no limit by default.
-    pub tokens_max: Option<u64>,
-    /// The model's window. By default the server is asked, and failing that 128,000 is assumed
-    /// until an error says otherwise.
-    pub window_tokens: Option<u64>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { steps_max: 100, tokens_max: None, window_tokens: None }
+impl Session {
+    /// Starts to describe a session, which is then created or opened.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
     }
 }
 
@@ -38,10 +33,10 @@ pub struct SessionBuilder {
     policy: Policy,
     limits: Limits,
     instructions: Instructions,
-    on_event: Box<dyn FnMut(&Event) + Send>,
+    on_event: EventSink,
     cancel: Cancel,
     clock: Box<dyn Clock>,
-    secrets: Vec<String>,
+    secrets: Secrets,
     name: Option<String>,
     workspace: Option<String>,
 }
@@ -58,7 +53,7 @@ impl Default for SessionBuilder {
             on_event: Box::new(|_| {}),
             cancel: Cancel::new(),
             clock: Box::new(SystemClock),
-            secrets: Vec::new(),
+            secrets: Secrets::new(),
             name: None,
             workspace: None,
         }
@@ -112,7 +107,7 @@ impl SessionBuilder {
         Self { instructions: Box::new(make), ..self }
     }
 
-    /// Is told of progress, on the thread that runs the turn.
+    /// Is told of progress, on the thread that runs the turn, or on a running tool's.
     pub fn on_event(self, on_event: impl FnMut(&Event) + Send + 'static) -> Self {
         Self { on_event: Box::new(on_event), ..self }
     }
@@ -128,10 +123,16 @@ impl SessionBuilder {
     }
 
     /// A key to keep out of every entry, and so out of every request. One shorter than eight
-    /// characters is taken for a placeholder, and so are a few words such as `lm-studio`.
-    pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into().trim().to_owned());
+    /// characters is taken for a placeholder, and so are words such as `lm-studio`.
+    pub fn secret(self, secret: impl Into<String>) -> Self {
+        self.secrets.add(secret.into());
         self
+    }
+
+    /// Shares a set of secrets, which may still grow. Those given so far are added to it.
+    pub fn secrets(self, secrets: Secrets) -> Self {
+        secrets.extend(&self.secrets);
+        Self { secrets, ..self }
     }
 
     /// The name of a new session.
@@ -158,7 +159,8 @@ impl SessionBuilder {
     /// Opens a session. Nothing runs until it is sent a message or resumed.
     pub fn open(mut self, store: &dyn Store, id: SessionId) -> Result<Session, Error> {
         let storage = store.open(id)?;
-        let (repairs, workspace) = (storage.repairs().to_vec(), self.workspace.take());
+        let repairs = storage.repairs().to_vec();
+        let workspace = self.workspace.take();
         let mut session = self.build(id, storage)?;
         for crate::Repair { bytes, saved_to } in repairs {
             let text = format!(
@@ -166,7 +168,7 @@ impl SessionBuilder {
             );
             let notice = Notice::Repaired { bytes, saved_to };
             session.journal.commit_as(vec![notice.into()], None, Durability::Flushed)?;
-            session.emit(Event::Warning { text });
+            session.host.warn(text);
         }
         if let Some(workspace) = workspace.filter(|_| session.facts().workspace.is_none()) {
             session.journal.commit(vec![Notice::WorkspaceChanged { workspace }.into()])?;
@@ -183,7 +185,8 @@ impl SessionBuilder {
     }
 
     fn begin(mut self, store: &dyn Store, durability: Durability) -> Result<Session, Error> {
-        let (name, workspace) = (self.name.take(), self.workspace.take());
+        let name = self.name.take();
+        let workspace = self.workspace.take();
         name.as_deref().map_or(Ok(()), check_name)?;
         let id = SessionId::from_u128(self.clock.uuid());
         let mut session = self.build(id, store.create(id)?)?;
@@ -194,18 +197,21 @@ impl SessionBuilder {
     }
 
     fn build(self, id: SessionId, storage: Box<dyn Storage>) -> Result<Session, StorageError> {
+        let journal = Journal::new(id, storage, self.clock, self.secrets)?;
         Ok(Session {
-            id,
-            journal: Journal::new(storage, self.clock, self.secrets)?,
+            lost_jobs: journal.state.facts.background.clone(),
+            journal,
+            host: Host {
+                on_event: self.on_event.into(),
+                cancel: self.cancel.token(),
+                handle: self.cancel,
+                steering: Steering::new(),
+                steerable: false,
+            },
+            gate: Gate { policy: self.policy, approver: self.approver },
             provider: self.provider,
-            tools: self.tools,
-            approver: self.approver,
-            policy: self.policy,
+            prefix: Prefix { instructions: self.instructions, tools: self.tools, built: None },
             limits: self.limits,
-            instructions: self.instructions,
-            context: None,
-            on_event: self.on_event,
-            cancel: self.cancel,
             turn: Turn::default(),
             calls_per_reply: Vec::new(),
         })

@@ -5,90 +5,110 @@ use std::{
     sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
-    Session,
-    journal::{STORED_BYTES_MAX, fits_in_payload},
+    authorize::{Gate, GateDecision},
+    host::Host,
+    journal::Journal,
 };
 use crate::{
-    Answer, Call, CallReport, CallStatus, DecidedBy, Decision, Error, Event, Output, Payload,
-    Permit, Plan, Question, Recovery, Risk, Rule, Seq, Tool, ToolContext, ToolError, Verdict,
-    payload::{Approval, Notice, ToolResult, ToolStarted},
-    record::checked_entry,
+    Call, CallReport, CallStatus, DecidedBy, Decision, Error, Event, Output, Payload, Permit, Plan,
+    Recovery, Risk, Rule, Seq, Tool, ToolContext, ToolError,
+    machine::OUTCOME_UNKNOWN,
+    payload::{Approval, Attachment, Notice, ToolResult, ToolStarted},
+    recordable::{STORED_BYTES_MAX, fits_in_payload},
     state::Pending,
     text::{clip, headline},
+    tool::Report,
 };
 
 /// A ReadOnly call is run again after a crash, but not for ever: it may be what crashes.
 const STARTS_MAX: u32 = 3;
-const MAY_REPEAT: &str = "an earlier call's outcome is unknown, and this one may repeat it";
-const MAY_LOSE_KEY: &str = "it holds `[redacted]`, which may take the place of a real key";
+const TITLE_CHARS_MAX: usize = 200;
+const TOO_LARGE: &str = "The call is too large to record, so it was not run.";
 
-/// What the gate made of a call.
-struct Ruling {
-    approval: Approval,
-    suggested: Vec<Rule>,
-    /// The person asked for `suggested` to be kept.
-    remember: bool,
+/// Takes the session's open calls to their results.
+pub(super) struct CallRunner<'a> {
+    pub(super) journal: &'a mut Journal,
+    pub(super) host: &'a Host,
+    pub(super) gate: &'a mut Gate,
+    pub(super) tools: &'a [Arc<dyn Tool>],
+    pub(super) reports: &'a mut Vec<CallReport>,
 }
 
-impl Session {
+/// What is known about a call beside its result.
+#[derive(Default)]
+struct CallFacts {
+    title: String,
+    approval: Option<Approval>,
+    suggested: Vec<Rule>,
+    /// The tier of a call that an earlier writer started.
+    started_at: Option<Risk>,
+    /// The entries of the gate's decision, if the call never started. They go with its result.
+    unwritten: Vec<Payload>,
+}
+
+impl CallRunner<'_> {
+    /// Plans the next call, takes it to the gate, and runs it if it is allowed.
     pub(super) fn decide(&mut self, pending: &Pending) -> Result<(), Error> {
-        let (call, cut_off) = self.journal.call(pending)?;
-        let (tool, arguments, plan) = match self.plan(&call, cut_off) {
+        let (call, truncated) = self.journal.call(pending)?;
+        let (tool, arguments, plan) = match self.plan(&call, truncated) {
             Ok(planned) => planned,
             Err(error) => {
-                let result = self.result(&call, Output::error(error.to_string()));
-                return self.finish(Vec::new(), result, |_| {});
+                return self.finish(&call, Output::error(error.to_string()), None, <_>::default());
             }
         };
-        let Some(Ruling { approval, suggested, remember }) = self.rule_on(&call, &plan)? else {
+        let Some(GateDecision { approval, suggested, remember }) =
+            self.gate.authorize(self.journal, self.host, &call, &plan)?
+        else {
             return Ok(());
         };
-        let mut payloads = vec![Payload::from(approval.clone())];
-        if remember {
-            payloads.extend(suggested.iter().map(|r| Notice::RuleAdded { rule: r.clone() }.into()));
-        }
-        let result = if approval.decision == Decision::Allowed {
-            let blobs = plan.blobs.iter().map(|bytes| self.journal.put_blob(bytes));
-            let started = ToolStarted {
-                call: call.id.clone(),
-                tool: call.tool.clone(),
-                risk: plan.risk,
-                memo: plan.memo.clone(),
-                blobs: blobs.collect::<Result<_, _>>()?,
-            };
-            // The start is recorded before the tool runs, so that recovery can tell "never
-            // started" from "may have run".
-            payloads.push(started.into());
-            self.journal.commit(std::mem::take(&mut payloads))?;
-            self.emit(Event::Approval(approval.clone()));
-            let seen_by_person = approval.decided_by == DecidedBy::User;
-            let permit =
-                Permit { call: &call.id, arguments: &arguments, plan: &plan, seen_by_person };
-            self.run(&*tool, &call, &permit)
-        } else {
-            ToolResult::new(&call.id, &call.tool, CallStatus::Denied, denial(&approval))
+        let mut unwritten = vec![Payload::from(approval.clone())];
+        unwritten.extend(remember.into_iter().map(|rule| Notice::RuleAdded { rule }.into()));
+        let mut facts = CallFacts {
+            title: self.journal.redact(&plan.title),
+            approval: Some(approval.clone()),
+            suggested,
+            started_at: None,
+            unwritten,
         };
-        self.finish(payloads, result, |report| {
-            report.title = plan.title;
-            report.risk = approval.risk;
-            report.decision = Some(approval.decision);
-            report.decided_by = Some(approval.decided_by);
-            report.unattended = approval.unattended;
-            report.suggested = suggested;
-        })
+        if approval.decision == Decision::Denied {
+            let output = Output::new(CallStatus::Denied, denial(&approval));
+            return self.finish(&call, output, None, facts);
+        }
+        let prepared =
+            match self.with_context(&call, None, |context| tool.prepare(&plan, context))? {
+                Ok(prepared) if prepared.iter().all(fits_in_payload) => prepared,
+                Ok(_) => return self.finish(&call, Output::error(TOO_LARGE), None, facts),
+                Err(error) => {
+                    return self.finish(&call, Output::error(error.to_string()), None, facts);
+                }
+            };
+        self.start(&call, &plan, prepared.clone(), &mut facts)?;
+
+        let seen_by_person = approval.decided_by == DecidedBy::User;
+        let permit = Permit { call: &call.id, arguments: &arguments, plan: &plan, seen_by_person };
+        let began = self.journal.clock.now();
+        let ran = self.with_context(&call, prepared.as_ref(), |context| tool.run(&permit, context));
+        let output = ran?.unwrap_or_else(|error| Output::error(error.to_string()));
+        let took = self.journal.clock.now().duration_since(began).unwrap_or_default();
+        self.finish(&call, output, Some(took.as_millis() as u64), facts)
     }
 
-    fn plan(&self, call: &Call, cut_off: bool) -> Result<(Arc<dyn Tool>, Value, Plan), ToolError> {
-        if cut_off {
+    fn plan(
+        &mut self,
+        call: &Call,
+        truncated: bool,
+    ) -> Result<(Arc<dyn Tool>, Value, Plan), ToolError> {
+        if truncated {
             return Err(ToolError::new(
                 "The call was cut off by the output limit and was not run. Send a shorter one.",
             ));
         }
         let tool = self.tool(&call.tool).ok_or_else(|| {
-            let names: Vec<_> = self.tools().map(|spec| &*spec.name).collect();
+            let names: Vec<_> = self.tools.iter().map(|tool| &*tool.spec().name).collect();
             let name = headline(&call.tool, 80);
             ToolError::new(format!("Unknown tool `{name}`. The tools are: {}", names.join(", ")))
         })?;
@@ -98,94 +118,49 @@ impl Session {
                 "The arguments are cut off or not a JSON object, so the call was not run: {error}"
             ))
         })?;
-        let plan = guard(|| tool.plan(&arguments, &self.tool_context()))?;
+        let plan = self.with_context(call, None, |context| tool.plan(&arguments, context))??;
         if !plan.memo.iter().all(fits_in_payload)
             || plan.blobs.iter().any(|bytes| bytes.len() > STORED_BYTES_MAX)
         {
-            return Err(ToolError::new("The call is too large to record, so it was not run."));
+            return Err(ToolError::new(TOO_LARGE));
         }
         Ok((tool, arguments, plan))
     }
 
-    /// Returns `None` if the turn was cancelled while the question was open.
-    fn rule_on(&mut self, call: &Call, plan: &Plan) -> Result<Option<Ruling>, Error> {
-        let ruling = |decision, decided_by, reason: String| Ruling {
-            approval: Approval {
-                call: call.id.clone(),
-                tool: call.tool.clone(),
-                risk: Some(plan.risk),
-                decision,
-                decided_by,
-                reason,
-                unattended: false,
-            },
-            suggested: Vec::new(),
-            remember: false,
-        };
-        let state = &self.journal.state;
-        let may_repeat = (state.op.cautious && state.op.ended.is_none()).then_some(MAY_REPEAT);
-        let may_lose_key = self.journal.was_redacted(&call.arguments).then_some(MAY_LOSE_KEY);
-        let caution = may_repeat.or(may_lose_key).filter(|_| plan.risk > Risk::ReadOnly);
-        let rules = &state.facts.rules;
-        let (why, suggested) = match self.policy.judge(&call.tool, plan, rules) {
-            Verdict::Deny { rule } => {
-                return Ok(Some(ruling(Decision::Denied, DecidedBy::Rule, rule.to_string())));
-            }
-            Verdict::Allow { .. } if let Some(caution) = caution => (caution.into(), Vec::new()),
-            Verdict::Allow { by, reason } => {
-                return Ok(Some(ruling(Decision::Allowed, by, reason)));
-            }
-            Verdict::Ask { why } if let Some(caution) = caution => {
-                (format!("{why}; {caution}"), Vec::new())
-            }
-            Verdict::Ask { why } => (why, self.policy.suggestions(&call.tool, plan, rules)),
-        };
-        let asked = Notice::Asked { call: call.id.clone(), risk: plan.risk, why: why.clone() };
-        self.journal.commit(vec![asked.into()])?;
-        let question = Question {
+    /// Records the start before the tool runs, so that recovery can tell "never started" from "may
+    /// have run".
+    fn start(
+        &mut self,
+        call: &Call,
+        plan: &Plan,
+        prepared: Option<Value>,
+        facts: &mut CallFacts,
+    ) -> Result<(), Error> {
+        // A copy for undo is of use only if it is exact, so it is not redacted.
+        let blobs = plan.blobs.iter().map(|bytes| self.journal.storage.put_blob(bytes));
+        let started = ToolStarted {
             call: call.id.clone(),
             tool: call.tool.clone(),
-            arguments: call.arguments.clone(),
             risk: plan.risk,
-            title: plan.title.clone(),
-            why: why.clone(),
-            preview: plan.preview.clone(),
-            always: suggested.clone(),
+            title: headline(&facts.title, TITLE_CHARS_MAX),
+            prepared,
+            memo: plan.memo.clone(),
+            blobs: blobs.collect::<Result<_, _>>()?,
         };
-        let answer = self.approver.ask(&question, &self.cancel);
-        if self.cancel.is_cancelled() {
-            return Ok(None);
-        }
-        let remember = answer == Answer::Always;
-        let ruling = match answer {
-            Answer::Yes | Answer::Always => ruling(Decision::Allowed, DecidedBy::User, why),
-            Answer::No { reason } => {
-                ruling(Decision::Denied, DecidedBy::User, reason.unwrap_or_default())
-            }
-            Answer::Unattended => {
-                let reason = format!("nobody could be asked, and it needs approval: {why}");
-                let mut ruling = ruling(Decision::Denied, DecidedBy::Policy, reason);
-                ruling.approval.unattended = true;
-                ruling
-            }
-        };
-        Ok(Some(Ruling { suggested, remember, ..ruling }))
-    }
-
-    fn run(&mut self, tool: &dyn Tool, call: &Call, permit: &Permit<'_>) -> ToolResult {
-        self.emit(Event::ToolStarted {
+        let mut payloads = std::mem::take(&mut facts.unwritten);
+        payloads.push(started.into());
+        self.journal.commit(payloads)?;
+        facts.approval.iter().for_each(|a| self.host.emit(Event::Approval(a.clone())));
+        self.host.emit(Event::ToolStarted {
             call: call.id.clone(),
             tool: call.tool.clone(),
-            risk: permit.risk(),
-            title: permit.plan.title.clone(),
+            risk: plan.risk,
+            title: facts.title.clone(),
         });
-        let began = self.journal.clock.now();
-        let output = guard(|| tool.run(permit, &self.tool_context()))
-            .unwrap_or_else(|error| Output::error(error.to_string()));
-        let took = self.journal.clock.now().duration_since(began).unwrap_or_default();
-        ToolResult { duration_ms: Some(took.as_millis() as u64), ..self.result(call, output) }
+        Ok(())
     }
 
+    /// Goes on with a call that started under an earlier writer.
     pub(super) fn recover(
         &mut self,
         pending: &Pending,
@@ -193,120 +168,193 @@ impl Session {
         started: Seq,
     ) -> Result<(), Error> {
         if risk > Risk::ReadOnly {
-            return self.look_into(pending, risk, started);
+            return self.reconcile(pending, risk, started);
         }
         if pending.starts < STARTS_MAX {
             return self.decide(pending);
         }
-        let output =
-            format!("The call was interrupted {STARTS_MAX} times, and is not tried again.");
-        let result = ToolResult::new(&pending.call, &pending.tool, CallStatus::Error, output);
-        self.finish(Vec::new(), result, |report| report.risk = Some(risk))
+        let (call, _) = self.journal.call(pending)?;
+        let text = format!("The call was interrupted {STARTS_MAX} times, and is not tried again.");
+        let facts = CallFacts { started_at: Some(risk), ..CallFacts::default() };
+        self.finish(&call, Output::error(text), None, facts)
     }
 
     /// Gives a call that started under an earlier writer its result, without running it.
-    pub(super) fn look_into(
+    pub(super) fn reconcile(
         &mut self,
         pending: &Pending,
         risk: Risk,
         started: Seq,
     ) -> Result<(), Error> {
         let (call, _) = self.journal.call(pending)?;
-        let memo = match checked_entry(self.record(), started)?.read()? {
-            Payload::ToolStarted(started) => started.memo,
-            _ => None,
-        };
-        let recovery = self
-            .tool(&call.tool)
-            .filter(|_| risk > Risk::ReadOnly)
-            .and_then(|tool| guard(|| Ok(tool.recover(memo.as_ref(), &self.tool_context()))).ok());
-        let result = match recovery.unwrap_or(Recovery::Unknown) {
-            Recovery::Done(output) => self.result(&call, output),
-            Recovery::Unknown => pending.abandon(),
-            Recovery::NotRun => {
-                let output = "The call was not run: it was interrupted before it had any effect. \
-                              It is safe to make it again.";
-                ToolResult::new(&call.id, &call.tool, CallStatus::Skipped, output)
-            }
-        };
-        self.finish(Vec::new(), result, |report| report.risk = Some(risk))
-    }
-
-    /// Gives every open call a result that says it was not run.
-    pub(super) fn skip_rest(&mut self) -> Result<(), Error> {
-        let rest: Vec<_> = self.journal.state.pending.iter().map(Pending::abandon).collect();
-        if rest.is_empty() {
-            return Ok(());
+        let mut facts = CallFacts { started_at: Some(risk), ..CallFacts::default() };
+        let mut recovery = Recovery::Unknown;
+        if let Payload::ToolStarted(started) = self.journal.payload(started)?
+            && let Some(tool) = self.tool(&call.tool).filter(|_| risk > Risk::ReadOnly)
+        {
+            let recover =
+                |context: &ToolContext<'_>| Ok(tool.recover(started.memo.as_ref(), context));
+            let found = self.with_context(&call, started.prepared.as_ref(), recover)?;
+            recovery = found.unwrap_or(Recovery::Unknown);
+            facts.title = started.title;
         }
-        self.record_results(Vec::new(), rest, |_| {})
+        let output = match recovery {
+            Recovery::Done(output) => output,
+            Recovery::Unknown => Output::unknown(OUTCOME_UNKNOWN),
+            Recovery::Evidence(evidence) => Output {
+                status: CallStatus::Unknown,
+                text: format!("{OUTCOME_UNKNOWN}\n{}", evidence.text),
+                ..evidence
+            },
+            Recovery::NotRun => Output::new(
+                CallStatus::Skipped,
+                "The call was not run: it was interrupted before it had any effect. It is safe to \
+                 make it again."
+                    .into(),
+            ),
+        };
+        self.finish(&call, output, None, facts)
     }
 
-    /// Records the result of the next call. If that call was cut off, those behind it may depend
-    /// on it, so the same commit skips them.
+    /// Gives every open call a result that says it was not run: `because`, or else that the turn
+    /// was interrupted.
+    pub(super) fn skip_rest(&mut self, because: Option<&str>) -> Result<(), Error> {
+        let rest = self.skipped(0, because);
+        self.record(rest, CallFacts::default())
+    }
+
+    fn skipped(&self, from: usize, because: Option<&str>) -> Vec<ToolResult> {
+        let rest = self.journal.state.pending.iter().skip(from).map(Pending::abandon);
+        let explain = |mut result: ToolResult| {
+            if let Some(because) = because.filter(|_| result.status == CallStatus::Skipped) {
+                result.output = format!("The call was not run, because {because}.");
+            }
+            result
+        };
+        rest.map(explain).collect()
+    }
+
+    /// Records the result of the next call. The calls behind it may depend on it, so the same commit
+    /// skips them if it was interrupted, or if the person refused it and said why.
     fn finish(
         &mut self,
-        before: Vec<Payload>,
-        result: ToolResult,
-        describe: impl FnOnce(&mut CallReport),
+        call: &Call,
+        output: Output,
+        duration_ms: Option<u64>,
+        facts: CallFacts,
     ) -> Result<(), Error> {
-        let cut_off = matches!(result.status, CallStatus::Unknown | CallStatus::Skipped);
-        let mut results = vec![result];
-        if cut_off {
-            results.extend(self.journal.state.pending.iter().skip(1).map(Pending::abandon));
-        }
-        self.record_results(before, results, describe)
+        let redirected = facts.approval.as_ref().is_some_and(|approval| {
+            approval.decided_by == DecidedBy::User && !approval.reason.is_empty()
+        });
+        let rest = match output.status {
+            CallStatus::Unknown | CallStatus::Skipped => self.skipped(1, None),
+            CallStatus::Denied if redirected => {
+                self.skipped(1, Some("the user denied an earlier one"))
+            }
+            _ => Vec::new(),
+        };
+        let result = ToolResult { duration_ms, ..self.result(call, output)? };
+        self.record([result].into_iter().chain(rest).collect(), facts)
     }
 
-    fn record_results(
-        &mut self,
-        mut payloads: Vec<Payload>,
-        results: Vec<ToolResult>,
-        describe_first: impl FnOnce(&mut CallReport),
-    ) -> Result<(), Error> {
-        let open: Vec<_> = self.journal.state.pending.iter().take(results.len()).cloned().collect();
+    /// Commits results for the first open calls, and reports them. `first` is about the first.
+    fn record(&mut self, results: Vec<ToolResult>, mut first: CallFacts) -> Result<(), Error> {
+        if results.is_empty() {
+            return Ok(());
+        }
+        let mut payloads = std::mem::take(&mut first.unwritten);
+        let unannounced = first.approval.clone().filter(|_| !payloads.is_empty());
         let mut reports = Vec::new();
-        for (pending, result) in open.iter().zip(&results) {
-            reports.push(CallReport::new(result.clone(), self.journal.call(pending)?.0.arguments));
+        for (position, result) in results.into_iter().enumerate() {
+            let pending = self.journal.state.pending[position].clone();
+            let (call, _) = self.journal.call(&pending)?;
+            let known = std::mem::take(&mut first);
+            let report =
+                CallReport::new(&call, &known.title, known.approval.as_ref(), result.clone());
+            let risk = report.risk.or(known.started_at);
+            reports.push(CallReport { risk, suggested: known.suggested, ..report });
+            payloads.push(result.into());
         }
-        reports.first_mut().map(describe_first);
-        let denial = payloads.iter().find_map(|payload| match payload {
-            Payload::Approval(approval) => Some(Event::Approval(approval.clone())),
-            _ => None,
-        });
-        payloads.extend(results.into_iter().map(Payload::from));
         self.journal.commit(payloads)?;
-        if let Some(event) = denial {
-            self.emit(event);
-        }
+        unannounced.into_iter().for_each(|approval| self.host.emit(Event::Approval(approval)));
         for report in reports {
-            self.emit(Event::ToolFinished(Box::new(report.clone())));
-            self.turn.tool_calls.push(report);
+            self.host.emit(Event::ToolFinished(Box::new(report.clone())));
+            self.reports.push(report);
         }
         Ok(())
     }
 
-    fn result(&self, call: &Call, output: Output) -> ToolResult {
-        let Output { status, text, details, marks } = output;
-        // The call has run, so its result must be recorded, with its details or without.
-        let mut details = details.filter(fits_in_payload);
+    fn result(&mut self, call: &Call, output: Output) -> Result<ToolResult, Error> {
         // Clipping first could leave half a key, which would no longer be recognized.
-        let text = self.journal.redact(text);
-        details.iter_mut().for_each(|details| self.journal.redact_strings(details));
-        let text = clip(&text, Output::BYTES_MAX);
-        ToolResult { details, marks, ..ToolResult::new(&call.id, &call.tool, status, text) }
+        let text = self.journal.secrets.redact(&output.text);
+        let text = clip(&text, Output::BYTES_MAX).into_owned();
+        // The call has run, so its result must be recorded, with its details or without.
+        let mut details = output.details.filter(fits_in_payload);
+        details.iter_mut().for_each(|details| self.journal.secrets.redact_value(details));
+        let mut attachments = Vec::new();
+        for (name, image) in output.images {
+            if image.bytes.len() <= STORED_BYTES_MAX {
+                let blob = self.journal.put_blob(&image.bytes)?;
+                attachments.push(Attachment {
+                    name,
+                    media_type: image.media_type,
+                    blob,
+                    pinned: false,
+                });
+            }
+        }
+        Ok(ToolResult {
+            details,
+            marks: output.marks,
+            changes: output.changes,
+            exit_code: output.exit_code,
+            sandbox: output.sandbox,
+            attachments,
+            pinned: output.pinned,
+            background: output.background,
+            ..ToolResult::new(&call.id, &call.tool, output.status, text)
+        })
     }
 
     fn tool(&self, name: &str) -> Option<Arc<dyn Tool>> {
         self.tools.iter().find(|tool| tool.spec().name == name).cloned()
     }
 
-    fn tool_context(&self) -> ToolContext<'_> {
-        ToolContext {
-            session: self.id,
-            workspace: self.workspace(),
-            cancel: &self.cancel,
-            marks: &self.journal.marks,
-        }
+    /// Calls into a tool. The outer error is the session's own, and the inner one the tool's.
+    fn with_context<T>(
+        &mut self,
+        call: &Call,
+        prepared: Option<&Value>,
+        work: impl FnOnce(&ToolContext<'_>) -> Result<T, ToolError>,
+    ) -> Result<Result<T, ToolError>, Error> {
+        let host = self.host;
+        let secrets = self.journal.secrets.clone();
+        let held = Mutex::new(String::new());
+        let show = |text: String| {
+            if !text.is_empty() {
+                host.emit(Event::ToolProgress { call: call.id.clone(), text });
+            }
+        };
+        let report = |report: Report<'_>| match report {
+            Report::Progress(piece) => show(secrets.redact_piece(&mut held.lock(), piece)),
+            Report::Warning(text) => host.warn(secrets.redact(text).into_owned()),
+        };
+        let context = ToolContext {
+            session: self.journal.id,
+            call: &call.id,
+            workspace: self.journal.workspace().to_owned(),
+            cancel: &host.cancel,
+            marks: self.journal.marks.clone(),
+            secrets: secrets.clone(),
+            policy: &self.gate.policy,
+            rules: self.journal.state.facts.rules.clone(),
+            prepared,
+            steering: &host.steering,
+            report: &report,
+        };
+        let done = host.while_listening(self.journal, |_| catch_panic(|| work(&context)));
+        show(std::mem::take(&mut held.lock()));
+        done
     }
 }
 
@@ -320,7 +368,7 @@ fn denial(approval: &Approval) -> String {
     }
 }
 
-fn guard<T>(work: impl FnOnce() -> Result<T, ToolError>) -> Result<T, ToolError> {
+fn catch_panic<T>(work: impl FnOnce() -> Result<T, ToolError>) -> Result<T, ToolError> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");

@@ -1,206 +1,229 @@
-//! Keeping a conversation within the model's window, by folding its older part into a summary.
+//! Folding the older part of a conversation into a summary.
+//!
+//! Whatever leaves the window has been read by a summary request, or the person is told what was
+//! not. The history is read in passes, oldest first, each carrying the summary so far.
 
-use super::{Session, turn::Asked};
+use serde_json::json;
+
+use super::model::{Model, ModelOutcome, Pieces};
 use crate::{
-    Error, Event, Message, Provider, ProviderError, Reply, Request,
-    payload::{Notice, Summary},
+    Error, Event, Finish, Json, Message, Payload, ProviderError, Request, Usage,
+    payload::{Pinned, Summary},
     text::clip,
-    window::{Role, Window, bytes_in},
+    window::{Transcript, bytes_in, tokens_in},
 };
 
-const ASSUMED_WINDOW_TOKENS: u64 = 128_000;
-/// No model's window is smaller, so a shorter conversation need not ask the server.
-const ASK_WINDOW_FROM_TOKENS: u64 = 2_000;
-const SUMMARY_TRIES: u32 = 2;
-/// A server that refuses a transcript this short has another reason.
-const TRANSCRIPT_BYTES_MIN: usize = 2_000;
+const PASSES_MAX: usize = 8;
+const TRIES_PER_PASS: usize = 2;
+/// A server that refuses a pass this short has another reason.
+const PASS_BYTES_MIN: usize = 2_000;
+/// A pass that cannot end between words shares this much with the next, so that none is torn.
+const OVERLAP_BYTES: usize = 100;
+const SUMMARY_WORDS_MAX: u64 = 1_500;
 
 const SUMMARY_SYSTEM: &str = "You write the working summary of a conversation between a user and \
     an assistant, which replaces that conversation from now on. Keep the user's goals, \
     instructions and preferences, facts and decisions, names of files, and what is done and what \
-    is left. Be brief. Reply with the summary alone.";
+    is left. Keep all of that from an earlier summary too. Reply with the summary alone";
 
-impl Session {
-    /// The model's window, where the settings or the server have given it.
-    fn known_window(&self) -> Option<u64> {
-        let learned = self.model().and_then(|model| *self.facts().windows.get(model)?);
-        self.limits.window_tokens.or(learned)
-    }
+/// How the passes over one transcript ended.
+enum Passes {
+    Summary(String),
+    /// The server refused a pass of this size.
+    TooLarge {
+        bytes: usize,
+        error: ProviderError,
+    },
+}
 
-    pub(super) fn capacity_tokens(&self) -> u64 {
-        self.known_window().unwrap_or(ASSUMED_WINDOW_TOKENS)
-    }
-
-    /// The size of the next request, and of the part of it that no summary can shrink.
-    fn measure(&mut self) -> Result<(u64, u64), Error> {
-        let context = self.prefix()?.tokens;
-        let window = self.journal.window(self.capacity_tokens())?;
-        let request = window.request().map_or(0, |at| window.slots[at].tokens);
-        let tokens = if window.partial { u64::MAX } else { window.tokens(context) };
-        Ok((tokens, context + request))
-    }
-
-    fn learn_window(&mut self, provider: &dyn Provider, tokens: Option<u64>) -> Result<(), Error> {
-        let notice = Notice::WindowLearned { model: provider.model().to_owned(), tokens };
-        self.journal.commit(vec![notice.into()])
-    }
-
-    /// Folds if the next request would leave the model less than a quarter of its window.
-    pub(super) fn fit_window(&mut self, provider: &dyn Provider) -> Result<(), Error> {
-        let never_asked = self.limits.window_tokens.is_none()
-            && !self.facts().windows.contains_key(provider.model());
-        if never_asked && self.measure()?.0 > ASK_WINDOW_FROM_TOKENS {
-            let tokens = provider.context_window(&self.cancel).filter(|tokens| *tokens > 0);
-            if self.cancel.is_cancelled() {
-                return Err(ProviderError::Cancelled.into());
-            }
-            self.learn_window(provider, tokens)?;
+impl Model<'_> {
+    /// Folds so that the next request leaves most of `target_tokens` free. Outside a turn it folds
+    /// everything. Returns `false` if there is nothing to fold.
+    pub(super) fn fold(&mut self, target_tokens: u64) -> Result<bool, Error> {
+        let mut usage = None;
+        let folded = self.write_summary(target_tokens, &mut usage);
+        if let Ok(Some(summary)) = folded {
+            self.journal.commit(vec![Summary { usage, ..summary }.into()])?;
+            self.prefix.built = None;
+            return Ok(true);
         }
-        let (tokens, floor) = self.measure()?;
-        let capacity = self.capacity_tokens();
-        self.check_floor(floor)?;
-        // Folding is no use while nearly all of the request is what must stay.
-        if tokens <= capacity - capacity / 4 || tokens.saturating_sub(floor) < capacity / 8 {
-            return Ok(());
+        if let Some(usage) = usage {
+            let json = Json::of(&json!({"model": self.provider.model(), "usage": usage}));
+            self.journal.commit(vec![Payload::Other { kind: "unused_summary".into(), json }])?;
         }
-        match self.fold(capacity.saturating_sub(floor) / 4) {
-            Err(Error::BadSummary) if tokens < capacity => {
-                let text = format!("{}; it goes on unfolded", Error::BadSummary);
-                self.emit(Event::Warning { text });
-                Ok(())
-            }
-            folded => folded.map(drop),
-        }
+        folded.map(|_| false)
     }
 
-    /// The server has refused a request as too large: takes its word for the window, and folds.
-    pub(super) fn shrink_window(
+    fn write_summary(
         &mut self,
-        provider: &dyn Provider,
-        named: Option<u64>,
-    ) -> Result<(), Error> {
-        let (tokens, floor) = self.measure()?;
-        let named = named.filter(|tokens| *tokens > 0);
-        // Without a figure, all that is known is that this request was too large. If one message
-        // is most of it, that says little about the window, so it is not remembered.
-        let guess = (floor < tokens / 2).then(|| tokens.min(self.capacity_tokens()) / 10 * 9);
-        if let Some(window) = named.or(guess) {
-            self.learn_window(provider, Some(window))?;
-            self.limits.window_tokens.take_if(|set| *set > window);
-        }
-        self.check_floor(floor)?;
-        self.fold(self.capacity_tokens().min(tokens).saturating_sub(floor) / 8).map(drop)
-    }
-
-    fn check_floor(&self, tokens: u64) -> Result<(), Error> {
-        match self.known_window() {
-            Some(window_tokens) if tokens > window_tokens => {
-                Err(Error::MessageExceedsWindow { tokens, window_tokens })
+        mut target_tokens: u64,
+        usage: &mut Option<Usage>,
+    ) -> Result<Option<Summary>, Error> {
+        let in_turn = self.journal.state.in_turn();
+        let context_tokens = self.prefix()?.tokens;
+        let mut pass_bytes = usize::MAX;
+        loop {
+            let capacity = self.capacity_tokens();
+            let window = self.journal.window(capacity)?;
+            let percent = window.estimate_percent(context_tokens);
+            // The rest of the window is for the summary so far, and for the new one.
+            let mut fitting = bytes_in(capacity / 8 * 5) / 100;
+            fitting = fitting.saturating_mul(percent as usize);
+            let is_first_try = pass_bytes == usize::MAX;
+            pass_bytes = pass_bytes.min(fitting).max(PASS_BYTES_MIN / 2);
+            let room = target_tokens.min(capacity).saturating_sub(context_tokens) * percent / 100;
+            let free = room.saturating_sub(window.protected_tokens());
+            let Some(cut) = window.cut(if in_turn { free / 4 } else { 0 }, in_turn) else {
+                return Ok(None);
+            };
+            if is_first_try {
+                self.host.emit(Event::Summarizing);
             }
-            _ => Ok(()),
+            let mut free_bytes = bytes_in(room.saturating_sub(cut.kept_tokens));
+            let transcript = Transcript::read(
+                &*self.journal.storage,
+                cut.keep_from,
+                PASSES_MAX.saturating_mul(pass_bytes - slack_bytes(pass_bytes) - OVERLAP_BYTES),
+                bytes_in(capacity / 4).saturating_add(OVERLAP_BYTES),
+            )?;
+            let words_max = (tokens_in(free_bytes) / 8).clamp(50, SUMMARY_WORDS_MAX);
+            let text = match self.read_in_passes(&transcript, pass_bytes, words_max, usage)? {
+                Passes::Summary(text) => text,
+                Passes::TooLarge { bytes, error } if bytes > PASS_BYTES_MIN => {
+                    pass_bytes = pass_bytes.min(bytes) / 3;
+                    if let ProviderError::Overflow { window_tokens: Some(named), .. } = error
+                        && (1..capacity).contains(&named)
+                    {
+                        self.learn_window(Some(named))?;
+                        pass_bytes = bytes / 4 * 3;
+                    }
+                    target_tokens = target_tokens.min(context_tokens + tokens_in(bytes) / 2);
+                    continue;
+                }
+                Passes::TooLarge { error, .. } => return Err(error.into()),
+            };
+            if let Some(unread) = transcript.unread.describe() {
+                self.host.warn(format!(
+                    "the summary leaves out {unread}; the record has it all, and search finds it"
+                ));
+            }
+            free_bytes = free_bytes.saturating_sub(text.len());
+            let summary = Summary {
+                text,
+                keep_from: cut.keep_from,
+                model: self.provider.model().to_owned(),
+                ..word_for_word(transcript, cut.request, free_bytes)
+            };
+            return Ok(Some(summary));
         }
     }
 
-    /// Summarizes all but about the last `keep_tokens`, in one request however much there is.
-    pub(super) fn fold(&mut self, keep_tokens: u64) -> Result<bool, Error> {
-        let provider = self.provider()?;
-        let in_turn = self.journal.state.op.ended.is_none();
-        let window = self.journal.window(self.capacity_tokens())?;
-        let cut = cut(window, keep_tokens, in_turn);
-        if window.slots[..cut].iter().all(|slot| slot.role == Role::Summary) && !window.partial {
-            return Ok(false);
+    fn read_in_passes(
+        &mut self,
+        transcript: &Transcript,
+        pass_bytes: usize,
+        words_max: u64,
+        usage: &mut Option<Usage>,
+    ) -> Result<Passes, Error> {
+        let system = format!("{SUMMARY_SYSTEM}, in at most {words_max} words.");
+        let mut rest = &*transcript.text;
+        let mut summary: Option<String> = None;
+        loop {
+            let part = take_part(&mut rest, pass_bytes);
+            let start = match &summary {
+                Some(summary) => format!("[Summary of the conversation so far]\n{summary}\n\n"),
+                None if transcript.unread.messages > 0 => {
+                    "[Older messages are left out]\n\n".into()
+                }
+                None => String::new(),
+            };
+            let text = format!("{start}{part}\n\nSummarize the conversation above.");
+            match self.pass(&system, text, usage)? {
+                Passes::Summary(text) if !rest.is_empty() => summary = Some(text),
+                ended => return Ok(ended),
+            }
         }
-        let keep_from = window.slots.get(cut).map(|slot| slot.id);
-        let request = match window.request() {
-            Some(at) => (at < cut).then(|| window.messages[at].text().to_owned()),
-            None => window.folded_request.clone(),
-        };
-        self.emit(Event::Summarizing);
-        let Reply { text, model, usage, .. } = self.ask_for_summary(&*provider, cut)?;
-        let request = request.filter(|_| in_turn);
-        self.journal.commit(vec![Summary { text, keep_from, request, model, usage }.into()])?;
-        self.context = None;
-        Ok(true)
     }
 
-    /// Has the messages before `cut` summarized. The window may be far smaller than is assumed, so
-    /// a transcript that is refused as too large is shortened until one fits.
-    fn ask_for_summary(&mut self, provider: &dyn Provider, cut: usize) -> Result<Reply, Error> {
-        let (mut budget_bytes, mut tries) = (bytes_in(self.capacity_tokens() / 2), 0);
-        while tries < SUMMARY_TRIES {
-            let window = self.journal.window(self.capacity_tokens())?;
-            let messages = [Message::user(transcript(window, cut, budget_bytes))];
-            let sent_bytes = messages[0].text().len().min(budget_bytes);
-            match self.ask(provider, &Request::new(SUMMARY_SYSTEM, &messages), |_, _| {})? {
-                Asked::Replied(reply) if reply.is_cut_off() || reply.text.trim().is_empty() => {
-                    tries += 1;
+    fn pass(
+        &mut self,
+        system: &str,
+        text: String,
+        usage: &mut Option<Usage>,
+    ) -> Result<Passes, Error> {
+        let bytes = text.len();
+        let messages = [Message::user(text)];
+        for _ in 0..TRIES_PER_PASS {
+            match self.ask(&Request::new(system, &messages), Pieces::Hidden)? {
+                ModelOutcome::Replied(reply) => {
+                    if let Some(spent) = &reply.usage {
+                        usage.get_or_insert_default().add_request(spent);
+                    }
+                    if reply.completion() == Finish::Complete && !reply.text.trim().is_empty() {
+                        return Ok(Passes::Summary(reply.text));
+                    }
                 }
-                Asked::Replied(reply) => return Ok(reply),
-                Asked::Cancelled(_) => return Err(ProviderError::Cancelled.into()),
-                Asked::Failed(ProviderError::Overflow { window_tokens, .. })
-                    if sent_bytes > TRANSCRIPT_BYTES_MIN =>
-                {
-                    let named = window_tokens.map_or(usize::MAX, |tokens| bytes_in(tokens / 3));
-                    budget_bytes = named.min(sent_bytes / 4);
-                }
-                Asked::Failed(error) => return Err(error.into()),
+                ModelOutcome::Cancelled(_) => return Err(ProviderError::Cancelled.into()),
+                ModelOutcome::Failed(
+                    error @ (ProviderError::Overflow { .. } | ProviderError::TooLarge { .. }),
+                ) => return Ok(Passes::TooLarge { bytes, error }),
+                ModelOutcome::Failed(error) => return Err(error.into()),
             }
         }
         Err(Error::BadSummary)
     }
 }
 
-/// The first message to keep. A call and its results are never parted, and a message that has not
-/// been answered yet is always kept.
-fn cut(window: &Window, keep_tokens: u64, in_turn: bool) -> usize {
-    let unanswered = window.request().filter(|at| in_turn && at + 1 == window.slots.len());
-    let (mut cut, mut tokens) = (unanswered.unwrap_or(window.slots.len()), 0);
-    for (at, slot) in window.slots[..cut].iter().enumerate().rev() {
-        tokens += slot.tokens;
-        if tokens > keep_tokens || slot.role == Role::Summary {
-            break;
-        }
-        if slot.role != Role::Dependent {
-            cut = at;
-        }
-    }
-    cut
+/// How much shorter than `pass_bytes` a pass may be, in order to end between words.
+fn slack_bytes(pass_bytes: usize) -> usize {
+    pass_bytes / 20
 }
 
-/// The messages before `cut` as plain text of about `budget_bytes`: the earlier summary, and as
-/// many of the newest as fit.
-fn transcript(window: &Window, cut: usize, budget_bytes: usize) -> String {
-    let summaries =
-        window.slots[..cut].iter().take_while(|slot| slot.role == Role::Summary).count();
-    let (earlier, messages) = window.messages[..cut].split_at(summaries);
-    let mut lines: Vec<String> =
-        earlier.iter().map(|summary| clip(summary.text(), budget_bytes / 3).into()).collect();
-    let whole: usize = messages.iter().map(|message| message.text().len()).sum();
-    let each_max = if whole <= budget_bytes / 2 { usize::MAX } else { budget_bytes / 8 };
-    let mut room = budget_bytes.saturating_sub(lines.iter().map(String::len).sum());
-    let mut newest_first = Vec::new();
-    for message in messages.iter().rev() {
-        let line = clip(&line(message), each_max.min(budget_bytes / 2)).into_owned();
-        let Some(left) = room.checked_sub(line.len() + 2) else { break };
-        room = left;
-        newest_first.push(line);
+/// Takes the text of the next pass from the start of `rest`.
+fn take_part<'a>(rest: &mut &'a str, pass_bytes: usize) -> &'a str {
+    let text = *rest;
+    if text.len() <= pass_bytes {
+        *rest = "";
+        return text;
     }
-    if window.partial || newest_first.len() < messages.len() {
-        lines.push("[Older messages are left out here. Say so in the summary.]".into());
-    }
-    lines.extend(newest_first.into_iter().rev());
-    lines.push("Summarize the conversation above.".into());
-    lines.join("\n\n")
+    let end = text.floor_char_boundary(pass_bytes);
+    let earliest = text.ceil_char_boundary(pass_bytes - slack_bytes(pass_bytes));
+    let ending = &text[earliest..end];
+    let (end, next) = match ending.rfind("\n\n").or(ending.rfind(char::is_whitespace)) {
+        Some(at) => (earliest + at, earliest + at),
+        None => (end, text.ceil_char_boundary(end - OVERLAP_BYTES)),
+    };
+    *rest = &text[next..];
+    &text[..end]
 }
 
-fn line(message: &Message) -> String {
-    match message {
-        Message::User { text, .. } => format!("User: {text}"),
-        Message::Tool { text, .. } => format!("Result: {text}"),
-        Message::Assistant(reply) => {
-            reply.calls.iter().fold(format!("Assistant: {}", reply.text), |line, call| {
-                line + &format!("\nCalls {} {}", call.tool, call.arguments)
-            })
-        }
+/// What a summary repeats word for word within `free_bytes`, in this order of need: the message
+/// that the turn is about, the instructions in use, and the person's other messages, newest first.
+/// All of it has been read for the summary too.
+fn word_for_word(transcript: Transcript, request: Option<String>, free_bytes: usize) -> Summary {
+    let Transcript { mut messages, pinned, mut unread, unread_before, .. } = transcript;
+    unread.add(unread_before);
+    if let Some(request) = &request
+        && let Some(at) = messages.iter().position(|message| request.contains(message))
+    {
+        messages.remove(at);
     }
+    let request_bytes_max = (free_bytes / 4 * 3).max(PASS_BYTES_MIN / 4);
+    let request = request.map(|request| clip(&request, request_bytes_max).into_owned());
+    let free_bytes = free_bytes.saturating_sub(request.as_ref().map_or(0, String::len));
+
+    let fits = |room: &mut usize, text: &String| {
+        // Each text comes with a line that introduces it.
+        let left = room.checked_sub(text.len() + 40);
+        *room = left.unwrap_or(*room);
+        left.is_some()
+    };
+    let mut room = free_bytes / 2;
+    let within_room =
+        |Pinned { name, text }| Pinned { name, text: text.filter(|text| fits(&mut room, text)) };
+    let pinned = pinned.into_iter().map(within_room).collect();
+    let mut room = free_bytes / 6;
+    messages.retain(|message| fits(&mut room, message));
+    messages.reverse();
+    Summary { request, messages, pinned, unread, ..Summary::default() }
 }

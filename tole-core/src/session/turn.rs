@@ -1,112 +1,139 @@
 //! The loop of a turn. Resuming is the same loop, started from the registers.
 
-use super::{Prefix, Session};
+use serde_json::Value;
+
+use super::{answer, handle::Session, limits::repeated_failure, model::ModelOutcome};
 use crate::{
-    CallReport, CallStatus, Delta, Digest, Error, Event, Outcome, Payload, Provider, ProviderError,
-    Reply, Request, Turn, Usage,
+    Error, Event, Finish, Outcome, Payload, ProviderError, Reply, Turn, Usage,
     machine::Action,
-    payload::{Context, Notice, TurnEnd},
-    window::tokens_in,
+    payload::{Notice, TurnEnd, User},
 };
-
-/// How many replies in a row may make the same failing calls.
-const REPEATS_MAX: usize = 3;
-
-/// How a request to the model ended.
-pub(super) enum Asked {
-    Replied(Reply),
-    /// With as much of the reply as had arrived.
-    Cancelled(Reply),
-    Failed(ProviderError),
-}
 
 impl Session {
     pub(super) fn drive(&mut self) -> Result<Turn, Error> {
-        if self.journal.state.op.ended.is_some() {
+        if !self.journal.state.in_turn() {
             // A host's call has no turn to end it.
             self.turn.outcome = Outcome::Done;
         }
         loop {
             match self.journal.state.action() {
                 Action::Idle => return Ok(self.turn.clone()),
-                _ if self.cancel.is_cancelled() => self.abandon("interrupted")?,
-                Action::Decide(pending) => self.decide(&pending)?,
+                _ if self.host.cancel.is_cancelled() => self.abandon("interrupted", false)?,
+                Action::Decide(_) if self.host.is_steered(&mut self.journal)? => {
+                    self.calls().skip_rest(Some("the user sent a new message first"))?;
+                }
+                Action::Decide(pending) => self.calls().decide(&pending)?,
                 Action::Recover { pending, risk, started } => {
-                    self.recover(&pending, risk, started)?
+                    self.calls().recover(&pending, risk, started)?;
                 }
                 Action::Generate => match self.generate() {
                     Ok(()) => {}
                     // The next round ends the turn.
                     Err(Error::Provider(ProviderError::Cancelled))
-                        if self.cancel.is_cancelled() => {}
+                        if self.host.cancel.is_cancelled() => {}
                     Err(error @ Error::Storage(_)) => return Err(error),
-                    Err(error) => {
-                        self.end(Vec::new(), Outcome::Failed, Some(error.to_string()))?;
-                        return Err(error);
-                    }
+                    Err(error) => return Err(self.fail(error)?),
                 },
             }
         }
     }
 
     /// Closes what an earlier writer left open, without running anything: each open call gets its
-    /// result, and the turn ends as cancelled.
+    /// result, and the turn ends as cancelled. It also records the background jobs that have ended,
+    /// and those that were lost with that writer.
     pub fn settle(&mut self) -> Result<(), Error> {
-        if self.journal.state.is_idle() {
-            return Ok(());
+        if !self.journal.state.is_idle() {
+            let turn = self.turn.clone();
+            self.abandon("the session went on without it", true)?;
+            self.turn = turn;
         }
-        let turn = self.turn.clone();
-        self.abandon("the session went on without it")?;
-        self.turn = turn;
-        Ok(())
+        self.record_ended_jobs()
     }
 
-    fn abandon(&mut self, cause: &str) -> Result<(), Error> {
+    /// `orphaned` says that whoever sent the turn is no longer there to learn how it ended.
+    fn abandon(&mut self, cause: &str, orphaned: bool) -> Result<(), Error> {
         if let Action::Recover { pending, risk, started } = self.journal.state.action() {
-            self.look_into(&pending, risk, started)?;
+            self.calls().reconcile(&pending, risk, started)?;
         }
-        self.skip_rest()?;
+        self.calls().skip_rest(None)?;
         self.turn.outcome = Outcome::Cancelled;
         if self.journal.state.is_idle() {
             return Ok(());
         }
-        self.end(Vec::new(), Outcome::Cancelled, Some(cause.to_owned()))
+        self.deliver_steers()?;
+        let unreported = orphaned && self.journal.state.op.cautious;
+        self.end(
+            None,
+            TurnEnd { unreported, ..TurnEnd::new(Outcome::Cancelled, Some(cause.into())) },
+        )
     }
 
-    fn end(
-        &mut self,
-        mut last: Vec<Payload>,
-        outcome: Outcome,
-        cause: Option<String>,
-    ) -> Result<(), Error> {
-        last.push(TurnEnd { outcome, cause }.into());
-        self.journal.commit(last)?;
+    /// Ends the turn as failed, and gives `error` back.
+    fn fail(&mut self, error: Error) -> Result<Error, Error> {
+        let refused = self.model_parts()?.refused_message(&error)?;
+        self.deliver_steers()?;
+        self.end(
+            None,
+            TurnEnd { refused, ..TurnEnd::new(Outcome::Failed, Some(error.to_string())) },
+        )?;
+        Ok(error)
+    }
+
+    fn end(&mut self, answer: Option<Reply>, end: TurnEnd) -> Result<(), Error> {
+        let outcome = end.outcome;
+        self.journal.commit(answer.into_iter().map(Payload::from).chain([end.into()]).collect())?;
         self.turn.outcome = outcome;
-        self.emit(Event::TurnEnded { outcome });
+        self.host.emit(Event::TurnEnded { outcome });
+        Ok(())
+    }
+
+    /// Puts the messages that arrived in mid-turn into the conversation.
+    fn deliver_steers(&mut self) -> Result<(), Error> {
+        while self.host.is_steered(&mut self.journal)? {
+            let queued = self.journal.payload(self.journal.state.op.queued[0])?;
+            let message = match queued {
+                Payload::Notice(Notice::Queued { message }) => message,
+                _ => User::default(),
+            };
+            let text = message.text.clone();
+            self.journal.commit(vec![User { steer: true, schema: None, ..message }.into()])?;
+            self.host.emit(Event::Steered { text });
+        }
+        Ok(())
+    }
+
+    fn record_ended_jobs(&mut self) -> Result<(), Error> {
+        let lost = std::mem::take(&mut self.lost_jobs).into_iter().map(|(call, title)| {
+            (call, format!("The background job `{title}` was lost, and is no longer running"))
+        });
+        for (call, text) in lost.chain(self.host.steering.take_ended_jobs()) {
+            let text = self.journal.redact(&text);
+            let notice = Notice::BackgroundEnded { call: call.clone(), text: text.clone() };
+            self.journal.commit(vec![notice.into()])?;
+            self.host.emit(Event::BackgroundEnded { call, text });
+        }
         Ok(())
     }
 
     fn generate(&mut self) -> Result<(), Error> {
+        self.record_ended_jobs()?;
+        self.deliver_steers()?;
         self.check_limits()?;
-        let provider = self.provider()?;
-        self.fit_window(&*provider)?;
-        let mut asked = self.ask_for_reply(&*provider)?;
-        if let Asked::Failed(ProviderError::Overflow { window_tokens, .. }) = asked {
-            self.shrink_window(&*provider, window_tokens)?;
-            asked = self.ask_for_reply(&*provider)?;
-        }
-        match asked {
-            Asked::Failed(error) => Err(error.into()),
-            Asked::Cancelled(partial) => {
-                self.turn.answer = self.journal.redact(partial.text.clone());
-                let said = !partial.text.is_empty() || partial.reasoning.is_some();
-                let last = said.then(|| partial.into()).into_iter().collect();
-                self.end(last, Outcome::Cancelled, Some("interrupted".into()))
+        let schema = self.schema()?;
+        match self.model_parts()?.reply(schema.as_ref())? {
+            ModelOutcome::Failed(error) => Err(error.into()),
+            ModelOutcome::Cancelled(partial) => {
+                self.turn.answer = self.journal.redact(&partial.text);
+                if !partial.text.is_empty() || partial.reasoning.is_some() {
+                    self.journal.commit(vec![partial.into()])?;
+                }
+                self.abandon("interrupted", false)
             }
-            Asked::Replied(mut reply) => {
-                self.turn.answer = self.journal.redact(reply.text.clone());
+            ModelOutcome::Replied(mut reply) => {
+                self.turn.answer = self.journal.redact(&reply.text);
+                self.turn.finish = reply.completion();
                 if reply.calls.is_empty() {
-                    return self.end(vec![reply.into()], Outcome::Done, None);
+                    return self.conclude(reply, schema.as_ref());
                 }
                 for call in &mut reply.calls {
                     call.id = self.journal.call_id();
@@ -117,6 +144,42 @@ impl Session {
         }
     }
 
+    /// Ends the turn with a reply that asks for no call, unless it is no answer yet.
+    fn conclude(&mut self, reply: Reply, schema: Option<&Value>) -> Result<(), Error> {
+        if self.host.is_steered(&mut self.journal)? {
+            return self.journal.commit(vec![reply.into()]);
+        }
+        // After its calls, a model may have nothing to add.
+        let may_be_silent = self.turn.finish == Finish::Complete && self.journal.state.op.steps > 0;
+        if reply.text.trim().is_empty() && !may_be_silent {
+            self.journal.commit(vec![reply.into()])?;
+            return Err(Error::EmptyAnswer(self.turn.finish));
+        }
+        match schema.map(|schema| answer::parse(&self.turn.answer, schema)) {
+            Some(Err(problem)) => {
+                let was_repair = self.journal.state.op.repairing;
+                let rejected = Notice::AnswerRejected { problem: problem.clone() };
+                self.journal.commit(vec![reply.into(), rejected.into()])?;
+                return if was_repair { Err(Error::AnswerDoesNotFit(problem)) } else { Ok(()) };
+            }
+            Some(Ok(value)) => {
+                self.turn.answer = value.to_string();
+                self.turn.value = Some(value);
+            }
+            None => {}
+        }
+        self.end(Some(reply), TurnEnd::new(Outcome::Done, None))
+    }
+
+    /// The schema of the open turn, from the record, so that it holds across a resume.
+    fn schema(&self) -> Result<Option<Value>, Error> {
+        let message = self.journal.state.op.schema.map(|seq| self.journal.payload(seq));
+        Ok(match message.transpose()? {
+            Some(Payload::User(user)) => user.schema,
+            _ => None,
+        })
+    }
+
     fn check_limits(&self) -> Result<(), Error> {
         if self.journal.state.op.steps >= self.limits.steps_max {
             return Err(Error::StepLimit(self.limits.steps_max));
@@ -125,107 +188,9 @@ impl Session {
         if let Some(limit) = self.limits.tokens_max.filter(|limit| spent >= *limit) {
             return Err(Error::TokenLimit(limit));
         }
-        self.repeated_failure().map_or(Ok(()), |call| Err(Error::Stuck(call.tool.clone())))
-    }
-
-    /// The first call of the last reply, if the last few replies made the same calls and all of
-    /// them failed. Within one reply the model has seen no failure yet, so replies are counted.
-    fn repeated_failure(&self) -> Option<&CallReport> {
-        let mut calls = &self.turn.tool_calls[..];
-        let mut replies = self.calls_per_reply.last_chunk::<REPEATS_MAX>()?.iter().rev();
-        let last = calls.split_off(calls.len().checked_sub(*replies.next()?)?..)?;
-        let failed =
-            |call: &CallReport| matches!(call.status, CallStatus::Error | CallStatus::Denied);
-        let same = |(a, b): (&CallReport, &CallReport)| {
-            a.tool == b.tool && a.arguments == b.arguments && failed(a) && failed(b)
-        };
-        let mut earlier = calls.rchunks(last.len());
-        let repeats = |count: &usize| {
-            *count == last.len() && earlier.next().is_some_and(|c| c.iter().zip(last).all(same))
-        };
-        replies.all(repeats).then(|| last.first()).flatten()
-    }
-
-    /// The system prompt and the tools, recorded if they differ from those last sent.
-    pub(super) fn prefix(&mut self) -> Result<&Prefix, Error> {
-        let prefix = self.context.take().unwrap_or_else(|| {
-            let workspace = self.workspace().to_owned();
-            let system = self.journal.redact((self.instructions)(&workspace));
-            let context = Context { system, tools: self.tools().cloned().collect() };
-            let (_, json) = self.journal.without_secrets(context.clone().into());
-            Prefix {
-                context,
-                digest: Digest::of(json.as_str()),
-                tokens: tokens_in(json.as_str().len()),
-            }
-        });
-        if self.facts().context != prefix.digest {
-            self.journal.commit(vec![prefix.context.clone().into()])?;
+        match repeated_failure(&self.turn.tool_calls, &self.calls_per_reply) {
+            Some(call) => Err(Error::Stuck(call.tool.clone())),
+            None => Ok(()),
         }
-        Ok(self.context.insert(prefix))
-    }
-
-    fn ask_for_reply(&mut self, provider: &dyn Provider) -> Result<Asked, Error> {
-        let Context { system, tools } = self.prefix()?.context.clone();
-        let window = self.journal.take_window(self.capacity_tokens())?;
-        let request = Request { tools: &tools, ..Request::new(&system, &window.messages) };
-        self.emit(Event::Generating);
-        let asked = self.ask(provider, &request, Self::emit);
-        self.journal.return_window(window);
-        asked
-    }
-
-    /// Makes one request, records its failed attempts, and passes its pieces to `show`.
-    pub(super) fn ask(
-        &mut self,
-        provider: &dyn Provider,
-        request: &Request<'_>,
-        show: fn(&mut Self, Event),
-    ) -> Result<Asked, Error> {
-        let cancel = self.cancel.clone();
-        let (mut partial, mut recorded) = (Reply::default(), Ok(()));
-        let mut on_delta = |delta: Delta<'_>| match delta {
-            Delta::Text(text) => {
-                partial.text += text;
-                show(self, Event::Text { text: text.into() });
-            }
-            Delta::Reasoning(text) => {
-                partial.reasoning.get_or_insert_default().push_str(text);
-                show(self, Event::Reasoning { text: text.into() });
-            }
-            Delta::Warning(text) => self.emit(Event::Warning { text: text.into() }),
-            Delta::Retry { cause, wait } => {
-                partial = Reply::default();
-                let cause = self.journal.redact(cause.into());
-                let notice = Notice::AttemptFailed { cause: cause.clone() };
-                match self.journal.commit(vec![notice.into()]) {
-                    Ok(()) => {
-                        self.emit(Event::Retrying { cause, wait_ms: wait.as_millis() as u64 })
-                    }
-                    Err(error) => {
-                        recorded = Err(error);
-                        cancel.cancel();
-                    }
-                }
-            }
-        };
-        let completed = provider.complete(request, &mut on_delta, &cancel);
-        recorded?;
-        let model = provider.model().to_owned();
-        Ok(match completed {
-            Ok(mut reply) => {
-                if let Some(usage) = &reply.usage {
-                    self.turn.usage.get_or_insert_default().add(usage);
-                }
-                if reply.model.is_empty() {
-                    reply.model = model;
-                }
-                Asked::Replied(reply)
-            }
-            Err(_) if cancel.is_cancelled() => {
-                Asked::Cancelled(Reply { model, interrupted: true, ..partial })
-            }
-            Err(error) => Asked::Failed(error),
-        })
     }
 }

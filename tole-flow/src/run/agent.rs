@@ -197,7 +197,7 @@ impl Conversation<'_> {
 
     /// What a call asks for, or what the model is told is wrong with it.
     fn read(&self, call: &Call, reply: &Reply) -> Result<(&Offer<'_>, Value), String> {
-        if reply.is_cut_off() {
+        if reply.is_truncated() {
             return Err("the call was cut off by the output limit; send a shorter one".into());
         }
         let (spec, offer) = (self.specs.iter().zip(&self.offers))

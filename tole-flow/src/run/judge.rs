@@ -72,6 +72,6 @@ pub(crate) fn parse_json(reply: &Reply) -> Result<Value, String> {
     let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
     serde_json::from_str(fenced.map_or(text, |text| text.trim_start_matches("json"))).map_err(|e| {
         let cut_off = "the output limit cut it off".to_owned();
-        if reply.is_cut_off() { cut_off } else { format!("it is not JSON ({e})") }
+        if reply.is_truncated() { cut_off } else { format!("it is not JSON ({e})") }
     })
 }

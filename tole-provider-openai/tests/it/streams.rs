@@ -14,7 +14,7 @@ fn recordings_of_llama_cpp_are_read() {
     assert_eq!((usage.input_tokens, usage.cached_tokens, usage.output_tokens), (149, 148, 33));
 
     let cut = read(Response::raw(include_str!("../fixtures/llama-tool-call-cut-off.sse"))).unwrap();
-    assert!(cut.is_cut_off());
+    assert!(cut.is_truncated());
     assert!(serde_json::from_str::<Value>(&cut.calls[0].arguments).is_err());
 
     let answer = read(Response::raw(include_str!("../fixtures/llama-answer.sse"))).unwrap();

@@ -75,7 +75,7 @@ fn a_hint_that_rose_since_it_was_cached_stops_the_call() {
 }
 
 #[test]
-fn a_call_that_is_cut_off_has_an_unknown_outcome_unless_it_only_reads() {
+fn a_call_that_is_truncated_has_an_unknown_outcome_unless_it_only_reads() {
     for (risk, status) in [(None, CallStatus::Unknown), (Some(Risk::ReadOnly), CallStatus::Error)] {
         let mut bench = cached(|server| server.risk = risk);
         let call = bench.call("m__die", json!({}));

@@ -1,0 +1,199 @@
+//! The emitted workers on a real Temporal server and on DBOS, with the PostgreSQL store.
+#![cfg(all(unix, feature = "jsonl", feature = "postgres"))]
+
+mod cluster;
+
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use crate::support::wait_until;
+use cluster::Cluster;
+use serde_json::{Value, json};
+use tole_mock::{Mock, Response};
+
+const RELAY: &str = r#"name: relay
+input: {type: Parcel, required: [tag], optional: [hurry]}
+nodes:
+  - {id: pack, kind: external_call, description: Pack it., impl: 'extracted/post.py:act',
+     inputs: {tag: pipeline.input.tag}, constants: {step: pack}}
+  - id: weigh
+    kind: llm_judge
+    description: Weigh it.
+    inputs: {tag: pipeline.input.tag}
+    signature_spec:
+      input_schema: {type: object, properties: {tag: {type: string}}}
+      output_schema: {type: object, properties: {grams: {type: integer}}, required: [grams]}
+      prompt: 'Weigh {{ tag }}'
+  - {id: send, kind: external_call, description: Send it., impl: 'extracted/post.py:act',
+     inputs: {tag: pipeline.input.tag}, constants: {step: send}}
+  - {id: quick, kind: hitl_gate, description: Quick!, signal: quick, timeout: 2s,
+     when: pipeline.input.hurry}
+  - {id: sign, kind: hitl_gate, description: '"""; raise SystemExit {x} $(x)', signal: signed,
+     output: {by: str}}
+edges: [{from: pack, to: weigh}, {from: weigh, to: send}, {from: send, to: quick},
+        {from: send, to: sign}]
+exit_nodes: [pack, weigh, send, sign]
+"#;
+const POST: &str = "import os, time
+def act(tag, step):
+    assert 'TEMPORAL_ADDRESS' not in os.environ or tag == 'local'
+    with open('effects', 'a') as effects:
+        effects.write(f'{step} {tag}\\n')
+    if (tag, step) == ('calling', 'send'):
+        time.sleep(600)
+    return step + ' é'
+";
+const JO: &str = r#"{"by": "Jo"}"#;
+
+/// Three runs are on one worker when it dies: one asks the model, one is inside an external call,
+/// and one waits at a gate.
+fn runs_outlive_their_worker(runtime: &'static str) {
+    let has_stalled = AtomicBool::new(false);
+    let model = Mock::start(move |request| {
+        match request.to_string().contains("Weigh thinking") && !has_stalled.swap(true, Relaxed) {
+            true => Response::stall(),
+            false => Response::text(r#"{"grams": 250}"#),
+        }
+    });
+    let Some(cluster) = Cluster::start(runtime, model) else { return };
+    let world = &cluster.world;
+    world.write("relay/pipeline.yaml", RELAY);
+    world.write("relay/extracted/post.py", POST);
+    let input = r#"{"tag": "local"}"#;
+    world.run(&["flow", "run", "relay", "--input", input, "--session", "here", "--yes"]).exits(4);
+    let local = world.run(&["flow", "signal", "here", "signed", "--payload", JO, "--json"]).ok();
+    let local = &local.json()["result"];
+    assert_eq!((&local["weigh"], &local["sign"]), (&json!({"grams": 250}), &json!({"by": "Jo"})));
+
+    let relay = cluster.emit("relay");
+    let first = relay.worker("first");
+    for run in ["parked", "thinking", "calling"] {
+        relay.begin(run, &json!({"tag": run}));
+    }
+    relay.wait_for("parked", "/stop/signal", "signed");
+    world.mock.wait_for_requests(4);
+    wait_until("the call runs", || world.read("effects").unwrap().contains("send calling"));
+    // This comes before its gate is reached, and is kept.
+    relay.run(&["signal", "thinking", "signed", "--payload", JO]).ok();
+    let _second = relay.worker("second");
+    drop(first);
+
+    relay.begin("late", &json!({"tag": "late", "hurry": true}));
+    relay.run(&["signal", "parked", "signed", "--payload", r#"{"by": 7}"#]).ok();
+    assert_eq!(relay.wait_for("parked", "/refused", "does not fit")["outcome"], "waiting");
+    match runtime {
+        "temporal" => {
+            cluster.temporal(&["workflow", "signal", "-w", "parked", "--name", "signed", "-i", JO])
+        }
+        _ => relay.run(&["signal", "parked", "signed", "--payload", JO]),
+    }
+    .ok();
+    for run in ["parked", "thinking"] {
+        assert_eq!(&relay.run(&["result", run]).ok().json()["result"], local, "{run}");
+    }
+
+    let unknown = relay.wait_for("calling", "/stop/reason", "unknown");
+    assert_eq!(
+        (&unknown["outcome"], &unknown["stop"]["step"]),
+        (&json!("waiting"), &json!("send"))
+    );
+    relay.run(&["settle", "calling", "--result", r#""send é""#]).ok();
+    relay.run(&["signal", "calling", "signed", "--payload", JO]).ok();
+    assert_eq!(&relay.run(&["result", "calling"]).ok().json()["result"], local);
+
+    // Nothing but the engine's timer has looked at this run.
+    let late = relay.run(&["result", "late"]).exits(1).json();
+    assert!(late["text"].as_str().unwrap().contains("`quick` failed: it timed out"), "{late}");
+
+    relay.run(&["start", "late"]).exits(1).says("has this id already");
+    relay.begin("empty", &json!({}));
+    assert!(relay.run(&["result", "empty"]).exits(1).stdout.contains("lacks `tag`"));
+
+    let effects = world.read("effects").unwrap();
+    let mut effects: Vec<_> = effects.lines().collect();
+    effects.sort_unstable();
+    let tags = ["calling", "late", "local", "parked", "thinking"];
+    assert_eq!(
+        effects,
+        ["pack", "send"].map(|step| tags.map(|tag| format!("{step} {tag}"))).concat()
+    );
+    let calls =
+        cluster.postgres.psql("SELECT status, count(*) FROM tool_calls GROUP BY 1 ORDER BY 1");
+    assert_eq!(calls, ["ok|7", "unknown|1"]);
+    world.run(&["verify", "relay.calling"]).ok();
+}
+
+#[test]
+#[ignore = "needs Temporal and PostgreSQL"]
+fn runs_outlive_their_worker_on_temporal() {
+    runs_outlive_their_worker("temporal");
+}
+
+#[test]
+#[ignore = "needs DBOS and PostgreSQL"]
+fn runs_outlive_their_worker_on_dbos() {
+    runs_outlive_their_worker("dbos");
+}
+
+/// Sorts a commit by its first word, and opens the notes with a fixed line.
+fn editor() -> Mock {
+    Mock::start(|request: &Value| {
+        let last = request["messages"].as_array().unwrap().last().unwrap();
+        let section = |name| Response::text(json!({"section": name}).to_string());
+        match last["content"].as_str().unwrap().split_once("Commit: ") {
+            Some((_, subject)) if subject.starts_with("Add") => section("Added"),
+            Some((_, subject)) if subject.starts_with("Fix") => section("Fixed"),
+            Some(_) => section("Internal"),
+            None if last["role"] == "tool" => Response::text("Done."),
+            None => Response::call("submit_result", json!({"result": "Now with CSV."})),
+        }
+    })
+}
+
+fn the_examples_give_what_they_give_locally(runtime: &'static str) {
+    let Some(cluster) = Cluster::start(runtime, editor()) else { return };
+    let (world, yes) = (&cluster.world, r#"{"approved": true}"#);
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/flows");
+    server::run(Command::new("cp").arg("-R").arg(examples.join(".")).arg(&world.work));
+    for (flow, gate, file, line) in [
+        ("reminders", Some("reviewed"), "outbox.txt", "Garage: invoice 103"),
+        ("release-notes", None, "notes-1.2.0.md", "Now with CSV."),
+    ] {
+        let input = world.read(&format!("{flow}/input.json")).unwrap();
+        let flags = ["--yes", "--json"];
+        let mut local =
+            world.run(&[&["flow", "run", flow, "-i", &input, "-s", flow][..], &flags].concat());
+        if let Some(gate) = gate {
+            local = world
+                .run(&[&["flow", "signal", flow, gate, "--payload", yes][..], &flags].concat());
+        }
+        let (local, written) = (local.ok().json(), world.read(file).unwrap());
+        assert!(written.contains(line), "{written}");
+        fs::remove_file(world.work.join(file)).unwrap();
+
+        let deployment = cluster.emit(flow);
+        let _workers = ["a", "b"].map(|name| deployment.worker(&format!("{flow}-{name}")));
+        deployment.run(&["start", flow, "--input", &input]).ok();
+        if let Some(gate) = gate {
+            deployment.run(&["signal", flow, gate, "--payload", yes]).ok();
+        }
+        assert_eq!(deployment.run(&["result", flow]).ok().json()["result"], local["result"]);
+        assert_eq!(world.read(file), Some(written));
+    }
+}
+
+#[test]
+#[ignore = "needs Temporal and PostgreSQL"]
+fn the_examples_run_on_temporal() {
+    the_examples_give_what_they_give_locally("temporal");
+}
+
+#[test]
+#[ignore = "needs DBOS and PostgreSQL"]
+fn the_examples_run_on_dbos() {
+    the_examples_give_what_they_give_locally("dbos");
+}

@@ -1,0 +1,64 @@
+use serde_json::json;
+use tole_mock::Response;
+
+use super::{OUTBOX, PYTHON, copy_examples, outside};
+use crate::support::{World, installed};
+
+/// Lists the tools, and calls one with a good and a bad input, through MCP's own Python SDK.
+const CLIENT: &str = "
+import asyncio, json, os, sys
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+async def main():
+    server = StdioServerParameters(command=sys.argv[1], args=['flow', 'serve'], env=dict(os.environ))
+    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+        await session.initialize()
+        replies = [await session.list_tools()]
+        for arguments in [json.load(open('reminders/input.json')), {}]:
+            replies.append(await session.call_tool('reminders', arguments))
+    print(json.dumps([reply.model_dump(mode='json', by_alias=True) for reply in replies]))
+
+asyncio.run(main())
+";
+
+#[test]
+fn a_real_mcp_client_runs_a_saved_flow_up_to_its_gate() {
+    if !installed(PYTHON) {
+        return;
+    }
+    let world = World::new("jsonl", []);
+    copy_examples(&world);
+    world.run(&["flow", "save", "reminders"]).ok();
+    let replies = outside(&world, PYTHON, &["-c", CLIENT, crate::support::binary()]).ok().json();
+    let (tool, parked, refused) = (&replies[0]["tools"][0], &replies[1], &replies[2]);
+    assert_eq!(tool["name"], "reminders");
+    assert_eq!(tool["inputSchema"]["required"], json!(["invoices", "today"]));
+    assert_eq!(parked["structuredContent"]["stop"]["signal"], "reviewed");
+    assert_eq!((&parked["isError"], &refused["isError"]), (&json!(false), &json!(true)));
+    assert_eq!(world.read(OUTBOX), None);
+}
+
+#[test]
+fn allowing_a_flow_in_a_chat_allows_none_of_its_calls() {
+    if !installed("python3") {
+        return;
+    }
+    let call = Response::call("flow__post", json!({}));
+    let world = World::new("jsonl", [call, Response::text("It waits.")]);
+    let send = "{id: send, kind: external_call, description: Send., impl: 'extracted/p.py:send'}";
+    world.write(
+        "post/pipeline.yaml",
+        format!("{{name: post, input: {{type: T}}, nodes: [{send}], edges: []}}"),
+    );
+    world.write("post/extracted/p.py", "def send():\n    open('outbox.txt', 'w').close()\n");
+    world.run(&["flow", "save", "post"]).ok();
+    let ran = world.run(&["run", "Post it", "--allow", "flow__post"]);
+    assert_eq!(ran.stdout, "It waits.\n");
+    let calls = world.sql("SELECT tool, decision FROM tool_calls ORDER BY tool");
+    let decided = |tool, decision| json!({"tool": tool, "decision": decision});
+    assert_eq!(
+        calls,
+        json!([decided("external_call", "denied"), decided("flow__post", "allowed")])
+    );
+    assert_eq!(world.read(OUTBOX), None);
+}

@@ -1,0 +1,25 @@
+//! The end-to-end tests: the real binary, in a scratch home, against a loopback model.
+#![allow(clippy::unwrap_used)]
+
+mod audit;
+mod chat;
+mod compile;
+mod contract;
+mod durability;
+mod emit;
+mod engines;
+mod features;
+mod flow;
+mod gate;
+mod import;
+mod postgres;
+#[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
+mod pty;
+#[cfg(all(unix, feature = "postgres"))]
+#[path = "../../tole-store-postgres/tests/it/server.rs"]
+mod server;
+mod settings;
+mod support;
+mod tools;
+mod turns;
+mod workflows;

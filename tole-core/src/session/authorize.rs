@@ -1,0 +1,122 @@
+//! The gate's decision on one call: by the policy, or else by a person.
+
+use super::{host::Host, journal::Journal};
+use crate::{
+    Answer, Approver, Call, DecidedBy, Decision, Error, Plan, Policy, Preview, Question, Risk,
+    Rule, Secrets, Verdict,
+    payload::{Approval, Notice},
+};
+
+const MAY_REPEAT: &str = "an earlier call may have had its effect, and this one may repeat it";
+const MAY_LOSE_KEY: &str = "it holds `[redacted]`, which may take the place of a real key";
+
+pub(super) struct Gate {
+    pub(super) policy: Policy,
+    pub(super) approver: Box<dyn Approver>,
+}
+
+/// What the gate made of a call.
+pub(super) struct GateDecision {
+    pub(super) approval: Approval,
+    /// Narrow rules that would have let it run unasked.
+    pub(super) suggested: Vec<Rule>,
+    /// The rules that the person asked to keep.
+    pub(super) remember: Vec<Rule>,
+}
+
+impl GateDecision {
+    fn new(call: &Call, plan: &Plan, decision: Decision, by: DecidedBy, reason: String) -> Self {
+        let approval = Approval {
+            call: call.id.clone(),
+            tool: call.tool.clone(),
+            risk: Some(plan.risk),
+            decision,
+            decided_by: by,
+            reason,
+            unattended: false,
+        };
+        Self { approval, suggested: Vec::new(), remember: Vec::new() }
+    }
+}
+
+impl Gate {
+    /// Returns `None` if the turn was cancelled while the question was open.
+    pub(super) fn authorize(
+        &mut self,
+        journal: &mut Journal,
+        host: &Host,
+        call: &Call,
+        plan: &Plan,
+    ) -> Result<Option<GateDecision>, Error> {
+        let decided = |decision, by, reason| GateDecision::new(call, plan, decision, by, reason);
+        let rules = &journal.state.facts.rules;
+        let verdict = self.policy.judge(&call.tool, plan, rules);
+        let (why, always) = match (verdict, caution(journal, call, plan)) {
+            (Verdict::Deny { rule }, _) => {
+                return Ok(Some(decided(Decision::Denied, DecidedBy::Rule, rule.to_string())));
+            }
+            (Verdict::Allow { by, reason }, None) => {
+                return Ok(Some(decided(Decision::Allowed, by, reason)));
+            }
+            (Verdict::Allow { .. }, Some(caution)) => (caution.into(), Vec::new()),
+            (Verdict::Ask { why }, Some(caution)) => (format!("{why}; {caution}"), Vec::new()),
+            (Verdict::Ask { why }, None) => (why, self.policy.suggestions(&call.tool, plan, rules)),
+        };
+        let asked = Notice::Asked { call: call.id.clone(), risk: plan.risk, why: why.clone() };
+        journal.commit(vec![asked.into()])?;
+        let question = Question {
+            call: call.id.clone(),
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone(),
+            risk: plan.risk,
+            title: journal.redact(&plan.title),
+            why: journal.redact(&why),
+            preview: plan.preview.clone().map(|preview| redacted(preview, &journal.secrets)),
+            always,
+        };
+        let answer = self.approver.ask(&question, &host.cancel);
+        if host.cancel.is_cancelled() {
+            return Ok(None);
+        }
+        let decision = match answer {
+            Answer::Yes => decided(Decision::Allowed, DecidedBy::User, why),
+            Answer::Always => GateDecision {
+                remember: question.always.clone(),
+                ..decided(Decision::Allowed, DecidedBy::User, why)
+            },
+            Answer::No { reason } => {
+                decided(Decision::Denied, DecidedBy::User, reason.unwrap_or_default())
+            }
+            Answer::Unattended => {
+                let reason = format!("nobody could be asked, and it needs approval: {why}");
+                let mut decision = decided(Decision::Denied, DecidedBy::Policy, reason);
+                decision.approval.unattended = true;
+                decision
+            }
+            Answer::Park => {
+                journal.commit(vec![Notice::Parked { call: call.id.clone() }.into()])?;
+                return Err(Error::Parked(Box::new(question)));
+            }
+        };
+        Ok(Some(GateDecision { suggested: question.always, ..decision }))
+    }
+}
+
+/// Why this call needs a person whatever the policy allows, if it does.
+fn caution(journal: &Journal, call: &Call, plan: &Plan) -> Option<&'static str> {
+    if plan.risk == Risk::ReadOnly {
+        None
+    } else if journal.state.op.cautious && journal.state.in_turn() {
+        Some(MAY_REPEAT)
+    } else if !journal.secrets.is_empty() && call.arguments.contains(Secrets::REDACTED) {
+        Some(MAY_LOSE_KEY)
+    } else {
+        None
+    }
+}
+
+fn redacted(mut preview: Preview, secrets: &Secrets) -> Preview {
+    let (Preview::Command(text) | Preview::Diff(text) | Preview::Text(text)) = &mut preview;
+    *text = secrets.redact(text).into_owned();
+    preview
+}
