@@ -71,7 +71,9 @@ mod tests {
 
     #[test]
     fn a_byte_order_mark_decides_and_is_dropped() {
-        for bytes in [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"] {
+        for bytes in
+            [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"]
+        {
             assert_eq!(decode_text(bytes).as_deref(), Ok("é"));
         }
     }

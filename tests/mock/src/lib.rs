@@ -15,6 +15,7 @@
 //! assert!(mock.url().ends_with("/v1"));
 //! ```
 
+mod programs;
 mod response;
 mod server;
 mod strict;
@@ -23,16 +24,18 @@ use std::{
     collections::VecDeque,
     io,
     net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
+pub use programs::{program, skip};
 pub use response::Response;
 pub use server::Seen;
-use server::{Server, lock};
+use server::Server;
 
 /// A running server. Dropping it stops it and closes its connections.
 pub struct Mock {
@@ -54,7 +57,7 @@ impl Mock {
     pub fn script(responses: impl IntoIterator<Item = Response>) -> Self {
         let left = Mutex::new(responses.into_iter().collect::<VecDeque<_>>());
         Self::start(move |_| {
-            lock(&left).pop_front().unwrap_or_else(|| Response::refusal("the script has run out"))
+            left.lock().pop_front().unwrap_or_else(|| Response::refusal("the script has run out"))
         })
     }
 

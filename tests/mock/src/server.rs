@@ -4,11 +4,12 @@ use std::{
     collections::HashMap,
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::{Response, response::End, strict};
@@ -94,10 +95,6 @@ pub(crate) struct Server {
     arrived: Condvar,
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Server {
     pub(crate) fn new(answer: Answer) -> Self {
         let models = json!({"object": "list", "data": [{"id": "mock", "object": "model"}]});
@@ -106,13 +103,14 @@ impl Server {
     }
 
     pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
-        lock(&self.log)
+        self.log.lock()
     }
 
     /// Returns how many have arrived.
     pub(crate) fn wait_for_chats(&self, count: usize, patience: Duration) -> usize {
-        let waited = self.arrived.wait_timeout_while(self.log(), patience, |log| log.chats < count);
-        waited.unwrap_or_else(PoisonError::into_inner).0.chats
+        let mut log = self.log();
+        self.arrived.wait_while_for(&mut log, |log| log.chats < count, patience);
+        log.chats
     }
 
     pub(crate) fn stop(&self) {
