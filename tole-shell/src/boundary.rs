@@ -10,7 +10,12 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tole_core::{Cover, Part};
 
-use crate::{is_secret, process::Tree};
+use crate::{
+    outside,
+    process::Tree,
+    sandbox::{SandboxStatus, sandbox_status},
+    secret::is_secret,
+};
 
 const ALWAYS_HIDDEN: [&str; 3] = ["TOLE_API_KEY", "OPENAI_API_KEY", "TOLE_DATABASE_URL"];
 /// As many as Linux follows before it gives up.
@@ -24,6 +29,8 @@ pub struct Boundary {
     protected: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     hidden: Vec<String>,
+    snapshots: bool,
+    offline: bool,
     leftovers: Arc<Mutex<Leftovers>>,
 }
 
@@ -59,6 +66,26 @@ impl Boundary {
         self
     }
 
+    /// Says that every change is snapshotted first, and so can be undone.
+    ///
+    /// Where the sandbox is in force too, a blanket yes then covers inline Python and JavaScript,
+    /// the temporary folder, and removing a file that the session made.
+    pub fn snapshots(mut self) -> Self {
+        self.snapshots = true;
+        self
+    }
+
+    /// Closes the network for every sandboxed command.
+    pub fn offline(mut self) -> Self {
+        self.offline = true;
+        self
+    }
+
+    /// Whether [`offline`](Self::offline) was called.
+    pub fn is_offline(&self) -> bool {
+        self.offline
+    }
+
     /// Finds where `path` leads from `workspace`, through `~`, `..` and links. It need not exist.
     pub fn locate(&self, workspace: &Path, path: &str) -> Located {
         self.seen_from(workspace).locate(&expand_home(Path::new(path)))
@@ -66,7 +93,14 @@ impl Boundary {
 
     pub(crate) fn seen_from(&self, workspace: &Path) -> Site {
         let protected = self.protected.iter().map(|path| resolve(&expand_home(path))).collect();
-        Site { workspace: resolve(workspace), protected }
+        let workspace = resolve(workspace);
+        let home = env::home_dir().map(|home| resolve(&home));
+        let contained = self.snapshots && sandbox_status() != SandboxStatus::Unavailable;
+        let temporary = [env::temp_dir(), PathBuf::from("/tmp")].map(|root| resolve(&root));
+        let is_usable =
+            |root: &PathBuf| contained && root.parent().is_some() && Some(root) != home.as_ref();
+        let temporary = temporary.into_iter().filter(is_usable).collect();
+        Site { workspace, protected, contained, home, temporary }
     }
 
     pub(crate) fn writable_paths(&self) -> impl Iterator<Item = PathBuf> {
@@ -88,6 +122,11 @@ impl Boundary {
 pub(crate) struct Site {
     pub(crate) workspace: PathBuf,
     pub(crate) protected: Vec<PathBuf>,
+    /// Whether both a snapshot and the sandbox contain a command that nobody saw.
+    pub(crate) contained: bool,
+    home: Option<PathBuf>,
+    /// The temporary folders, if they are `contained`.
+    temporary: Vec<PathBuf>,
 }
 
 impl Site {
@@ -106,8 +145,21 @@ impl Site {
             secret: is_secret(&path) || is_secret(&named),
             protected: self.is_protected(&path),
             in_git_dir: relative.unwrap_or(&path).iter().any(is_git),
+            temporary: relative.is_none() && self.is_temporary(&path),
+            public: relative.is_none() && outside::is_public(&path, self.home.as_deref()),
             path,
         }
+    }
+
+    fn is_temporary(&self, resolved: &Path) -> bool {
+        let owned = self.protected.iter().chain(&self.home).chain([&self.workspace]);
+        let owned: Vec<_> = owned.cloned().collect();
+        self.temporary.iter().any(|root| outside::is_temporary(resolved, root, &owned))
+    }
+
+    /// Whether this is a temporary folder itself, which other programs share.
+    pub(crate) fn is_temporary_root(&self, resolved: &Path) -> bool {
+        self.temporary.iter().any(|root| root == resolved)
     }
 
     pub(crate) fn is_protected(&self, resolved: &Path) -> bool {
@@ -136,6 +188,13 @@ pub struct Located {
     pub protected: bool,
     /// Whether it is, or lies under, a `.git`.
     pub in_git_dir: bool,
+    /// Whether it lies in the temporary folder, and [`Boundary::snapshots`] and the sandbox let a
+    /// blanket yes cover that.
+    #[serde(default)]
+    pub temporary: bool,
+    /// Whether it lies in a system or dependency folder, and anyone may read it.
+    #[serde(default)]
+    pub public: bool,
 }
 
 impl Located {
@@ -145,16 +204,23 @@ impl Located {
         Part::path(&self.subject, cover).because(reason)
     }
 
-    /// What it takes to write it unasked.
+    /// What it takes to write it unasked. A `write_file` rule and an `edit_file` rule both match.
     pub fn write_part(&self) -> Part {
         let (cover, reason) = self.writing();
-        Part::path(&self.subject, cover).because(reason)
+        self.write_part_with(cover).because(reason)
+    }
+
+    pub(crate) fn write_part_with(&self, cover: Cover) -> Part {
+        let part = || Part::path(&self.subject, cover);
+        part().or(part().of_tool("write_file")).or(part().of_tool("edit_file"))
     }
 
     pub(crate) fn reading(&self) -> (Cover, String) {
         let (cover, which) = match self {
             Self { protected: true, .. } => (Cover::Exact, PROTECTED),
             Self { secret: true, .. } => (Cover::Exact, SECRET),
+            Self { public: true, .. } => (Cover::Free, ""),
+            Self { temporary: true, .. } => (Cover::Yes, TEMPORARY),
             Self { inside: false, .. } => (Cover::Pattern, OUTSIDE),
             _ => (Cover::Free, ""),
         };
@@ -167,6 +233,7 @@ impl Located {
             Self { in_git_dir: true, .. } => (Cover::Person, ", which can make git run programs"),
             // Its old content would reach the record, in the diff and in the copy for undo.
             Self { secret: true, .. } => (Cover::Exact, SECRET),
+            Self { temporary: true, .. } => (Cover::Yes, TEMPORARY),
             Self { inside: false, .. } => (Cover::Pattern, OUTSIDE),
             _ => (Cover::Yes, ""),
         };
@@ -176,6 +243,7 @@ impl Located {
 
 const PROTECTED: &str = ", which is part of tole's own settings or record";
 const SECRET: &str = ", which may hold secrets";
+const TEMPORARY: &str = ", which is in the temporary folder";
 const OUTSIDE: &str = ", which is outside the workspace";
 
 fn expand_home(path: &Path) -> PathBuf {

@@ -17,6 +17,7 @@
 
 mod boundary;
 mod judge;
+mod outside;
 mod process;
 mod sandbox;
 mod secret;

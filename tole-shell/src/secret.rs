@@ -21,7 +21,8 @@ const NAMES: &[&str] = &[
 const EXTENSIONS: &[&str] = &[
     "env", "jks", "kdbx", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk", "tfstate", "tfvars",
 ];
-const STARTS: &[&str] = &[".env.", ".env-", ".env_", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+const STARTS: &[&str] =
+    &[".env.", ".env-", ".env_", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa", "krb5cc_"];
 /// These name a secret only as data: `secrets.rs` is code.
 const DATA_STARTS: &[&str] =
     &["client_secret", "credentials.", "secret.", "secrets.", ".secrets.", "service-account"];

@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Preview, Risk, Rule};
+use super::{
+    plan::{Preview, Risk},
+    rule::Rule,
+};
 use crate::{CallId, Cancel};
 
 /// Puts a question to a person. Its yes is recorded as theirs, so it must never answer for them:
@@ -46,6 +49,9 @@ pub struct Question {
     pub preview: Option<Preview>,
     /// The rules that [`Answer::Always`] would add. If it is empty, do not offer that answer.
     pub always: Vec<Rule>,
+    /// The rules that [`Answer::AllEdits`] would add. If it is empty, do not offer that answer.
+    #[serde(default)]
+    pub all_edits: Vec<Rule>,
 }
 
 /// A person's decision.
@@ -57,6 +63,9 @@ pub enum Answer {
     Yes,
     /// Run it, and keep [`Question::always`] for the rest of the session.
     Always,
+    /// Run it, and keep [`Question::all_edits`] for the rest of the session: all edits in this
+    /// workspace, and committing them.
+    AllEdits,
     /// Do not run it.
     No {
         /// The person's words, for the model.

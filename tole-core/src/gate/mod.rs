@@ -6,6 +6,6 @@ mod policy;
 mod rule;
 
 pub use approver::{Answer, Approver, Nobody, Question};
-pub use plan::{Cover, Part, Plan, Preview, Risk};
+pub use plan::{Cover, Footprint, Part, Plan, Preview, Risk};
 pub use policy::{AskFrom, Policy, Verdict};
 pub use rule::{InvalidRule, Rule};

@@ -1,7 +1,9 @@
+use std::{iter, path::PathBuf};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Rule;
+use super::rule::Rule;
 use crate::words::words;
 
 words! {
@@ -12,7 +14,7 @@ words! {
         ReadOnly = "read_only",
         /// It changes something.
         Write = "write",
-        /// It removes or discards data. Only a person can allow it.
+        /// It cannot be reversed, or has a broad impact. Only a person can allow it.
         Destructive = "destructive",
     }
 }
@@ -32,6 +34,8 @@ pub struct Plan {
     pub(crate) suggested: Vec<Rule>,
     pub(crate) memo: Option<Value>,
     pub(crate) blobs: Vec<Vec<u8>>,
+    footprint: Footprint,
+    pub(super) irreversible: Option<String>,
 }
 
 impl Plan {
@@ -46,6 +50,8 @@ impl Plan {
             suggested: Vec::new(),
             memo: None,
             blobs: Vec::new(),
+            footprint: Footprint::default(),
+            irreversible: None,
         }
     }
 
@@ -79,6 +85,47 @@ impl Plan {
         self.blobs.push(bytes);
         self
     }
+
+    /// Says why this call could not be undone, as when no snapshot can be taken. A blanket yes
+    /// then does not cover it, and a question about it gives this reason too.
+    pub fn irreversible(self, reason: impl Into<String>) -> Self {
+        Self { irreversible: Some(reason.into()), ..self }
+    }
+
+    /// Says what the call visibly touches, for whatever snapshots or confines it.
+    pub fn with_footprint(self, footprint: Footprint) -> Self {
+        Self { footprint, ..self }
+    }
+
+    /// What the call visibly touches. It is empty unless the tool gave one.
+    pub fn footprint(&self) -> &Footprint {
+        &self.footprint
+    }
+}
+
+/// What a command visibly touches. A script that it starts may touch more.
+///
+/// Every path is absolute and resolved.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Footprint {
+    /// The files and folders that it writes or removes, in the workspace or the temporary folder.
+    /// They need not exist.
+    pub written: Vec<PathBuf>,
+    /// The programs that it runs, in lower case and without their folders.
+    pub programs: Vec<String>,
+    /// The words of each simple command in it, as far as they are known, wrapped ones included.
+    pub commands: Vec<Vec<String>>,
+    /// Whether a part of it could not be read, so that it may run other commands too.
+    pub opaque: bool,
+    /// Whether it only reads, and needs no network for that.
+    pub offline: bool,
+    /// The secret files, and those of tole's own, that it names. It runs only if a person or a rule
+    /// allowed each.
+    pub secrets_opened: Vec<PathBuf>,
+    /// The secret files that a search in it would reach. Nobody was asked about them, so the
+    /// sandbox must hide them.
+    pub secrets_passed: Vec<PathBuf>,
 }
 
 /// What will happen, for a person to look at.
@@ -102,12 +149,20 @@ pub struct Part {
     pub(crate) is_path: bool,
     pub(crate) cover: Cover,
     pub(crate) reason: Option<String>,
+    equivalents: Vec<Part>,
 }
 
 impl Part {
     /// A simple command, a host or other text. A rule's `*` matches any of it.
     pub fn text(subject: impl Into<String>, cover: Cover) -> Self {
-        Self { tool: None, subject: subject.into(), is_path: false, cover, reason: None }
+        Self {
+            tool: None,
+            subject: subject.into(),
+            is_path: false,
+            cover,
+            reason: None,
+            equivalents: Vec::new(),
+        }
     }
 
     /// A resolved path with `/` between its names: relative inside the workspace, absolute
@@ -119,6 +174,18 @@ impl Part {
     /// Matches this part against the rules of another tool, as a redirect is a `write_file`.
     pub fn of_tool(self, tool: impl Into<String>) -> Self {
         Self { tool: Some(tool.into()), ..self }
+    }
+
+    /// Adds the same act as another tool spells it, as `git commit` in a shell is the `git` tool's
+    /// `commit`. A rule that allows or denies either of the two does so for this part.
+    pub fn or(mut self, mut equivalent: Self) -> Self {
+        self.equivalents.append(&mut equivalent.equivalents);
+        self.equivalents.push(equivalent);
+        self
+    }
+
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &Self> {
+        iter::once(self).chain(&self.equivalents)
     }
 
     /// What to tell the person when this part is why they are asked.

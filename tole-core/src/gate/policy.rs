@@ -2,8 +2,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cover, Part, Plan, Risk, Rule};
+use super::{
+    plan::{Cover, Part, Plan, Risk},
+    rule::Rule,
+};
 use crate::{DecidedBy, words::words};
+
+/// What "all edits in this workspace" allows: changing its ordinary files, and committing them.
+const ALL_EDITS: [&str; 3] = ["write_file:**", "git:add *", "git:commit *"];
 
 words! {
     /// The lowest tier that needs approval.
@@ -89,25 +95,32 @@ impl Policy {
         let whole = plan.parts.iter().all(|part| part.cover < least).then(|| Part::text("", least));
         let parts = || plan.parts.iter().chain(&whole);
 
-        let denies = |rule: &&Rule| parts().any(|part| applies(rule, tool, part));
+        let denies = |rule: &&Rule| {
+            parts()
+                .flat_map(Part::spellings)
+                .any(|part| matches_part(rule, tool, part) || names_whole_tool(rule, tool))
+        };
         if let Some(rule) = self.deny.iter().find(denies) {
             return Verdict::Deny { rule: rule.clone() };
         }
+        let ask = |why: &str| match &plan.irreversible {
+            Some(reason) => Verdict::Ask { why: format!("{why}; {reason}") },
+            None => Verdict::Ask { why: why.to_owned() },
+        };
         if plan.risk == Risk::Destructive {
-            return Verdict::Ask { why: plan.reason.clone() };
+            return ask(&plan.reason);
         }
         let threshold = if self.ask_from == AskFrom::ReadOnly { Cover::Free } else { Cover::Yes };
-        let (mut rules, mut by_yes) = (Vec::new(), false);
+        let mut rules = Vec::new();
+        let mut by_yes = false;
+        let has_blanket_yes = self.yes && plan.irreversible.is_none();
         for part in parts().filter(|part| part.cover >= threshold) {
-            match self.allow.iter().chain(also_allow).find(|rule| covers(rule, tool, part)) {
+            let allows = |rule: &&Rule| part.spellings().any(|part| covers(rule, tool, part));
+            match self.allow.iter().chain(also_allow).find(allows) {
                 Some(rule) if rules.contains(&rule) => {}
                 Some(rule) => rules.push(rule),
-                None if self.yes && part.cover <= Cover::Yes => by_yes = true,
-                None => {
-                    return Verdict::Ask {
-                        why: part.reason.as_ref().unwrap_or(&plan.reason).clone(),
-                    };
-                }
+                None if has_blanket_yes && part.cover <= Cover::Yes => by_yes = true,
+                None => return ask(part.reason.as_ref().unwrap_or(&plan.reason)),
             }
         }
         let (by, reason) = match (by_yes, rules.is_empty()) {
@@ -129,6 +142,24 @@ impl Policy {
             rules.push(Rule::whole_tool(tool));
         }
         rules.retain(|rule| rule.to_string().parse().as_ref() == Ok(rule));
+        self.if_sufficient(rules, tool, plan, remembered)
+    }
+
+    /// The rules to offer as "all edits in this workspace", if they are all that the plan lacks
+    /// beyond `remembered`.
+    pub(crate) fn all_edits(&self, tool: &str, plan: &Plan, remembered: &[Rule]) -> Vec<Rule> {
+        let rules = ALL_EDITS.iter().filter_map(|rule| rule.parse().ok());
+        let rules = rules.filter(|rule| !remembered.contains(rule)).collect();
+        self.if_sufficient(rules, tool, plan, remembered)
+    }
+
+    fn if_sufficient(
+        &self,
+        rules: Vec<Rule>,
+        tool: &str,
+        plan: &Plan,
+        remembered: &[Rule],
+    ) -> Vec<Rule> {
         match self.judge(tool, plan, &[remembered, &rules].concat()) {
             Verdict::Allow { .. } => rules,
             _ => Vec::new(),
@@ -136,10 +167,13 @@ impl Policy {
     }
 }
 
-/// A rule without a pattern also reaches the parts that its tool attributes to another.
-fn applies(rule: &Rule, tool: &str, part: &Part) -> bool {
-    let named = rule.names(part.tool.as_deref().unwrap_or(tool));
-    named && rule.fits(part) || rule.pattern().is_none() && rule.names(tool)
+fn matches_part(rule: &Rule, tool: &str, part: &Part) -> bool {
+    rule.names(part.tool.as_deref().unwrap_or(tool)) && rule.fits(&part.subject, part.is_path)
+}
+
+/// Such a rule also reaches the parts that its tool attributes to another.
+fn names_whole_tool(rule: &Rule, tool: &str) -> bool {
+    rule.pattern().is_none() && rule.names(tool)
 }
 
 fn covers(rule: &Rule, tool: &str, part: &Part) -> bool {
@@ -153,5 +187,7 @@ fn covers(rule: &Rule, tool: &str, part: &Part) -> bool {
     let is_absolute = |path: &str| Path::new(path).has_root();
     let reaches =
         !part.is_path || !is_absolute(&part.subject) || rule.pattern().is_none_or(is_absolute);
-    strong_enough && reaches && applies(rule, tool, part)
+    // Allowing a whole tool allows the files that it writes, but not the hosts that it names.
+    let through_tool = names_whole_tool(rule, tool) && part.cover <= Cover::Yes;
+    strong_enough && reaches && (matches_part(rule, tool, part) || through_tool)
 }

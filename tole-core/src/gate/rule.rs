@@ -2,8 +2,6 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::Part;
-
 const RULE_BYTES_MAX: usize = 4096;
 
 /// `TOOL` or `TOOL:PATTERN`, to allow or to deny.
@@ -70,11 +68,11 @@ impl Rule {
         literal(&self.tool) && self.pattern().is_some_and(literal)
     }
 
-    /// Whether the pattern, if there is one, fits the part's subject.
-    pub(super) fn fits(&self, part: &Part) -> bool {
+    /// Whether the pattern, if there is one, fits a part's subject.
+    pub(super) fn fits(&self, subject: &str, is_path: bool) -> bool {
         self.pattern().is_none_or(|pattern| {
-            let fits = |pattern| matches(&tokens(pattern, part.is_path), &part.subject);
-            if part.is_path {
+            let fits = |pattern| matches(&tokens(pattern, is_path), subject);
+            if is_path {
                 fits(pattern.strip_prefix("./").unwrap_or(pattern))
             } else {
                 fits(pattern) || pattern.strip_suffix(" *").is_some_and(fits)
@@ -84,7 +82,8 @@ impl Rule {
 }
 
 fn tokens(pattern: &str, is_path: bool) -> Vec<Token> {
-    let (mut tokens, mut rest) = (Vec::new(), pattern.as_bytes());
+    let mut tokens = Vec::new();
+    let mut rest = pattern.as_bytes();
     loop {
         let token;
         (token, rest) = match rest {

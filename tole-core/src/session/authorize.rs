@@ -62,6 +62,8 @@ impl Gate {
             (Verdict::Ask { why }, Some(caution)) => (format!("{why}; {caution}"), Vec::new()),
             (Verdict::Ask { why }, None) => (why, self.policy.suggestions(&call.tool, plan, rules)),
         };
+        let mut all_edits = self.policy.all_edits(&call.tool, plan, rules);
+        all_edits.retain(|_| !always.is_empty());
         let asked = Notice::Asked { call: call.id.clone(), risk: plan.risk, why: why.clone() };
         journal.commit(vec![asked.into()])?;
         let question = Question {
@@ -73,6 +75,7 @@ impl Gate {
             why: journal.redact(&why),
             preview: plan.preview.clone().map(|preview| redacted(preview, &journal.secrets)),
             always,
+            all_edits,
         };
         let answer = self.approver.ask(&question, &host.cancel);
         if host.cancel.is_cancelled() {
@@ -82,6 +85,10 @@ impl Gate {
             Answer::Yes => decided(Decision::Allowed, DecidedBy::User, why),
             Answer::Always => GateDecision {
                 remember: question.always.clone(),
+                ..decided(Decision::Allowed, DecidedBy::User, why)
+            },
+            Answer::AllEdits => GateDecision {
+                remember: question.all_edits.clone(),
                 ..decided(Decision::Allowed, DecidedBy::User, why)
             },
             Answer::No { reason } => {

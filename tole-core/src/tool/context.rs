@@ -9,7 +9,9 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{CallId, Cancel, JobNotifier, Plan, Policy, Risk, Rule, Secrets, SessionId, Steering};
+use crate::{
+    CallId, Cancel, Footprint, JobNotifier, Plan, Policy, Risk, Rule, Secrets, SessionId, Steering,
+};
 
 /// What a tool tells the person while it runs.
 pub(crate) enum Report<'a> {
@@ -122,6 +124,11 @@ impl Permit<'_> {
     /// The tier at which it was allowed.
     pub fn risk(&self) -> Risk {
         self.plan.risk
+    }
+
+    /// Its [`Plan::footprint`].
+    pub fn footprint(&self) -> &Footprint {
+        self.plan.footprint()
     }
 
     /// Its [`Plan::memo`].

@@ -1,6 +1,6 @@
 //! The words of a simple command, and its options.
 
-use super::among;
+use super::table::among;
 
 /// Words after which the next one still says what is done, as in `npm run build`.
 const GROUPS: &str = "-m compose exec issue mod pr release remote repo run stash submodule tool \
@@ -43,6 +43,11 @@ impl Arg {
         Self { text: text.to_owned(), ..self.clone() }
     }
 
+    /// Whether the command names this word, rather than getting it from a pattern or a listing.
+    pub(super) fn is_spelled_out(&self) -> bool {
+        !self.source.is_empty() && !self.source.contains(['*', '?', '['])
+    }
+
     pub(super) fn is_option(&self) -> bool {
         self.text.len() > 1 && self.text.starts_with('-')
     }
@@ -68,9 +73,12 @@ pub(super) fn quoted_name(call: &[Arg]) -> String {
     let name = name(call);
     let is_verb = |arg: &&Arg| {
         let letters = arg.text.chars().all(|c| c.is_ascii_lowercase() || c == '-');
-        letters && !arg.is_option() && among("cargo docker gh git go kubectl npm", &name)
+        letters
+            && !arg.is_option()
+            && among("aws cargo docker gh git go helm kubectl npm systemctl terraform", &name)
     };
-    let verbs = call.iter().skip(1).take(if name == "gh" { 2 } else { 1 }).take_while(is_verb);
+    let verbs =
+        call.iter().skip(1).take(if among("aws gh", &name) { 2 } else { 1 }).take_while(is_verb);
     let words = verbs.fold(name.clone(), |words, verb| format!("{words} {}", verb.text));
     format!("`{}`", tole_core::text::headline(&words, 60))
 }
@@ -83,7 +91,11 @@ pub(super) fn rule_stem(call: &[Arg]) -> Option<String> {
         Some(second) if name == "gh" || among(GROUPS, &second.text) => 3,
         _ => 2,
     };
-    let stem = call.get(..length)?;
+    plain_stem(call.get(..length)?)
+}
+
+/// These words as a rule's start, if they are plain and end with no option.
+pub(super) fn plain_stem(stem: &[Arg]) -> Option<String> {
     let is_plain = stem.iter().all(|arg| !arg.computed && arg.text == arg.source);
     (is_plain && !stem.last()?.is_option()).then(|| source(stem))
 }

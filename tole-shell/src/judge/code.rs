@@ -1,8 +1,11 @@
-//! Programs that are given code: shells, interpreters and database clients.
+//! Programs that are given code: shells and interpreters.
 
 use super::{
-    Arg, Judge, Stream, among,
-    arg::{self, Options},
+    arg::{self, Arg, Options},
+    inline,
+    state::Judge,
+    stream::Stream,
+    table::among,
 };
 
 /// Shells that read a line as the parser does, and shells that do not.
@@ -21,24 +24,9 @@ pub(super) const INTERPRETERS: &[(&str, &str, &str)] = &[
     ("vi vim nvim ex ed emacs", "-c -e -s --cmd --eval", ""),
 ];
 
-const DATABASES: &str = "sqlite3 psql mysql mariadb duckdb mongosh mongo redis-cli valkey-cli \
-    clickhouse-client sqlcmd cqlsh";
-const DESTROYING: &str = "drop truncate delete dropdatabase deletemany deleteone remove flushall \
-    flushdb del unlink";
-const ESCAPES: [&str; 12] = [
-    ".shell",
-    ".system",
-    ".read",
-    ".load",
-    ".restore",
-    "\\!",
-    "\\i",
-    "\\o",
-    "\\g",
-    "edit(",
-    "writefile",
-    "program",
-];
+/// The interpreters whose inline code `inline` reads, and their options that give it.
+const READABLE: &str = "python pypy node nodejs bun tsx ts-node";
+const INLINE: &str = "-c -e -p --eval --print";
 
 /// `python3.12` is `python`.
 fn unversioned(name: &str) -> &str {
@@ -46,7 +34,7 @@ fn unversioned(name: &str) -> &str {
 }
 
 pub(super) fn runs_code(name: &str) -> bool {
-    [SHELLS, OTHER_SHELLS, DATABASES].iter().any(|names| among(names, name))
+    [SHELLS, OTHER_SHELLS].iter().any(|names| among(names, name))
         || INTERPRETERS.iter().any(|(names, ..)| among(names, unversioned(name)))
 }
 
@@ -54,13 +42,6 @@ impl Judge {
     pub(super) fn code(&mut self, name: &str, call: &[Arg]) -> Option<()> {
         if among(SHELLS, name) || among(OTHER_SHELLS, name) {
             self.shell(name, call);
-        } else if among(DATABASES, name) {
-            self.database(name, call);
-        } else if name == "ssh" {
-            let options = Options::leading(&call[1..], "-b -c -D -E -F -i -J -l -L -o -p -R -S -W");
-            let remote = options.operands.get(1..).unwrap_or_default();
-            self.opaque("it runs a command on another machine");
-            self.elsewhere(|judge| drop(judge.script(&arg::texts(remote))));
         } else {
             let (_, inline, valued) =
                 INTERPRETERS.iter().find(|(names, ..)| among(names, unversioned(name)))?;
@@ -69,23 +50,80 @@ impl Judge {
             let own = &call[1..module.map_or(call.len(), |at| call.len().min(at + 1))];
             let options = Options::leading(own, valued);
             let is_editor = inline.contains("--cmd");
-            if is_editor
+            if let Some(code) = self.readable_code(name, call, inline, valued) {
+                self.inline_code(call, &code);
+                self.mentions(&call[1..]);
+            } else if let Some(files) = self.perl_substitution(name, call) {
+                self.writes(call, "substitutes text in files");
+                files.iter().for_each(|file| self.read(file));
+                files.iter().for_each(|file| self.write(file, "`perl`", false));
+            } else if is_editor
                 || options.has(inline)
                 || among(inline, options.operand(0))
                 || has_stray_inline(&options, inline)
             {
                 self.opaque(&format!("it gives `{name}` code to run"));
-            } else if options.has("-m -S --test --help -h") {
-                self.other_program(name, call);
-                let module = options.values("-m").count().min(1) * own.len();
-                if module > 0 {
-                    self.elsewhere(|judge| drop(judge.call(&call[module..])));
+                if inline::removes_files(&arg::texts(call)) {
+                    self.destroys(call, "is given code that removes files");
                 }
+            } else if let Some(module) = options.values("-m").next() {
+                self.writes(call, "runs a module");
+                self.run_package(&[std::slice::from_ref(module), &call[1 + own.len()..]].concat());
+            } else if options.has("-S --test --help -h") {
+                self.other_program(name, call);
             } else {
                 self.script_file(call, options.operands.first());
             }
         }
         Some(())
+    }
+
+    /// The Python or JavaScript that is given in an option or on the input, if all of it is known.
+    fn readable_code(
+        &self,
+        name: &str,
+        call: &[Arg],
+        inline: &str,
+        valued: &str,
+    ) -> Option<String> {
+        if !among(READABLE, unversioned(name)) {
+            return None;
+        }
+        // `node -pe CODE` is `-p` and `-e`, where Python's `-c` takes the rest of its word.
+        let args = call[1..]
+            .iter()
+            .map(|arg| if arg.text == "-pe" { arg.with_text("-e") } else { arg.clone() });
+        let options = Options::leading(&args.collect::<Vec<_>>(), &format!("{inline} {valued}"));
+        let first =
+            options.given.iter().find(|(option, _)| among(INLINE, option) || option == "-m");
+        let given: Vec<_> = options.values(inline).collect();
+        match (first, &given[..], &self.input) {
+            (Some((option, _)), [code], _) if option != "-m" && !code.computed => {
+                Some(code.text.clone())
+            }
+            (None, _, Stream::Text(code)) if matches!(options.operand(0), "" | "-") => {
+                Some(code.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// The files of a `perl -pi -e s/…/…/`, which is no more than `sed -i`.
+    fn perl_substitution<'a>(&self, name: &str, call: &'a [Arg]) -> Option<&'a [Arg]> {
+        let is_switch =
+            |arg: &&Arg| among("-p -i -e -pi -pe -0pi -0777 -0777pi -i.bak -pi.bak", &arg.text);
+        let switches = call[1..].iter().take_while(is_switch).count();
+        let (code, files) = call[1 + switches..].split_first()?;
+        // Perl opens a file called `cmd|` by running it.
+        let is_file =
+            |arg: &Arg| !arg.computed && !arg.is_option() && !arg.text.contains(['|', '<', '>']);
+        let is_plain = name == "perl"
+            && self.site.contained
+            && call[switches].text.ends_with('e')
+            && !code.computed
+            && is_substitution(&code.text)
+            && files.iter().all(is_file);
+        is_plain.then_some(files)
     }
 
     /// A program that runs the code in `file`, or that on its input if there is none.
@@ -138,39 +176,6 @@ impl Judge {
             judge.script(&code.text);
         });
     }
-
-    fn database(&mut self, name: &str, call: &[Arg]) {
-        let mut code = arg::texts(&call[1..]);
-        let given = match name {
-            "sqlite3" | "duckdb" => call[1..].iter().filter(|arg| !arg.is_option()).count() > 1,
-            "redis-cli" | "valkey-cli" => {
-                !Options::leading(&call[1..], "-h -p -a -n -u").operands.is_empty()
-            }
-            _ => Options::parse(&call[1..], "")
-                .has("-c -e -l -q -Q --command --execute --eval --query --list"),
-        };
-        if let Stream::Text(input) = &self.input {
-            code = format!("{code};{input}");
-        } else if !given {
-            self.opaque(&format!("`{name}` runs statements that it is fed"));
-        }
-        let code = code.to_lowercase();
-        let from_file = call.iter().any(|arg| {
-            among("-f --file -init source eval", &arg.text) || arg.text.starts_with("--file=")
-        });
-        if from_file
-            || call.iter().any(|arg| arg.computed)
-            || ESCAPES.iter().any(|escape| code.contains(escape))
-        {
-            self.opaque(&format!("`{name}` runs more than the statements shown"));
-        }
-        if destroys_data(&code) {
-            self.destroys(call, "is told to delete data");
-        } else {
-            self.writes(call, "can change a database");
-        }
-        self.mentions(&call[1..]);
-    }
 }
 
 /// An option that the table lacks may have had a value, which was then taken for the script.
@@ -181,15 +186,19 @@ fn has_stray_inline(options: &Options, inline: &str) -> bool {
         && options.operands.iter().any(|arg| among(inline, &arg.text))
 }
 
-fn destroys_data(code: &str) -> bool {
-    code.split(';').any(|statement| {
-        let words: Vec<_> = statement
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|word| !word.is_empty())
-            .collect();
-        let deletes = |at: usize| among(DESTROYING, words[at]) && words[..at].last() != Some(&"on");
-        let overwrites =
-            words.contains(&"update") && words.contains(&"set") && !words.contains(&"where");
-        overwrites || (0..words.len()).any(deletes)
-    })
+/// Whether this is just `s/…/…/`, with no flag or interpolation that runs code.
+fn is_substitution(code: &str) -> bool {
+    let Some(mark) = code.strip_prefix('s').and_then(|rest| rest.chars().next()) else {
+        return false;
+    };
+    let plain = code.replace(r"\\", "").replace(&format!("\\{mark}"), "");
+    let fields: Vec<_> = plain.trim_end_matches(';').split(mark).collect();
+    "/|#,!".contains(mark)
+        && matches!(fields[..], [_, _, _, flags] if flags.chars().all(|flag| "gimsx".contains(flag)))
+        && !["@{", "${", "(?{", "(??{", "(*{"].iter().any(|opening| code.contains(opening))
+        && !code.split(['$', '@']).skip(1).any(|after| {
+            after
+                .trim_start_matches(|c: char| c.is_alphanumeric() || c == '_')
+                .starts_with(['[', '{', '-'])
+        })
 }

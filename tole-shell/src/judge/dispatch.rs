@@ -5,8 +5,10 @@ use std::{env, path::Path};
 use tole_core::{Cover, Part};
 
 use super::{
-    Arg, Judge, Stream, among,
-    arg::{self, Options},
+    arg::{self, Arg, Options},
+    state::Judge,
+    stream::Stream,
+    table::among,
 };
 
 const SYSTEM_FOLDERS: &str = "/bin /usr/bin /usr/local/bin /opt/homebrew/bin";
@@ -102,7 +104,12 @@ impl Judge {
     pub(super) fn call(&mut self, call: &[Arg]) -> Stream {
         let Some(program) = call.first().filter(|_| self.step()) else { return Stream::Unknown };
         let name = arg::name(call);
+        self.state.entered = self.state.folders.clone();
         self.spellings(&name, call);
+        if !program.computed {
+            self.programs.insert(name.clone());
+            self.commands.insert(call.iter().map(|arg| arg.text.clone()).collect());
+        }
         if program.computed || self.depth >= DEPTH_MAX {
             self.opaque("the name of its program is known only once it runs");
             if program.computed && !program.text.is_empty() && self.depth < DEPTH_MAX / 2 {
@@ -133,12 +140,20 @@ impl Judge {
                 Some(Stream::Unknown)
             }
             "find" | "gfind" => Some(self.find(call)),
+            // Alone it prints the machine's architecture. On macOS it also runs a program.
+            "arch" if call.len() > 1 => self.runner(name, call).map(nothing_known),
+            "mktemp" => Some(self.mktemp(call)),
             _ => self
                 .builtin(name, call)
                 .or_else(|| self.query(name, call).map(nothing_known))
                 .or_else(|| self.wrapper(name, call))
                 .or_else(|| self.text_script(name, call).map(nothing_known))
                 .or_else(|| self.reader(name, call))
+                .or_else(|| self.file_program(name, call).map(nothing_known))
+                .or_else(|| self.runner(name, call).map(nothing_known))
+                .or_else(|| self.network_client(name, call).map(nothing_known))
+                .or_else(|| self.database(name, call).map(nothing_known))
+                .or_else(|| self.service(name, call).map(nothing_known))
                 .or_else(|| self.code(name, call).map(nothing_known)),
         }
     }

@@ -1,6 +1,12 @@
 //! `find`, which lists, deletes, writes or runs, as its expression says.
 
-use super::{Arg, Judge, Stream, among, wrappers::filled};
+use super::{
+    arg::Arg,
+    state::Judge,
+    stream::{Listing, Stream},
+    table::among,
+    wrappers::filled,
+};
 
 const RUNS: &str = "-exec -execdir -ok -okdir";
 const WRITES: &str = "-fprint -fprint0 -fprintf -fls";
@@ -27,11 +33,16 @@ impl Judge {
             self.opaque("its `find` expression is known only once it runs");
         }
 
-        let (mut at, mut lists) = (0, true);
+        let mut at = 0;
+        let mut lists = true;
         while let Some(arg) = expression.get(at) {
             let rest = &expression[at + 1..];
             match &*arg.text {
-                "-delete" => self.destroys(call, "deletes what it finds"),
+                "-delete" => {
+                    self.destroys(call, "deletes what it finds");
+                    let reached = Listing { names: names(&expression[..at]), ..listing.clone() };
+                    self.names(&Stream::Files(reached)).iter().for_each(|file| self.touch(file));
+                }
                 "-files0-from" | "-f" => self.opaque("`find` takes its folders from elsewhere"),
                 "-printf" | "-ls" => lists = false,
                 action if among(WRITES, action) => {
@@ -47,12 +58,12 @@ impl Judge {
                     if action.ends_with("dir") {
                         self.opaque("`find` runs a command in every folder");
                     }
-                    let reached =
-                        super::walk::Listing { names: names(&expression[..at]), ..listing.clone() };
+                    let reached = Listing { names: names(&expression[..at]), ..listing.clone() };
                     self.made_bytes += size_of_val(rest);
                     let files = self.names(&Stream::Files(reached));
                     self.subshell(|judge| judge.call(&filled(&rest[..length], "{}", &files)));
-                    (at, lists) = (at + length, false);
+                    at += length;
+                    lists = false;
                 }
                 _ => {}
             }

@@ -2,12 +2,29 @@
 
 use tole_core::{Cover, Risk};
 
-use super::{Arg, Judge, among, arg::Options, readers::mentions_environment};
+use super::{
+    arg::{self, Arg, Options},
+    readers::mentions_environment,
+    services::asks_for_help,
+    state::Judge,
+    table::among,
+    verbs::Effect,
+};
 
 const GROUPS: &str = "cache codespace gist gpg-key issue label org pr project release repo ruleset \
     run search secret ssh-key status variable workflow";
 const READING: &str = "checks diff list ls status view watch";
 const DESTROYING: &str = "archive delete delete-asset field-delete item-delete remove";
+/// Commands that cannot be taken back, and those beyond everyday work on issues and pull requests.
+const IRREVERSIBLE: &str =
+    "codespace+rebuild issue+transfer pr+merge release+create repo+rename secret+set";
+const ADMINISTERING: &str = "gist+create gist+edit gpg-key+add release+edit release+upload repo+create \
+    repo+deploy-key repo+edit repo+unarchive run+cancel ssh-key+add variable+set workflow+disable \
+    workflow+run";
+/// The same for the last word of an API path, and the words of the paths that are everyday work.
+const IRREVERSIBLE_PATHS: &str = "deployments merge merges releases transfer";
+const EVERYDAY_PATHS: &str = "comments contents discussions graphql issues labels markdown milestones \
+    notifications pulls reactions";
 const VALUED: &str = "-R --repo -b --body -t --title -F --body-file -q --jq --template -X --method \
     -f --field --raw-field --input -H --header --hostname --json --search -S --label -l -B --base \
     --notes --notes-file";
@@ -16,7 +33,8 @@ const VALUED_FOR_READING: &str = "-R --repo -q --jq -t --template --json --searc
 impl Judge {
     pub(super) fn gh(&mut self, call: &[Arg]) {
         let words = Options::parse(&call[1..], "-R --repo");
-        let (group, verb) = (words.operand(0), words.operand(1));
+        let group = words.operand(0);
+        let verb = words.operand(1);
         if hides_verb(&call[1..]) {
             self.opaque("an option before the verb can make `gh` take another word for it");
         }
@@ -69,7 +87,11 @@ impl Judge {
         }
 
         let is_help = call.len() == 1 || among("version help --version --help", &call[1].text);
-        if group == "api" {
+        let is_help = is_help || among(GROUPS, group) && asks_for_help(&call[1..]);
+        let command = format!("{group}+{verb}");
+        if is_help {
+            self.only_reads(call);
+        } else if group == "api" {
             self.gh_api(call, &options);
         } else if among(DESTROYING, verb)
             || options.operands.iter().take(3).any(|word| word.text == "delete")
@@ -83,11 +105,21 @@ impl Judge {
             || options.has("--clobber")
         {
             self.destroys(call, "overwrites what is there");
+        } else if among(IRREVERSIBLE, &command) && !options.has_exactly("--draft --disable-auto")
+            || among("gist+create repo+create", &command) && options.has("--public")
+            || options.has("--visibility") && !reads
+        {
+            self.acts(call, Effect::Irreversible, None);
+        } else if among(ADMINISTERING, &command) && options.operand(2) != "list"
+            || group == "codespace" && !reads && !among("logs ssh", verb)
+        {
+            self.acts(call, Effect::Changes, arg::rule_stem(call));
+            self.mentions(&options.operands[1..]);
         } else if reads && options.has_exactly("--web --log --log-failed")
             || reads && group != "run" && options.has("-w")
         {
             self.writes(call, "opens a browser or saves a log");
-        } else if reads || is_help || group == "auth" && among("status token", verb) {
+        } else if reads || group == "auth" && among("status token", verb) {
             self.only_reads(call);
         } else if among(GROUPS, group) && verb != "ssh" {
             self.writes(call, "changes something on GitHub or in the repository");
@@ -106,6 +138,8 @@ impl Judge {
             .map(|field| field.text.to_lowercase())
             .collect();
         let says = |words: &str| fields.iter().any(|field| field.contains(words));
+        let path = options.operand(1).split('?').next().unwrap_or("");
+        let path: Vec<_> = path.split('/').filter(|word| !word.is_empty()).collect();
         let is_graphql = options.operand(1).trim_matches('/') == "graphql";
         if method == "DELETE" || says("override: delete") || says("mutation") && says("delete") {
             self.destroys(call, "deletes something on GitHub");
@@ -118,6 +152,12 @@ impl Judge {
             && !options.has("--cache")
         {
             self.only_reads(call);
+        } else if path.last().is_some_and(|last| among(IRREVERSIBLE_PATHS, last))
+            || is_graphql && (says("mergepullrequest") || says("automerge") || says("mergebranch"))
+        {
+            self.acts(call, Effect::Irreversible, None);
+        } else if !path.iter().any(|word| among(EVERYDAY_PATHS, word)) {
+            self.acts(call, Effect::Changes, None);
         } else {
             self.writes(call, &format!("sends a {method} request"));
         }

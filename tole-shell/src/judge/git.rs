@@ -5,8 +5,11 @@ use std::path::Path;
 use tole_core::{Cover, Risk};
 
 use super::{
-    Arg, Judge, Stream, among,
-    arg::{self, Options},
+    arg::{self, Arg, Options},
+    network,
+    state::Judge,
+    stream::Stream,
+    table::among,
 };
 
 /// Subcommands that destroy: always, with one of some options, or with one of some first operands.
@@ -49,6 +52,8 @@ pub(super) const DESTRUCTIVE: &[(&str, &str, &str, &str)] = &[
     ("worktree", "-B", "", "can overwrite a branch"),
     ("remote", "", "remove rm", "removes a remote and its branches"),
     ("submodule", "-f --force", "deinit", "discards a submodule's working tree"),
+    ("send-email imap-send", "", "", "sends mail, which cannot be taken back"),
+    ("push", "", "heroku dokku", "deploys"),
     ("notes lfs", "", "remove prune", "discards stored data"),
 ];
 
@@ -68,6 +73,8 @@ pub(super) const RUNNING: &[(&str, &str)] = &[
 const HARMLESS: &str = "advice. branch. color. commit.gpgsign core.abbrev core.autocrlf core.eol \
     core.filemode core.ignorecase core.quotepath diff.algorithm diff.renames init.defaultbranch \
     log.date merge.conflictstyle pull. push.autosetupremote push.default tag.gpgsign user.";
+
+const FORGES: &str = "bitbucket.org codeberg.org git.sr.ht github.com gitlab.com";
 
 const GLOBAL_PLAIN: &str = "--no-pager -P --no-optional-locks --literal-pathspecs --no-replace-objects \
     --version -v";
@@ -132,6 +139,9 @@ impl Judge {
             let plain = [Arg::literal("git"), Arg::literal(subcommand)];
             let reason = format!("{} {why}", arg::quoted_name(&plain));
             self.note(Risk::Destructive, Cover::Person, &self.subject(call), &reason);
+            if subcommand == "clean" {
+                self.touch_cleaned(args);
+            }
             return;
         }
         let runs = |(names, with): &(&str, &'static str)| {
@@ -159,11 +169,32 @@ impl Judge {
             self.note(Risk::Write, Cover::Person, &self.subject(call), reason);
         }
         self.writes(call, "changes the repository or a remote");
+        self.git_hosts(call, subcommand, &options);
         self.mentions(&options.operands);
         options
             .values("-F --file")
             .filter(|file| file.text != "-")
             .for_each(|file| self.read(file));
+    }
+
+    /// A URL in place of a remote's name takes a rule, unless it is to fetch from a public forge.
+    fn git_hosts(&mut self, call: &[Arg], subcommand: &str, options: &Options) {
+        let only_fetches = among("clone fetch pull ls-remote submodule", subcommand);
+        if !only_fetches && !among("push remote", subcommand) {
+            return;
+        }
+        for url in options.operands.iter().chain(options.values("--repo")) {
+            // `main:topic` is a refspec, though it looks like `host:path`.
+            let is_url = url.text.contains("://")
+                || url.text.split_once(':').is_some_and(|(host, _)| {
+                    host.contains('@') && !host.contains("@{")
+                        || host.contains('.') && options.operands.first() == Some(url)
+                });
+            let is_exempt = |host: &str| among(FORGES, host) && subcommand != "push";
+            if is_url && network::remote_host(&url.text).is_some_and(|host| !is_exempt(&host)) {
+                self.contacts(call, url);
+            }
+        }
     }
 
     fn git_destruction(&mut self, subcommand: &str, options: &Options) -> Option<&'static str> {

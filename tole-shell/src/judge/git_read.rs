@@ -2,11 +2,16 @@
 
 use tole_core::{Cover, Risk};
 
-use super::{Arg, Judge, Stream, among, arg::Options, walk::Listing};
+use super::{
+    arg::{Arg, Options},
+    state::Judge,
+    stream::{Listing, Stream},
+    table::among,
+};
 
 /// Subcommands that show no file's content.
 const LOOKING: &str = "check-attr check-ignore cherry count-objects describe for-each-ref ls-files \
-    ls-tree merge-base name-rev rev-list rev-parse shortlog show-branch show-ref status version";
+    ls-tree merge-base name-rev rev-list rev-parse shortlog show-branch show-ref status var version";
 /// Subcommands that can show it.
 const SHOWING: &str =
     "annotate blame cat-file diff diff-files diff-index diff-tree grep log show whatchanged";
@@ -127,7 +132,7 @@ impl Judge {
             } else if shows_patch && !shows_files && !among("annotate blame cat-file", subcommand) {
                 self.read_patched(words);
             } else if subcommand == "cat-file"
-                && options.given.iter().any(|(option, _)| option.starts_with("--batch"))
+                && options.given.iter().any(|(option, _)| among("--batch --batch-command", option))
             {
                 self.unsure(Risk::ReadOnly, "it reads objects that the command does not name");
             }

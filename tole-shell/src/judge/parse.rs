@@ -2,7 +2,7 @@
 
 use brush_parser::{ParserOptions, Token, ast};
 
-use super::among;
+use super::table::among;
 
 pub(super) const INTRICATE: &str = "it is too intricate";
 const MALFORMED: &str = "it does not parse as a shell command";
@@ -61,7 +61,10 @@ pub(super) fn program(text: &str) -> Result<ast::Program, &'static str> {
 /// It also panics on a number in braces or after `~` that does not fit 64 bits.
 pub(super) fn is_tractable(word: &str, is_document: bool) -> bool {
     let mut open: Vec<(u8, u64)> = Vec::new();
-    let (mut quote, mut previous, mut effort, mut digits) = (None, b' ', 0_u64, 0);
+    let mut quote = None;
+    let mut previous = b' ';
+    let mut effort = 0_u64;
+    let mut digits = 0;
     let has_numbers = word.contains('~') || word.contains('{') && word.contains("..");
     let mut bytes = word.bytes();
     while let Some(byte) = bytes.next() {
@@ -86,7 +89,8 @@ pub(super) fn is_tractable(word: &str, is_document: bool) -> bool {
             _ => {}
         }
         digits = if byte.is_ascii_digit() && (!is_quoted || !at_top) { digits + 1 } else { 0 };
-        (previous, effort) = (byte, effort + times);
+        previous = byte;
+        effort += times;
         if effort > EFFORT_MAX || has_numbers && digits > 18 {
             return false;
         }

@@ -36,7 +36,8 @@ const fn reader(names: &'static str, operands: Operands, valued: &'static str) -
 use Operands::{Contents, Names, PatternFirst, Words};
 
 pub(super) const READERS: &[Reader] = &[
-    reader(": true false exit return break continue shift wait jobs sleep", Words, ""),
+    reader(": true false exit return break continue shift wait sleep", Words, ""),
+    Reader { hides: "-x", ..reader("jobs", Words, "") },
     reader("basename dirname expr seq tr yes cal type which whereis", Words, ""),
     reader(
         "uname arch whoami id groups nproc uptime free locale tty getconf sw_vers lscpu",

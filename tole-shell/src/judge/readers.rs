@@ -3,10 +3,11 @@
 use std::fs;
 
 use super::{
-    Arg, Judge, Stream, among,
-    arg::{self, Options},
+    arg::{self, Arg, Options},
     reader_table::{Operands, QUERIES, READERS, REDIRECTING, VERSIONED},
-    walk::Listing,
+    state::Judge,
+    stream::{Listing, Stream},
+    table::among,
     word::is_secret_name,
 };
 

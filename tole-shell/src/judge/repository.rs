@@ -7,7 +7,11 @@ use std::{
 
 use tole_core::{Cancel, Cover, Risk};
 
-use super::{Arg, Judge, among};
+use super::{
+    arg::{Arg, Options},
+    state::{Judge, Repository},
+    table::among,
+};
 use crate::{Confinement, Exit, Program, is_secret};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
@@ -48,14 +52,6 @@ pub(crate) fn without_repository_programs(program: Program) -> Program {
         .env("GIT_ALLOW_PROTOCOL", "")
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Repository {
-    /// A setting of its own, or of a submodule's, that names a program.
-    pub(super) program: Option<String>,
-    /// Whether a plain `git push` is set up to force or to delete.
-    pub(super) forces_push: bool,
-}
-
 impl Judge {
     /// The repository around each folder that the command may run in.
     pub(super) fn repositories(&mut self) -> Vec<Repository> {
@@ -81,7 +77,8 @@ impl Judge {
         let mut fields = settings.split('\0');
         while let (Some(scope), Some(setting)) = (fields.next(), fields.next()) {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
-            let (section, name) = (key.split('.').next()?, key.rsplit('.').next()?);
+            let section = key.split('.').next()?;
+            let name = key.rsplit('.').next()?;
             let names_program =
                 PROGRAMS.iter().any(|(of, names)| *of == section && among(names, name));
             let leaves = key == "core.worktree"
@@ -110,6 +107,23 @@ impl Judge {
     pub(super) fn tracked(&self, folder: &Path) -> Option<Vec<PathBuf>> {
         let names = self.ask_git(folder, &["ls-files", "-z"])?;
         Some(names.split_terminator('\0').map(|name| folder.join(name)).collect())
+    }
+
+    /// Asks git what a `git clean` with these arguments would remove.
+    pub(super) fn touch_cleaned(&mut self, args: &[Arg]) {
+        let options = Options::parse(args, "-e --exclude");
+        let mut rehearsal = vec!["-c", "core.quotePath=false", "clean", "--dry-run"];
+        rehearsal
+            .extend(["-d", "-x", "-X"].into_iter().filter(|option| options.has_exactly(option)));
+        rehearsal.push("--");
+        rehearsal.extend(options.operands.iter().map(|path| &*path.text));
+        for folder in self.state.folders.clone() {
+            let listed = self.ask_git(&folder, &rehearsal).unwrap_or_default();
+            for name in listed.lines().filter_map(|line| line.strip_prefix("Would remove ")) {
+                let entries = self.entries(&Arg::literal(&folder.join(name).to_string_lossy()));
+                entries.iter().for_each(|entry| self.record_written(entry));
+            }
+        }
     }
 
     pub(super) fn is_revision(&self, name: &str) -> bool {
@@ -152,7 +166,7 @@ impl Judge {
             for name in secrets.collect::<std::collections::BTreeSet<_>>() {
                 let place = self.site.locate(&top.join(name));
                 if place.reading().0 > Cover::Free {
-                    self.read_place(&place, "the patch ");
+                    self.reach(&place, "the patch ");
                 }
             }
         }
@@ -164,6 +178,7 @@ impl Judge {
         let git = Program::new("git")
             .args(args)
             .cwd(folder)
+            .env("LC_ALL", "C")
             .timeout(TIMEOUT)
             .output_bytes_max(OUTPUT_BYTES_MAX);
         let git = without_repository_programs(git).confine(Confinement::ReadOnly);

@@ -2,15 +2,17 @@
 
 use std::str::Chars;
 
-use super::{Arg, Judge, arg::Options};
+use super::{
+    arg::{Arg, Options},
+    state::Judge,
+    table::among,
+};
 
 impl Judge {
     pub(super) fn text_script(&mut self, name: &str, call: &[Arg]) -> Option<()> {
-        let (valued, only_prints): (_, fn(&str) -> bool) = match name {
-            "sed" | "gsed" => ("-e -f -l --expression --file", sed_only_prints),
-            "awk" | "gawk" | "mawk" | "nawk" => {
-                ("-F -v -f -e --assign --field-separator --file", awk_only_prints)
-            }
+        let valued = match name {
+            "sed" | "gsed" => "-e -f -l --expression --file",
+            "awk" | "gawk" | "mawk" | "nawk" => "-F -v -f -e --assign --field-separator --file",
             _ => return None,
         };
         let is_sed = name.ends_with("sed");
@@ -26,15 +28,30 @@ impl Judge {
         if scripts.is_empty() && !options.has("-f --file") {
             scripts.extend(files.next());
         }
-        let plain = options.given.iter().all(|(option, _)| is_sed || super::among(valued, option));
+        let plain = options.given.iter().all(|(option, _)| is_sed || among(valued, option));
         let script = scripts.iter().map(|script| &*script.text).collect::<Vec<_>>().join("\n");
-        if !plain || call.iter().any(|arg| arg.computed) || !only_prints(&script) {
+        let mut inserted = Vec::new();
+        let only_prints =
+            if is_sed { sed_only_prints(&script, &mut inserted) } else { awk_only_prints(&script) };
+        inserted.iter().for_each(|file| self.read(file));
+        if !plain || call.iter().any(|arg| arg.computed) || !only_prints {
             self.opaque(&format!("its `{name}` script may write files or run commands"));
         }
         files.clone().for_each(|file| self.read(file));
         if options.has("-i -I --in-place") {
-            self.writes(call, "edits files in place");
-            files.for_each(|file| self.write(file, &format!("`{name}`"), false));
+            let files: Vec<_> = files.cloned().collect();
+            // A suffix for backups, or a script in a file, can write more than the files named.
+            let writes_more = options.has("-f --file -I")
+                || options.values("--in-place").next().is_some()
+                || call.iter().any(|arg| {
+                    arg.is_option()
+                        && arg.text.contains('i')
+                        && !among("-i -Ei -ri --in-place", &arg.text)
+                });
+            if writes_more {
+                self.writes(call, "edits files in place");
+            }
+            self.edit(call, &files, "edits files in place");
         } else if let Some(file) = options.values("-f --file").next() {
             self.script_file(call, Some(file));
         } else {
@@ -44,8 +61,9 @@ impl Judge {
     }
 }
 
-/// Whether a script has none of the commands that read, write or run: `r`, `w`, `e` and their kin.
-fn sed_only_prints(script: &str) -> bool {
+/// Whether a script has none of the commands that write or run: `w`, `e` and their kin. The files
+/// that it inserts with `r` are added to `inserted`.
+fn sed_only_prints(script: &str, inserted: &mut Vec<Arg>) -> bool {
     let mut rest = script.chars();
     while let Some(command) = rest.next() {
         let understood = match command {
@@ -61,10 +79,21 @@ fn sed_only_prints(script: &str) -> bool {
                 replaces
             }),
             'a' | 'i' | 'c' | '#' => {
-                // Where a backslash continues the text, the next line is judged as if it were code.
-                rest.find(|c| *c == '\n');
+                // A backslash continues text on the next line, but not a comment.
+                while let Some(c) = rest.next().filter(|c| *c != '\n') {
+                    if c == '\\' && command != '#' {
+                        rest.next();
+                    }
+                }
                 true
             }
+            'r' => {
+                let (file, after) = rest.as_str().split_once('\n').unwrap_or((rest.as_str(), ""));
+                inserted.push(Arg::literal(file.trim_start()));
+                rest = after.chars();
+                true
+            }
+            '\\' => rest.next().is_some_and(|mark| skip_pattern(&mut rest, mark, true)),
             ':' | 'b' | 't' | 'T' => {
                 rest = rest
                     .as_str()

@@ -8,8 +8,11 @@ use brush_parser::ast::{
 };
 
 use super::{
-    Arg, Judge, Stream, TIME_MAX, arg,
+    arg::{self, Arg},
     parse::{self, INTRICATE},
+    state::{Judge, Kind as FindingKind, TIME_MAX},
+    stream::Stream,
+    table::among,
 };
 
 const STEPS_MAX: u32 = 20_000;
@@ -43,9 +46,11 @@ impl Judge {
 
     /// Whatever `work` does to the state ends with it.
     pub(super) fn subshell<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let (state, posix) = (self.state.clone(), self.posix);
+        let state = self.state.clone();
+        let posix = self.posix;
         let result = work(self);
-        (self.state, self.posix) = (state, posix);
+        self.state = state;
+        self.posix = posix;
         result
     }
 
@@ -82,7 +87,7 @@ impl Judge {
         let has_room = self.steps < STEPS_MAX
             && self.made_bytes < MADE_BYTES_MAX
             && self.began.elapsed() < TIME_MAX;
-        if !has_room && !self.findings.last().is_some_and(|last| last.is_opaque) {
+        if !has_room && !self.findings.last().is_some_and(|last| last.kind == FindingKind::Opaque) {
             self.opaque(INTRICATE);
         }
         has_room
@@ -100,10 +105,18 @@ impl Judge {
         let before = self.state.clone();
         let mut printed = vec![self.pipeline(&chain.first)];
         let mut any = self.state.clone();
+        let mut succeeded = Some(&chain.first);
         for next in &chain.additional {
             match next {
-                AndOr::And(pipeline) => printed.push(self.pipeline(pipeline)),
+                AndOr::And(pipeline) => {
+                    if succeeded.is_some_and(is_plain_cd) {
+                        self.state.folders = self.state.entered.clone();
+                    }
+                    succeeded = Some(pipeline);
+                    printed.push(self.pipeline(pipeline));
+                }
                 AndOr::Or(pipeline) => {
+                    succeeded = None;
                     self.state = any.clone();
                     self.state.merge(&before);
                     printed.push(self.pipeline(pipeline));
@@ -226,7 +239,7 @@ impl Judge {
             ExtendedTestExpr::BinaryTest(predicate, left, right) => {
                 for side in [left, right] {
                     let side = self.value(&side.value);
-                    if super::among("-eq -ne -lt -le -gt -ge", &predicate.to_string()) {
+                    if among("-eq -ne -lt -le -gt -ge", &predicate.to_string()) {
                         self.arithmetic(if side.computed { "$" } else { &side.text });
                     }
                 }
@@ -235,7 +248,9 @@ impl Judge {
     }
 
     fn simple(&mut self, simple: &ast::SimpleCommand) -> Stream {
-        let (mut call, mut assignments, mut redirects) = (Vec::new(), Vec::new(), Vec::new());
+        let mut call = Vec::new();
+        let mut assignments = Vec::new();
+        let mut redirects = Vec::new();
         let name = simple.word_or_name.clone().map(Item::Word);
         let before = simple.prefix.iter().flat_map(|prefix| &prefix.0);
         for item in before.chain(&name).chain(simple.suffix.iter().flat_map(|suffix| &suffix.0)) {
@@ -342,6 +357,7 @@ impl Judge {
                 Kind::Write | Kind::Clobber if silent && self.holds_data(&target) => {
                     let reason = format!("the redirect empties {}", target.text);
                     let line = self.line.clone();
+                    self.touch(&target);
                     self.note(
                         tole_core::Risk::Destructive,
                         tole_core::Cover::Person,
@@ -353,6 +369,12 @@ impl Judge {
             }
         }
     }
+}
+
+/// Whether this is just a `cd`, so that what follows its `&&` runs only in the new folder.
+fn is_plain_cd(pipeline: &ast::Pipeline) -> bool {
+    let [Command::Simple(simple)] = &pipeline.seq[..] else { return false };
+    !pipeline.bang && simple.word_or_name.as_ref().is_some_and(|name| name.value == "cd")
 }
 
 /// What a row of commands prints is known only if there is just one.

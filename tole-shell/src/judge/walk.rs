@@ -6,34 +6,17 @@ use glob::{MatchOptions, Pattern};
 use ignore::{WalkBuilder, overrides::OverrideBuilder, types::TypesBuilder};
 use tole_core::{Cover, Part, Risk};
 
-use super::{Arg, Judge, Stream};
-use crate::is_secret;
+use super::{
+    arg::Arg,
+    state::{Judge, TIME_MAX},
+    stream::{Listing, Stream},
+};
+use crate::{boundary::Located, secret::is_secret};
 
 const ENTRIES_MAX: usize = 500_000;
 /// What an entry counts for among the text that a line makes, so that many searches add up.
 const ENTRY_BYTES: usize = 8;
 const NOTABLE_MAX: usize = 1000;
-
-/// A set of files, described. It may hold more than the command reaches, never less.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Listing {
-    pub(super) roots: Vec<PathBuf>,
-    /// Just the files that git tracks.
-    pub(super) tracked: bool,
-    /// If there are any, a file's name matches one of these.
-    pub(super) names: Vec<String>,
-    pub(super) skipped_files: Vec<String>,
-    pub(super) skipped_folders: Vec<String>,
-    pub(super) depth_max: Option<usize>,
-    pub(super) skip_hidden: bool,
-    pub(super) skip_ignored: bool,
-    pub(super) follow_links: bool,
-    /// Whether links that are not followed are still named, for the next program to open.
-    pub(super) names_links: bool,
-    /// ripgrep's `--glob` and `--type`.
-    pub(super) globs: Vec<String>,
-    pub(super) types: Vec<String>,
-}
 
 impl Judge {
     pub(super) fn listing(&self, roots: &[Arg]) -> Listing {
@@ -50,7 +33,12 @@ impl Judge {
         };
         for place in notable.iter().map(|path| self.site.locate(path)).collect::<Vec<_>>() {
             if place.reading().0 > Cover::Free {
-                self.read_place(&place, "the search ");
+                if listing.tracked {
+                    // Git can show a tracked file from its own store, where nothing hides it.
+                    self.reach(&place, "the search ");
+                } else {
+                    self.pass_over(&place, "the search ");
+                }
             }
         }
     }
@@ -83,14 +71,16 @@ impl Judge {
         for root in &listing.roots {
             let place = self.site.locate(root);
             // Any other root has been asked about as a whole.
-            if !place.inside || !place.path.is_dir() {
+            if !(place.inside || place.public || place.temporary) || !place.path.is_dir() {
                 continue;
             }
+            let mut files = Vec::new();
             let tracked = if listing.tracked { self.tracked(&place.path)? } else { Vec::new() };
             let tracked = tracked.into_iter().map(|path| (path.is_symlink(), path));
             let walked = if listing.tracked { None } else { Some(walk(listing, &place.path)?) };
             for (is_link, path) in tracked.chain(walked.into_iter().flatten()) {
-                entries_left = entries_left.checked_sub(1)?;
+                entries_left =
+                    entries_left.checked_sub(1).filter(|_| self.began.elapsed() < TIME_MAX)?;
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 let wanted = listing.names.is_empty()
                     || listing.names.iter().any(|glob| may_match(glob, &name));
@@ -107,14 +97,25 @@ impl Judge {
                 let is_notable = if is_link {
                     listing.follow_links || listing.names_links
                 } else {
-                    is_secret(&path) || self.site.is_protected(&path)
+                    is_secret(&path)
+                        || self.site.is_protected(&path)
+                        || self.is_private(&path, &place)
                 };
                 if is_notable || listing.names_links && is_awkward(&below) {
-                    notable.push(path);
+                    notable.push(path.clone());
                 }
+                files.push(path);
+            }
+            if listing.names_links {
+                self.listed.entry(place.path).or_default().extend(files);
             }
         }
         (notable.len() <= NOTABLE_MAX).then_some(notable)
+    }
+
+    /// Whether a file takes more to read than the folder outside the workspace that it was found in.
+    fn is_private(&self, file: &Path, root: &Located) -> bool {
+        !root.inside && self.site.locate(file).reading().0 > root.reading().0
     }
 }
 
@@ -147,7 +148,8 @@ fn walk(listing: &Listing, root: &Path) -> Option<impl Iterator<Item = (bool, Pa
         !(is_folder && skipped.iter().any(|glob| must_match(glob, &name)))
     });
     Some(walker.build().flatten().filter_map(|entry| {
-        let (is_link, is_folder) = (entry.path_is_symlink(), entry.file_type()?.is_dir());
+        let is_link = entry.path_is_symlink();
+        let is_folder = entry.file_type()?.is_dir();
         (is_link || !is_folder).then(|| (is_link, entry.into_path()))
     }))
 }

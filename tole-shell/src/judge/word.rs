@@ -10,8 +10,10 @@ use glob::{MatchOptions, Pattern};
 use tole_core::{Cover, Risk};
 
 use super::{
-    Arg, Judge, Stream,
+    arg::Arg,
     parse::{INTRICATE, dialect, is_tractable},
+    state::Judge,
+    stream::Stream,
 };
 
 const WORDS_MAX: usize = 10_000;
@@ -258,6 +260,11 @@ impl Judge {
         let path = match name {
             "HOME" => env::home_dir(),
             "PWD" => self.folder().map(Path::to_owned),
+            "TMPDIR"
+                if !self.state.variables.contains_key(name) && !self.line.contains("TMPDIR=") =>
+            {
+                env::var_os(name).map(Into::into)
+            }
             _ => return self.state.variables.get(name).cloned(),
         };
         path?.into_os_string().into_string().ok()

@@ -1,8 +1,10 @@
 //! Programs whose job is to run another.
 
 use super::{
-    Arg, Judge, Stream, among,
-    arg::{self, Options},
+    arg::{self, Arg, Options},
+    state::Judge,
+    stream::Stream,
+    table::among,
 };
 
 pub(super) struct Wrapper {
@@ -121,22 +123,6 @@ impl Judge {
             None => [&options.operands[..], &names].concat(),
         };
         self.call(&call)
-    }
-
-    /// Looks for a command at each word of arguments whose layout is unknown.
-    pub(super) fn commands_among(&mut self, args: &[Arg]) {
-        let start = args.iter().position(|arg| {
-            let first = arg.with_text(arg.text.split_whitespace().next().unwrap_or(""));
-            let name = arg::name(&[first]);
-            among("find gh git xargs", &name)
-                || super::code::runs_code(&name)
-                || super::destructive::is_listed(&name)
-        });
-        self.elsewhere(|judge| match start.map(|start| &args[start..]) {
-            Some([first, ..]) if first.text.contains(' ') => drop(judge.script(&first.text)),
-            Some(call) => drop(judge.call(call)),
-            None => {}
-        });
     }
 }
 

@@ -52,11 +52,20 @@ impl RunCommand {
 
     /// What `command` would do in `workspace`. Nothing of it is run.
     pub fn judge(&self, workspace: &Path, command: &str) -> Result<Plan, ToolError> {
+        self.judge_in_session(workspace, command, &|_| false)
+    }
+
+    fn judge_in_session(
+        &self,
+        workspace: &Path,
+        command: &str,
+        was_made: &dyn Fn(&Path) -> bool,
+    ) -> Result<Plan, ToolError> {
         if command.trim().is_empty() {
             return Err(ToolError::new("The command is empty."));
         }
         super::check_text("command", command)?;
-        Ok(judge::command(&self.boundary, workspace, command, self.bash().is_none()))
+        Ok(judge::command(&self.boundary, workspace, command, self.bash().is_none(), was_made))
     }
 
     /// The system's own comes first, since the `PATH` may lead into the workspace.
@@ -92,7 +101,8 @@ impl Tool for RunCommand {
     }
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
-        self.judge(context.workspace(), &self.read(arguments)?.0)
+        let was_made = |path: &Path| context.mark(&format!("made:{}", path.display())) == Some("1");
+        self.judge_in_session(context.workspace(), &self.read(arguments)?.0, &was_made)
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
+mod contained;
 mod corpus;
 mod examples;
 mod odd_input;

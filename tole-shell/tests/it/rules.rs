@@ -70,6 +70,11 @@ fn always_is_no_wider_than_the_subcommand() {
         ("make -j4", "run_command:make -j4"),
         ("ls > list.txt", "write_file:list.txt"),
         ("cat .env", "read_file:.env"),
+        ("cat .env && make", ""),
+        ("frobnicate --config=.env", ""),
+        ("cp .env* docs", ""),
+        ("curl -s https://Example.com/a", "fetch_url:example.com, run_command:curl *"),
+        ("aws s3 cp a.txt s3://b", "run_command:aws s3 cp *"),
         ("git reset --hard", ""),
         ("python3 -c 1", ""),
     ] {
@@ -149,4 +154,53 @@ fn the_arguments_of_git_pass_through_no_shell() {
     assert_eq!(place.call(allowing(&["git:commit *"]), "git", commit).status, CallStatus::Ok);
     let log = place.call(Policy::new(), "git", json!({"args": ["log", "-1", "--format=%s"]}));
     assert_eq!((log.output.trim(), place.text("x")), (message, None));
+}
+
+#[test]
+fn one_rule_covers_the_same_act_through_any_tool() {
+    let place = Place::new();
+    assert!(runs(&allowing(&["git:commit *"]), &place.plan("git commit -m x")));
+    assert!(!runs(&allowing(&["git:commit *"]), &place.plan("git push")));
+    assert!(!runs(&allowing(&["git:*"]), &place.plan("make")));
+    let commit = json!({"args": ["commit", "--allow-empty", "-m", "x"]});
+    let report = place.call(allowing(&["run_command:git commit *"]), "git", commit);
+    assert_eq!(report.status, CallStatus::Ok);
+
+    for rule in ["write_file:docs/**", "edit_file:docs/**"] {
+        let policy = allowing(&[rule]);
+        for line in ["ls > docs/a", "sed -i s/a/b/ docs/guide.md", "ls | tee docs/a"] {
+            assert!(runs(&policy, &place.plan(line)), "{rule}: {line}");
+        }
+        for line in ["sed -i s/a/b/ docs/guide.md a.txt", "sed -i'../*' s/a/b/ docs/guide.md"] {
+            assert!(!runs(&policy, &place.plan(line)), "{rule}: {line}");
+        }
+    }
+}
+
+#[test]
+fn a_host_needs_the_rule_of_fetch_url_or_one_that_spells_out_the_command() {
+    let place = Place::new();
+    let plan = place.plan("curl -d @a.txt https://example.com/in");
+    for (rule, expected) in [
+        ("fetch_url:example.com", true),
+        ("fetch_url", true),
+        ("run_command:curl -d @a.txt https://example.com/in", true),
+        ("fetch_url:example.org", false),
+        ("run_command:curl *", false),
+        ("run_command", false),
+    ] {
+        assert_eq!(runs(&allowing(&[rule]).yes(), &plan), expected, "{rule}");
+    }
+    let denying = allowing(&["fetch_url"]).yes().deny("fetch_url:example.com".parse().unwrap());
+    assert!(!runs(&denying, &plan));
+}
+
+#[test]
+fn a_plan_that_cannot_be_undone_takes_a_rule_and_says_why() {
+    let plan = Place::new().plan("make > log").irreversible("the workspace is too large");
+    let Verdict::Ask { why } = Policy::new().yes().judge("run_command", &plan, &[]) else {
+        panic!("a blanket yes covers it");
+    };
+    assert!(why.ends_with("; the workspace is too large"), "{why}");
+    assert!(runs(&allowing(&["run_command"]), &plan));
 }

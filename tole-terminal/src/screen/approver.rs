@@ -68,6 +68,10 @@ fn offers_always(question: &Question) -> bool {
     question.risk != Risk::Destructive && !question.always.is_empty()
 }
 
+fn offers_all_edits(question: &Question) -> bool {
+    offers_always(question) && !question.all_edits.is_empty()
+}
+
 fn describe(question: &Question, style: Style) -> String {
     let (title, body) = match &question.preview {
         Some(Preview::Command(command)) => {
@@ -94,12 +98,17 @@ fn describe(question: &Question, style: Style) -> String {
         let rules = safe_line(&rules.join(", ")).into_owned();
         keys = format!("a allows {rules} for this session, s saves that for all\n  {keys}");
     }
+    if offers_all_edits(question) {
+        let edits = "e allows all edits in this workspace, and committing them, for this session";
+        keys = format!("{edits}\n  {keys}");
+    }
     format!("{text}  {}\n", style.dim(&keys))
 }
 
 fn prompt(question: &Question, style: Style) -> String {
     let words = match question.risk {
         Risk::Destructive => "Type yes (in full) to run it, or n:",
+        _ if offers_all_edits(question) => "Allow? [y/n/a/s] or e:",
         _ if offers_always(question) => "Allow? [y/n/a/s]",
         _ => "Allow? [y/n]",
     };
@@ -119,6 +128,7 @@ fn understand(line: &str, question: &Question) -> Option<Choice> {
         "y" if question.risk == Risk::Destructive => Answer::No { reason: None },
         "y" => Answer::Yes,
         "a" | "always" if offers_always(question) => Answer::Always,
+        "e" | "edits" if offers_all_edits(question) => Answer::AllEdits,
         "s" | "save" if offers_always(question) => return Some(Choice::Save),
         _ => return None,
     }))
