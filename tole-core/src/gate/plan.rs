@@ -80,6 +80,11 @@ impl Plan {
         Self { memo: Some(memo), ..self }
     }
 
+    /// What [`memo`](Self::memo) was given.
+    pub fn recorded_memo(&self) -> Option<&Value> {
+        self.memo.as_ref()
+    }
+
     /// Bytes to make durable as a blob before the call starts, such as a file before an edit.
     pub fn save(mut self, bytes: Vec<u8>) -> Self {
         self.blobs.push(bytes);
