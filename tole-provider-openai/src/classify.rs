@@ -1,17 +1,24 @@
 //! What a server means by an error. Statuses and shapes vary, so much rests on the wording.
 
-use std::time::{Duration, SystemTime};
+use std::{io::ErrorKind, time::{Duration, SystemTime}};
 
 use serde_json::Value;
 use tole_core::ProviderError;
-use ureq::http::response::Parts;
+use ureq::{Error, http::response::Parts};
 
-use crate::{endpoint::Endpoint, failure::Verdict, stream::parse};
+use crate::{
+    attempt::{AttemptError, RetryDecision},
+    connection::TransportError,
+    endpoint::Endpoint,
+    json::parse,
+    quirks::takes_no_images,
+    reply::{PARTS_MAX, REPLY_BYTES_MAX},
+};
 
 /// A longer wait is left to the person.
 const WAIT_MAX: Duration = Duration::from_secs(120);
-/// How often a model gets to try again after its server refused its own malformed call.
-const SLIP_RETRIES: u32 = 2;
+/// How often a model gets to try again after a malformed call, an aborted reply or an empty one.
+const BAD_REPLY_RETRIES: u32 = 2;
 
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
@@ -28,7 +35,44 @@ const OVERFLOW: &[&str] = &[
     "greater than the context length",
     "context length of only",
     "exceeded max context length",
+    "longer than the model's context length",
+    "longer than the maximum model length",
+    "input is too long",
+    "input too long",
+    "exceeded model token limit",
+    "range of input length should be",
+    "context window exceeds limit",
+    "context length exceeded",
+    "context window exceeded",
+    "context size has been exceeded",
+    "exceed context limit",
+    "exceeds the model's context",
+    "exceeds the context length",
+    "exceeds the maximum allowed input length",
+    "prompt exceeds max length",
+    "prompt token count",
+    "input tokens exceed",
+    "too many input tokens",
+    "max_new_tokens` must be <=",
+    "tokens_limit_reached",
 ];
+/// A limit on the size of the request, which says nothing about tokens.
+const TOO_MANY_BYTES: &[&str] = &[
+    "request_too_large",
+    "entity too large",
+    "payload too large",
+    "payload size",
+    "body too large",
+    "body is too large",
+    "body size",
+    "request size",
+    "content too large",
+    "content length",
+    "content-length",
+    "string_above_max_length",
+];
+const BYTE_UNITS: &[&str] = &["byte", "bytes", "kb", "kib", "mb", "mib", "gb", "gib"];
+const EXCESS: &[&str] = &["exceed", "too l", "too big", "limit", "maximum", "larger"];
 /// Words that come just before the size of the window.
 const WINDOW_AFTER: &[&str] = &[
     "\"n_ctx\"",
@@ -42,6 +86,12 @@ const WINDOW_AFTER: &[&str] = &[
     "context length is only",
     "tokens >",
     "n_ctx:",
+    "model's context length",
+    "maximum model length of",
+    "model token limit",
+    "input length should be [1,",
+    "maximum allowed input length of",
+    "exceeds the limit of",
 ];
 const RATE: &[&str] = &["per minute", "per min", "per day", "rate limit", "rate_limit"];
 const DAILY: &[&str] = &["perday", "too many tokens per day"];
@@ -60,23 +110,101 @@ pub(crate) fn is_error(body: &Value) -> bool {
     let finish = choice["finish_reason"].as_str().unwrap_or_default();
     [body, &body[0], choice].into_iter().any(has_error)
         || body["object"] == "error"
-        || matches!(finish, "error" | "network_error" | "model_context_window_exceeded")
+        || finish == "model_context_window_exceeded"
 }
 
-pub(crate) fn path_hint(endpoint: &Endpoint) -> &'static str {
+/// `leaf` is the path that was tried, below the base URL.
+pub(crate) fn classify(error: AttemptError, endpoint: &Endpoint, leaf: &str) -> RetryDecision {
+        let server = &endpoint.shown;
+        let quote = |bytes: &[u8]| endpoint.quote(&String::from_utf8_lossy(bytes));
+        match error {
+            AttemptError::Transport(TransportError::Cancelled) => RetryDecision::permanent(ProviderError::Cancelled),
+            // Each such attempt takes minutes.
+            AttemptError::Transport(TransportError::TimedOut(time)) => RetryDecision::retry(
+                1,
+                ProviderError::Unavailable(format!("{server} sent no answer for {time:?}")),
+            ),
+            AttemptError::Transport(TransportError::Http(error)) => classify_transport(&error, endpoint),
+            AttemptError::Refused { head, body } => classify_response(head.as_deref(), &body, endpoint, leaf),
+            AttemptError::Foreign(body) => RetryDecision::permanent(ProviderError::NotFound(format!(
+                "{server}{leaf} did not answer as a model's server does{}: {}",
+                path_hint(endpoint),
+                quote(&body)
+            ))),
+            AttemptError::Garbled(data) => RetryDecision::transient(format!(
+                "{server} sent an event that is not JSON: {}",
+                quote(&data)
+            )),
+            AttemptError::Unfinished => {
+                RetryDecision::transient(format!("{server} ended its stream before the reply was complete"))
+            }
+            AttemptError::TooLarge => RetryDecision::permanent(ProviderError::Rejected(format!(
+                "the reply from {server} is too large: the limit is {} MiB and {PARTS_MAX} calls",
+                REPLY_BYTES_MAX >> 20
+            ))),
+            AttemptError::Endless => RetryDecision::permanent(ProviderError::Rejected(format!(
+                "{server} keeps sending events that add nothing to the reply"
+            ))),
+            AttemptError::Aborted(reason) => RetryDecision::retry(
+                BAD_REPLY_RETRIES,
+                ProviderError::Unavailable(format!(
+                    "{server} ended the reply before it was complete: {}",
+                    endpoint.quote(&reason)
+                )),
+            ),
+            AttemptError::Empty => RetryDecision::retry(
+                BAD_REPLY_RETRIES,
+                ProviderError::Unavailable("the model's reply is empty".into()),
+            ),
+        }
+}
+
+fn classify_transport(error: &Error, endpoint: &Endpoint) -> RetryDecision {
+    let route = endpoint.route();
+    let cause = endpoint.quote(error.to_string().trim_start_matches("io: "));
+    let unreachable =
+        |hint| ProviderError::Unreachable(format!("cannot reach {route}: {cause}{hint}"));
+    let was_connected = |kind| {
+        use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        matches!(kind, BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+    };
+    match error {
+        _ if is_untrusted(error) => RetryDecision::permanent(unreachable(
+            "; if a private authority signed its certificate, name its PEM file in `ca_file`",
+        )),
+        Error::Io(io) if was_connected(io.kind()) => {
+            RetryDecision::transient(format!("the connection to {route} broke: {cause}"))
+        }
+        Error::Protocol(_) => RetryDecision::transient(format!("{route} sent broken HTTP: {cause}")),
+        // A server that is not there is seldom there a moment later, and someone is waiting.
+        _ => RetryDecision::retry(1, unreachable("")),
+    }
+}
+
+fn is_untrusted(error: &Error) -> bool {
+    let tls = match error {
+        Error::Rustls(tls) => Some(tls),
+        // During a handshake rustls reports through `io::Error`.
+        Error::Io(io) => io.get_ref().and_then(|inner| inner.downcast_ref()),
+        _ => None,
+    };
+    matches!(tls, Some(rustls::Error::InvalidCertificate(_)))
+}
+
+fn path_hint(endpoint: &Endpoint) -> &'static str {
     if endpoint.shown.ends_with("/v1") { "" } else { " (most base URLs end in /v1)" }
 }
 
-pub(crate) fn judge(head: Option<&Parts>, body: &[u8], endpoint: &Endpoint, leaf: &str) -> Verdict {
-    let said = Said::read(head, body);
-    let (server, quoted) = (&endpoint.shown, endpoint.quote(&said.message));
+fn classify_response(head: Option<&Parts>, body: &[u8], endpoint: &Endpoint, leaf: &str) -> RetryDecision {
+    let body = ErrorBody::read(head, body);
+    let (server, quoted) = (&endpoint.shown, endpoint.quote(&body.message));
     let answered =
         head.map_or("reported an error".into(), |head| format!("answered {}", head.status));
     let colon = if quoted.is_empty() { "" } else { ": " };
     let message = format!("{server} {answered}{colon}{quoted}");
-    let is_rate = said.status == 429 || said.has(RATE);
+    let is_rate = body.status == 429 || body.has(RATE);
 
-    let error = match said.status {
+    let error = match body.status {
         300..=399 => {
             let target = endpoint.quote(header(head, "location").unwrap_or("another URL"));
             ProviderError::NotFound(format!(
@@ -84,44 +212,46 @@ pub(crate) fn judge(head: Option<&Parts>, body: &[u8], endpoint: &Endpoint, leaf
             ))
         }
         401 | 407 => ProviderError::Unauthorized(message),
-        _ if said.status == 402 || said.code == "1113" || said.has(NO_MONEY) || said.has(DAILY) => {
+        _ if body.status == 402 || body.code == "1113" || body.has(NO_MONEY) || body.has(DAILY) => {
             ProviderError::Quota(message)
         }
-        _ if is_rate => match (said.number_after("limit"), said.number_after("requested")) {
+        _ if is_rate => match (body.number_after("limit"), body.number_after("requested")) {
             (Some(limit), Some(requested)) if requested > limit => ProviderError::Quota(format!(
                 "the request has {requested} tokens and the account's rate limit is {limit}, \
                  so waiting cannot help: {message}"
             )),
-            _ => return said.retry(head, ProviderError::Quota(message)),
+            _ => return body.retry(head, ProviderError::Quota(message)),
         },
-        _ if said.is_overflow() => {
-            let window_tokens = WINDOW_AFTER.iter().find_map(|words| said.number_after(words));
+        _ if body.refuses_an_image() => ProviderError::ImageRefused { message },
+        _ if body.is_too_large() => ProviderError::TooLarge { message },
+        _ if body.is_overflow() => {
+            let window_tokens = WINDOW_AFTER.iter().find_map(|words| body.number_after(words));
             ProviderError::Overflow { message, window_tokens }
         }
-        _ if said.status == 403 || said.has(BAD_KEY) => ProviderError::Unauthorized(message),
-        _ if said.has(&["tool_use_failed"]) => {
-            return Verdict::retry(SLIP_RETRIES, ProviderError::Rejected(message));
+        _ if body.status == 403 || body.has(BAD_KEY) => ProviderError::Unauthorized(message),
+        _ if body.has(&["tool_use_failed"]) => {
+            return RetryDecision::retry(BAD_REPLY_RETRIES, ProviderError::Rejected(message));
         }
-        _ if said.has(NO_MODEL) => ProviderError::NotFound(message),
-        _ if matches!(said.status, 404 | 405) || said.has(&["unexpected endpoint"]) => {
-            let hint = if said.has(&["model"]) { "" } else { path_hint(endpoint) };
+        _ if body.has(NO_MODEL) => ProviderError::NotFound(message),
+        _ if matches!(body.status, 404 | 405) || body.has(&["unexpected endpoint"]) => {
+            let hint = if body.has(&["model"]) { "" } else { path_hint(endpoint) };
             ProviderError::NotFound(format!("{server}{leaf} {answered}{hint}{colon}{quoted}"))
         }
-        408 | 409 | 500.. => return said.retry(head, ProviderError::Unavailable(message)),
+        408 | 409 | 500.. => return body.retry(head, ProviderError::Unavailable(message)),
         _ if header(head, "x-should-retry") == Some("true") => {
-            return said.retry(head, ProviderError::Unavailable(message));
+            return body.retry(head, ProviderError::Unavailable(message));
         }
         _ => ProviderError::Rejected(message),
     };
-    let is_objection = matches!(error, ProviderError::Rejected(_) | ProviderError::NotFound(_));
-    Verdict {
-        objection: if is_objection { said.all } else { String::new() },
-        ..Verdict::last(error)
+    let is_objection = matches!(error, ProviderError::Rejected(_) | ProviderError::NotFound(_) | ProviderError::ImageRefused { .. });
+    RetryDecision {
+        objection: if is_objection { body.all } else { String::new() },
+        ..RetryDecision::permanent(error)
     }
 }
 
 /// An error, read loosely.
-struct Said {
+struct ErrorBody {
     status: u16,
     code: String,
     /// The part that is meant for people.
@@ -130,7 +260,7 @@ struct Said {
     all: String,
 }
 
-impl Said {
+impl ErrorBody {
     fn read(head: Option<&Parts>, body: &[u8]) -> Self {
         let text = String::from_utf8_lossy(body);
         let json = parse(body).unwrap_or_default();
@@ -157,7 +287,32 @@ impl Said {
 
     fn is_overflow(&self) -> bool {
         let is_wordless = self.status == 400 && self.all.trim().is_empty();
-        self.has(OVERFLOW) || self.code == "1261" || self.status == 413 || is_wordless
+        self.has(OVERFLOW) || self.code == "1261" || is_wordless
+    }
+
+    /// An overflow may count the tokens of images too, so it must speak of tokens to be one.
+    fn is_about_tokens(&self) -> bool {
+        self.has(OVERFLOW) && self.has(&["token", "context"]) && !self.names_bytes()
+    }
+
+    fn names_bytes(&self) -> bool {
+        self.all.split(|c: char| !c.is_ascii_alphabetic()).any(|word| BYTE_UNITS.contains(&word))
+    }
+
+    fn is_too_large(&self) -> bool {
+        let says_so = self.has(TOO_MANY_BYTES) || self.names_bytes();
+        self.status == 413
+            || (self.status < 500 && says_so && self.has(EXCESS) && !self.is_about_tokens())
+    }
+
+    /// Local servers answer 500 to an image that they cannot decode.
+    fn refuses_an_image(&self) -> bool {
+        let is_refusal = match self.status {
+            400 | 413 | 415 | 422 => true,
+            500 => self.has(&["decode", "load image", "process image", "invalid", "format"]),
+            _ => false,
+        };
+        is_refusal && self.has(&["image"]) && !takes_no_images(&self.all) && !self.is_about_tokens()
     }
 
     /// The text that follows each occurrence of `words`, from its first letter or digit.
@@ -173,19 +328,19 @@ impl Said {
         })
     }
 
-    fn retry(self, head: Option<&Parts>, error: ProviderError) -> Verdict {
+    fn retry(self, head: Option<&Parts>, error: ProviderError) -> RetryDecision {
         let in_words = || self.after("retrydelay").chain(self.after("try again in")).find_map(span);
         match stated_wait(head).or_else(in_words) {
-            _ if header(head, "x-should-retry") == Some("false") => Verdict::last(error),
-            Some(wait) if wait > WAIT_MAX => Verdict::last(ProviderError::Quota(format!(
+            _ if header(head, "x-should-retry") == Some("false") => RetryDecision::permanent(error),
+            Some(wait) if wait > WAIT_MAX => RetryDecision::permanent(ProviderError::Quota(format!(
                 "{error} (it asks for a wait of {} minutes; resume after that)",
                 wait.as_secs().div_ceil(60)
             ))),
             wait => {
                 // llama.cpp answers 500 to a request that it does not support.
-                let objects = self.status == 500 && self.has(&["not supported"]);
+                let objects = self.status == 500 && (self.has(&["not supported"]) || takes_no_images(&self.all));
                 let objection = if objects { self.all } else { String::new() };
-                Verdict { error, retries_max: u32::MAX, wait, objection }
+                RetryDecision { error, retries_max: u32::MAX, wait, objection }
             }
         }
     }

@@ -2,24 +2,24 @@
 
 use std::{
     fmt,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
-use tole_core::{Cancel, Delta, Provider, ProviderError, Reply, Request};
+use tole_core::{Cancel, Delta, Message, Provider, ProviderError, Reply, Request};
 use ureq::http::Uri;
 
 use crate::{
     endpoint::Endpoint,
-    failure::{Failure, Verdict},
-    history::{Audience, Memo},
-    link::{Broken, Exchange, Pool},
+    attempt::{AttemptError, RetryDecision},
+    classify::classify,
+    history::Audience,
+    json,
+    connection::{TransportError, Exchange, Pool},
     quirks::{Quirk, Quirks},
-    reply::Assembly,
+    reply::{Memo, ReplyBuilder},
     request::{self, Tuning},
     stream::{self, EVENT_BYTES_MAX},
 };
@@ -55,14 +55,15 @@ impl OpenAi {
         idle_timeout: Duration,
         retries: u32,
     ) -> Self {
-        let (quirks, warned_of_truncation) = Default::default();
+        let quirks = Mutex::default();
+        let warned_of_truncation = AtomicBool::new(false);
         Self { endpoint, pool, tuning, idle_timeout, retries, quirks, warned_of_truncation }
     }
 
     /// The names of the models that the server lists, in its order.
     pub fn models(&self) -> Result<Vec<String>, ProviderError> {
         let models = self.list_models(&Cancel::new());
-        let models = models.map_err(|failure| failure.judge(&self.endpoint, "/models").error)?;
+        let models = models.map_err(|error| classify(error, &self.endpoint, "/models").error)?;
         Ok(models.iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect())
     }
 
@@ -72,12 +73,12 @@ impl OpenAi {
         &self.endpoint.secrets
     }
 
-    fn list_models(&self, cancel: &Cancel) -> Result<Vec<Value>, Failure> {
+    fn list_models(&self, cancel: &Cancel) -> Result<Vec<Value>, AttemptError> {
         let timeout = MODELS_TIMEOUT.min(self.idle_timeout);
         let mut body = Vec::new();
         let exchange = self.send(&self.endpoint.models, None, timeout, cancel)?;
         exchange.read_rest(&mut body, EVENT_BYTES_MAX)?;
-        let list = match stream::parse(&body) {
+        let list = match json::parse(&body) {
             Some(Value::Object(mut page)) => page.remove("data"),
             bare => bare,
         };
@@ -85,7 +86,7 @@ impl OpenAi {
             Some(Value::Array(models)) => Ok(models),
             // Ollama, before any model is pulled.
             Some(Value::Null) => Ok(Vec::new()),
-            _ => Err(Failure::Foreign(body)),
+            _ => Err(AttemptError::Foreign(body)),
         }
     }
 
@@ -96,25 +97,21 @@ impl OpenAi {
         json: Option<Vec<u8>>,
         timeout: Duration,
         cancel: &'a Cancel,
-    ) -> Result<Exchange<'a>, Failure> {
+    ) -> Result<Exchange<'a>, AttemptError> {
         let (head, exchange) = self.pool.send(uri, json, timeout, cancel)?;
         if head.status.is_success() {
             return Ok(exchange);
         }
         let mut body = Vec::new();
         match exchange.read_rest(&mut body, ERROR_BYTES_MAX) {
-            Err(Broken::Cancelled) => Err(Broken::Cancelled.into()),
+            Err(TransportError::Cancelled) => Err(TransportError::Cancelled.into()),
             // The status says more than the way in which its body broke off.
-            _ => Err(Failure::Refused { head: Some(Box::new(head)), body }),
+            _ => Err(AttemptError::Refused { head: Some(Box::new(head)), body }),
         }
     }
 
     fn audience(&self) -> Audience<'_> {
         Audience { server: &self.endpoint.fingerprint, model: &self.tuning.model }
-    }
-
-    fn learned(&self) -> MutexGuard<'_, Quirks> {
-        self.quirks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn body(&self, request: &Request<'_>, quirks: &Quirks) -> Vec<u8> {
@@ -132,29 +129,15 @@ impl OpenAi {
     /// Keeps the quirks that worked, and says what the person should know about the reply.
     fn accept(
         &self,
-        assembly: Assembly,
+        reply: ReplyBuilder,
         request: &Request<'_>,
-        mut quirks: Quirks,
+        quirks: Quirks,
         on_delta: &mut dyn FnMut(Delta<'_>),
-    ) -> Result<Reply, ProviderError> {
-        quirks.retain(|quirk| quirk.is_lasting());
-        self.learned().extend(&quirks);
+    ) -> Reply {
+        self.quirks.lock().extend(&quirks);
         let memo = Memo { server: self.endpoint.fingerprint.clone(), quirks, ..Memo::default() };
-        let mut reply = assembly.into_reply(&self.tuning.model, memo);
+        let reply = reply.into_reply(&self.tuning.model, memo);
 
-        if reply.finish.as_deref() == Some("content_filter") {
-            let news = "the server's content filter stopped the reply";
-            if reply.text.is_empty() {
-                return Err(ProviderError::Rejected(news.into()));
-            }
-            reply.calls.clear();
-            on_delta(Delta::Warning(news));
-        }
-        if reply.is_truncated() && reply.calls.is_empty() {
-            on_delta(Delta::Warning("the reply was cut off at the model's output limit"));
-        } else if reply.text.trim().is_empty() && reply.calls.is_empty() {
-            on_delta(Delta::Warning("the model's reply is empty"));
-        }
         let sent_bytes = request::text_bytes(request) as u64;
         let counted = reply.usage.as_ref().map_or(0, |usage| usage.input_tokens);
         if sent_bytes >= TRUNCATED_BYTES_MIN
@@ -164,11 +147,11 @@ impl OpenAi {
             on_delta(Delta::Warning(&format!(
                 "the server counted {counted} tokens of about {} sent, so it may be dropping part \
                  of the conversation; raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH) or set \
-                 TOLE_CONTEXT_WINDOW to match it",
+                 `context_window` to match it",
                 sent_bytes / 4
             )));
         }
-        Ok(reply)
+        reply
     }
 }
 
@@ -184,21 +167,22 @@ impl Provider for OpenAi {
         cancel: &Cancel,
     ) -> Result<Reply, ProviderError> {
         let mut quirks = self.audience().quirks_in(request.messages);
-        quirks.extend(&*self.learned());
+        quirks.extend(&*self.quirks.lock());
         let mut retried = 0;
         loop {
-            let mut assembly = Assembly::default();
+            let mut reply = ReplyBuilder::default();
             let body = Some(self.body(request, &quirks));
             let attempt = self
                 .send(&self.endpoint.chat, body, self.idle_timeout, cancel)
-                .and_then(|exchange| stream::read(exchange, &mut assembly, on_delta));
-            let Verdict { error, retries_max, wait, objection } = match attempt {
-                Ok(()) => return self.accept(assembly, request, quirks, on_delta),
-                Err(failure) => failure.judge(&self.endpoint, "/chat/completions"),
+                .and_then(|exchange| stream::read(exchange, &mut reply, on_delta))
+.and_then(|()| reply.check_complete());
+            let RetryDecision { error, retries_max, wait, objection } = match attempt {
+                Ok(()) => return Ok(self.accept(reply, request, quirks, on_delta)),
+                Err(error) => classify(error, &self.endpoint, "/chat/completions"),
             };
 
             // Each quirk is added once, so this ends without counting as a retry.
-            if !assembly.is_begun()
+            if !reply.is_begun()
                 && let Some(quirk) = self.remedy(&objection, request, &quirks)
             {
                 quirks.insert(quirk);
@@ -208,7 +192,13 @@ impl Provider for OpenAi {
                 continue;
             }
             if retried >= retries_max.min(self.retries) {
-                return Err(error);
+                return Err(match error {
+                    // Leaving out images cannot help a request that has none.
+                    ProviderError::ImageRefused { message } if !has_images(request) => {
+                        ProviderError::Rejected(message)
+                    }
+                    error => error,
+                });
             }
             let wait = wait.unwrap_or_else(|| backoff(retried));
             on_delta(Delta::Retry { cause: &error.to_string(), wait });
@@ -237,6 +227,10 @@ impl fmt::Debug for OpenAi {
             .field("tuning", &self.tuning)
             .finish_non_exhaustive()
     }
+}
+
+fn has_images(request: &Request<'_>) -> bool {
+    request.messages.iter().any(|each| matches!(each, Message::User { images, .. } if !images.is_empty()))
 }
 
 /// Doubles each time, less up to a quarter, so that clients that failed together spread out.

@@ -1,6 +1,6 @@
 //! Where requests go, and how to speak of that without giving away a secret.
 
-use std::net::IpAddr;
+use std::{cmp::Reverse, net::IpAddr};
 
 use tole_core::{Digest, text::headline};
 use ureq::{Proxy, http::Uri};
@@ -79,8 +79,11 @@ impl Endpoint {
 
     /// Words from outside, made fit for a message: one short line with no secret in it.
     pub(crate) fn quote(&self, text: &str) -> String {
+        // One secret may hold another, which must not break it up first.
+        let mut secrets: Vec<_> = self.secrets.iter().collect();
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
         let hidden = |text: String, secret: &String| text.replace(secret, "[hidden]");
-        let text = self.secrets.iter().fold(text.to_owned(), hidden);
+        let text = secrets.into_iter().fold(text.to_owned(), hidden);
         headline(&text.replace(char::is_control, " "), QUOTE_CHARS_MAX)
     }
 

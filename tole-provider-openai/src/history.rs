@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tole_core::{Call, CallId, Digest, Image, Message, Reply};
 
 use crate::{
@@ -19,28 +19,6 @@ const BRIDGE: &str = "(Stopped here.)";
 /// Stands before a conversation that begins with a reply, and after one that ends in a reply.
 const NUDGE: &str = "(Go on.)";
 
-/// What a reply keeps in [`Reply::extra`], so that it can be sent back after a restart.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Memo {
-    /// The fingerprint of the endpoint that made the reply.
-    pub(crate) server: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) reasoning_field: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) reasoning_details: Vec<Map<String, Value>>,
-    #[serde(skip_serializing_if = "Quirks::is_empty")]
-    pub(crate) quirks: Quirks,
-}
-
-impl Memo {
-    pub(crate) fn has_news(&self) -> bool {
-        self.reasoning_field.is_some()
-            || !self.reasoning_details.is_empty()
-            || !self.quirks.is_empty()
-    }
-}
-
 /// Who a conversation is sent to. Ids, reasoning and signatures go back only to their maker.
 #[derive(Clone, Copy)]
 pub(crate) struct Audience<'a> {
@@ -49,7 +27,7 @@ pub(crate) struct Audience<'a> {
 }
 
 impl Audience<'_> {
-    /// The reply's [`Memo`], if this audience made the reply.
+    /// The reply's [`Memo`](crate::reply::Memo), if this audience made the reply.
     fn memo(self, reply: &Reply) -> Option<&Value> {
         let memo = reply.extra.as_ref()?;
         (reply.model == self.model && memo["server"] == self.server).then_some(memo)

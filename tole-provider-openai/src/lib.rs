@@ -1,6 +1,6 @@
 //! A [`Provider`](tole_core::Provider) for any server that speaks OpenAI's chat completions.
 //!
-//! [`OpenAi`] streams replies, retries passing failures, and adapts to the ways in which real
+//! [`OpenAi`] streams replies, retries transient failures, and adapts to the ways in which real
 //! servers differ. It reads leniently, sends the smallest request that will do, and reshapes the
 //! history only on its way out, never in the record. [`OpenAiBuilder`] holds its settings.
 //!
@@ -23,9 +23,11 @@ mod calls;
 mod classify;
 mod client;
 mod endpoint;
-mod failure;
+mod attempt;
+mod finish;
 mod history;
-mod link;
+mod json;
+mod connection;
 mod quirks;
 mod reply;
 mod request;

@@ -19,6 +19,7 @@ pub(crate) enum Quirk {
     /// The schema goes in the system prompt.
     NoResponseFormat,
     NoTemperature,
+    /// The model takes no image at all.
     NoImages,
 }
 
@@ -36,27 +37,55 @@ const SIGNS: &[(&[&str], Quirk)] = &[
     (&["stream_options"], Quirk::NoStreamOptions),
     (&["response_format"], Quirk::NoResponseFormat),
     (&["temperature", "support"], Quirk::NoTemperature),
-    (&["image"], Quirk::NoImages),
+];
+
+/// An error about images that holds one of these says that the model takes none.
+const NO_IMAGES: &[&str] = &[
+    "image input is not supported",
+    "image inputs are not supported",
+    "images are not supported",
+    "image is not supported",
+    "image_url is not supported",
+    "image_url is only supported",
+    "image input modality is not enabled",
+    "image input is not enabled",
+    "support image input",
+    "not support images",
+    "not support image_url",
+    "n't support images",
+    "not support vision",
+    "vision is not",
+    "multimodal",
+    "multi-modal",
+    "text-only",
+    "only supports text",
+    "unknown variant",
+    "at most 0 image",
+    "missing data required for image",
 ];
 
 impl Quirk {
     /// The quirks that an error, in lower case, may be asking for.
     pub(crate) fn suggested_by(error: &str) -> impl Iterator<Item = Self> {
         let matches = |(words, _): &&(&[&str], _)| words.iter().all(|word| error.contains(word));
-        SIGNS.iter().filter(matches).map(|(_, quirk)| *quirk)
-    }
-
-    /// Whether it holds for later requests. One bad image says nothing about the next.
-    pub(crate) fn is_lasting(self) -> bool {
-        self != Self::NoImages
+        let no_images = takes_no_images(error).then_some(Self::NoImages);
+        SIGNS.iter().filter(matches).map(|(_, quirk)| *quirk).chain(no_images)
     }
 
     /// What to tell the person, if it overrides something that they asked for.
     pub(crate) fn warning(self) -> Option<&'static str> {
         match self {
             Self::NoTemperature => Some("this model takes no temperature, so none is sent"),
-            Self::NoImages => Some("the server refused the images, so the model does not see them"),
+            Self::NoImages => Some("this model takes no images, so it does not see them"),
             _ => None,
         }
     }
+}
+
+/// Whether an error, in lower case, objects to images as such, rather than to one of them.
+pub(crate) fn takes_no_images(error: &str) -> bool {
+    let names_a_limit = ["larger than", "too large", "exceed", "more than"];
+    ["image", "vision", "modal"].iter().any(|word| error.contains(word))
+        && NO_IMAGES.iter().any(|phrase| error.contains(phrase))
+        && !names_a_limit.iter().any(|phrase| error.contains(phrase))
 }

@@ -1,30 +1,58 @@
 //! Builds a reply from chunks in which any field may be absent, null or of another type.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tole_core::{Delta, Reply, Usage};
 
-use crate::{calls::Calls, failure::Failure, history::Memo};
+use crate::{calls::Calls, attempt::AttemptError, finish, quirks::Quirks};
 
 pub(crate) const REPLY_BYTES_MAX: usize = 8 << 20;
 /// The most calls in a reply, and the most blocks of reasoning details.
 pub(crate) const PARTS_MAX: usize = 1024;
+/// A model that is stuck repeats a call's name without end.
+const IDLE_FRAGMENTS_MAX: usize = 1024;
 pub(crate) const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasoning_text"];
 /// The fields of a reasoning detail that arrive in pieces.
 const STREAMED_DETAILS: [&str; 2] = ["text", "summary"];
 
+/// What a reply keeps in [`Reply::extra`], so that it can be sent back after a restart.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Memo {
+    /// The fingerprint of the endpoint that made the reply.
+    pub(crate) server: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reasoning_field: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reasoning_details: Vec<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Quirks::is_empty")]
+    pub(crate) quirks: Quirks,
+}
+
+impl Memo {
+    pub(crate) fn has_news(&self) -> bool {
+        self.reasoning_field.is_some()
+            || !self.reasoning_details.is_empty()
+            || !self.quirks.is_empty()
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Assembly {
+pub(crate) struct ReplyBuilder {
     text: String,
     reasoning: String,
     reasoning_field: Option<&'static str>,
     details: Vec<Map<String, Value>>,
     calls: Calls,
     finish: Option<String>,
+    has_refusal: bool,
+    /// The fragments of calls since the last one that added something.
+    idle_fragments: usize,
     usage: Option<Value>,
     kept_bytes: usize,
 }
 
-impl Assembly {
+impl ReplyBuilder {
     pub(crate) fn kept_bytes(&self) -> usize {
         self.kept_bytes
     }
@@ -41,14 +69,22 @@ impl Assembly {
         &mut self,
         chunk: &Value,
         on_delta: &mut dyn FnMut(Delta<'_>),
-    ) -> Result<(), Failure> {
+    ) -> Result<(), AttemptError> {
         let choice = &chunk["choices"][0];
         let usages = [&chunk["usage"], &choice["usage"]];
         if let Some(usage) = usages.into_iter().find(|usage| usage["prompt_tokens"].is_u64()) {
             self.usage = Some(usage.clone());
         }
-        if let Some(reason) = words(&choice["finish_reason"]) {
-            self.finish = Some(reason.to_owned());
+        // A gateway may say `stop`, and put the model's own reason beside it.
+        let reasons = ["finish_reason", "native_finish_reason"].map(|key| words(&choice[key]));
+        for reason in reasons.into_iter().flatten() {
+            let is_first = reasons[0] == Some(reason);
+            // Nor does a later `stop` make a reply whole.
+            if !self.finish.as_deref().is_some_and(finish::is_abnormal)
+                && (is_first || finish::is_abnormal(reason))
+            {
+                self.finish = Some(finish::normalize(reason).to_owned());
+            }
         }
         let is_whole = !choice["delta"].is_object();
         // Some servers close a stream by repeating all of it as a message.
@@ -65,12 +101,14 @@ impl Assembly {
         for text in [&delta["content"], &delta["refusal"]].into_iter().filter_map(words) {
             self.say(Delta::Text(text), on_delta);
         }
+        self.has_refusal |= words(&delta["refusal"]).is_some();
         for part in items(&delta["content"]) {
             let nested = items(&part["thinking"]).map(|inner| &inner["text"]);
             for text in nested.chain([&part["thinking"]]).filter_map(words) {
                 self.say(Delta::Reasoning(text), on_delta);
             }
-            if let Some(text) = words(&part["text"]) {
+            self.has_refusal |= words(&part["refusal"]).is_some();
+            if let Some(text) = words(&part["text"]).or(words(&part["refusal"])) {
                 self.say(Delta::Text(text), on_delta);
             }
         }
@@ -79,20 +117,40 @@ impl Assembly {
             self.check_size()?;
         }
         for fragment in items(&delta["tool_calls"]) {
-            self.kept_bytes += self.calls.add(fragment);
-            self.check_size()?;
+            self.add_call(fragment)?;
         }
         if delta["function_call"].is_object() && delta["tool_calls"].is_null() {
             let fragment = serde_json::json!({"function": delta["function_call"]});
-            self.kept_bytes += self.calls.add(&fragment);
+            self.add_call(&fragment)?;
         }
         self.check_size()
     }
 
-    fn check_size(&self) -> Result<(), Failure> {
+    fn add_call(&mut self, fragment: &Value) -> Result<(), AttemptError> {
+        let bytes = self.calls.add(fragment);
+        self.kept_bytes += bytes;
+        self.idle_fragments = if bytes == 0 { self.idle_fragments + 1 } else { 0 };
+        if self.idle_fragments > IDLE_FRAGMENTS_MAX {
+            return Err(AttemptError::Endless);
+        }
+        self.check_size()
+    }
+
+    /// Fails if the server gave up on the reply, or if it is empty for no stated reason.
+    pub(crate) fn check_complete(&self) -> Result<(), AttemptError> {
+        let is_empty = self.text.trim().is_empty() && self.calls.len() == 0;
+        match self.finish.as_deref() {
+            Some(reason) if finish::is_aborted(reason) => Err(AttemptError::Aborted(reason.into())),
+            Some(reason) if finish::is_abnormal(reason) => Ok(()),
+            _ if is_empty => Err(AttemptError::Empty),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_size(&self) -> Result<(), AttemptError> {
         let parts = self.calls.len().max(self.details.len());
         if self.kept_bytes > REPLY_BYTES_MAX || parts > PARTS_MAX {
-            return Err(Failure::TooLarge);
+            return Err(AttemptError::TooLarge);
         }
         Ok(())
     }
@@ -104,6 +162,7 @@ impl Assembly {
             _ => return,
         };
         kept.push_str(text);
+        self.idle_fragments = 0;
         self.kept_bytes += text.len();
         on_delta(delta);
     }
@@ -146,11 +205,10 @@ impl Assembly {
         reply.calls = self.calls.finish();
         reply.model = model.to_owned();
         reply.usage = self.usage.map(usage);
-        reply.finish = self.finish.map(|reason| {
-            let is_limit =
-                ["length", "max_tokens", "model_length"].contains(&&*reason.to_lowercase());
-            if is_limit { "length".into() } else { reason }
-        });
+        reply.finish = if self.has_refusal { Some(finish::REFUSAL.into()) } else { self.finish };
+        if matches!(reply.finish.as_deref(), Some(finish::CONTENT_FILTER | finish::REFUSAL)) {
+            reply.calls.clear();
+        }
         if !reply.calls.is_empty() || memo.has_news() {
             reply.extra = serde_json::to_value(memo).ok();
         }

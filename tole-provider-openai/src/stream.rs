@@ -7,9 +7,10 @@ use tole_core::Delta;
 
 use crate::{
     classify::is_error,
-    failure::Failure,
-    link::{Broken, Exchange},
-    reply::{Assembly, REPLY_BYTES_MAX},
+    attempt::AttemptError,
+    connection::{TransportError, Exchange},
+    json::parse,
+    reply::{ReplyBuilder, REPLY_BYTES_MAX},
     sse::{Parser, TooLong},
 };
 
@@ -17,15 +18,20 @@ use crate::{
 pub(crate) const EVENT_BYTES_MAX: usize = 2 * REPLY_BYTES_MAX;
 /// How many idle timeouts a server may fill with signs of life alone.
 const PATIENCE: u32 = 6;
+/// How much a server may send in a row that adds nothing to the reply. Some send an empty event
+/// for each token of hidden reasoning.
+const IDLE_BYTES_MAX: usize = 2 * EVENT_BYTES_MAX;
 const DONE: &[u8] = b"[DONE]";
 
 pub(crate) fn read(
     mut exchange: Exchange<'_>,
-    reply: &mut Assembly,
+    reply: &mut ReplyBuilder,
     on_delta: &mut dyn FnMut(Delta<'_>),
-) -> Result<(), Failure> {
+) -> Result<(), AttemptError> {
     let patience = exchange.timeout.saturating_mul(PATIENCE);
-    let (mut progressed, mut kept_bytes) = (Instant::now(), 0);
+    let mut progressed = Instant::now();
+    let mut kept_bytes = 0;
+    let mut idle_bytes = 0;
     let mut parser = Parser::new(EVENT_BYTES_MAX);
     let mut is_first = true;
     while let Some(mut piece) = exchange.read()? {
@@ -38,20 +44,25 @@ pub(crate) fn read(
             }
         }
         let mut bytes = piece.as_slice();
-        while let Some(data) = parser.next(&mut bytes).map_err(|TooLong| Failure::TooLarge)? {
+        while let Some(data) = parser.next(&mut bytes).map_err(|TooLong| AttemptError::TooLarge)? {
             if data.trim_ascii() == DONE {
                 exchange.release();
-                return reply.is_begun().then_some(()).ok_or(Failure::Unfinished);
+                return reply.is_begun().then_some(()).ok_or(AttemptError::Unfinished);
             }
             match parse(&data) {
                 Some(chunk) => add(&chunk, data, reply, on_delta)?,
-                None => return Err(Failure::Garbled(data)),
+                None => return Err(AttemptError::Garbled(data)),
             }
         }
+        idle_bytes += piece.len();
         if reply.kept_bytes() > kept_bytes {
-            (progressed, kept_bytes) = (Instant::now(), reply.kept_bytes());
+            progressed = Instant::now();
+            kept_bytes = reply.kept_bytes();
+            idle_bytes = 0;
+        } else if idle_bytes > IDLE_BYTES_MAX {
+            return Err(AttemptError::Endless);
         } else if progressed.elapsed() > patience {
-            return Err(Broken::Silent(patience).into());
+            return Err(TransportError::TimedOut(patience).into());
         }
     }
     exchange.release();
@@ -60,36 +71,32 @@ pub(crate) fn read(
     if let Some(chunk) = parse(&last) {
         add(&chunk, last, reply, on_delta)?;
     }
-    (is_done || reply.is_finished()).then_some(()).ok_or(Failure::Unfinished)
+    (is_done || reply.is_finished()).then_some(()).ok_or(AttemptError::Unfinished)
 }
 
 /// A server that ignores `stream` sends one completion; a wrong path sends anything at all.
 fn read_whole(
     body: Vec<u8>,
-    reply: &mut Assembly,
+    reply: &mut ReplyBuilder,
     on_delta: &mut dyn FnMut(Delta<'_>),
-) -> Result<(), Failure> {
+) -> Result<(), AttemptError> {
     match parse(&body) {
-        _ if body.len() > EVENT_BYTES_MAX => Err(Failure::TooLarge),
+        _ if body.len() > EVENT_BYTES_MAX => Err(AttemptError::TooLarge),
         Some(whole) if is_error(&whole) || whole["choices"][0]["message"].is_object() => {
             add(&whole, body, reply, on_delta)
         }
-        _ => Err(Failure::Foreign(body)),
+        _ => Err(AttemptError::Foreign(body)),
     }
 }
 
 fn add(
     chunk: &Value,
     data: Vec<u8>,
-    reply: &mut Assembly,
+    reply: &mut ReplyBuilder,
     on_delta: &mut dyn FnMut(Delta<'_>),
-) -> Result<(), Failure> {
+) -> Result<(), AttemptError> {
     if is_error(chunk) {
-        return Err(Failure::Refused { head: None, body: data });
+        return Err(AttemptError::Refused { head: None, body: data });
     }
     reply.add(chunk, on_delta)
-}
-
-pub(crate) fn parse(json: &[u8]) -> Option<Value> {
-    serde_json::from_str(&String::from_utf8_lossy(json)).ok()
 }

@@ -34,6 +34,12 @@ fn overflow_is_known_by_each_servers_wording() {
         ("The number of tokens to keep is greater than the context length", None),
         ("The model is loaded with context length of only 4096 tokens", Some(4096)),
         ("exceeded max context length by 100 tokens", None),
+        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", Some(8192)),
+        ("Input is too long for requested model.", None),
+        ("Your request exceeded model token limit: 131072", Some(131_072)),
+        ("Range of input length should be [1, 30720]", Some(30720)),
+        ("invalid params, context window exceeds limit (2013)", None),
+        ("The maximum context length is 4096 tokens. You sent 5000, 900 of image input.", Some(4096)),
     ] {
         let error = refusal(error(400, message));
         let is_right = matches!(error, ProviderError::Overflow { window_tokens, .. } if window_tokens == window);
@@ -43,7 +49,6 @@ fn overflow_is_known_by_each_servers_wording() {
         Response::error(400, json!({"error": {"code": "context_length_exceeded"}})),
         Response::error(400, json!({"error": {"code": "1261"}})),
         Response::error(400, ""),
-        Response::error(413, ""),
         Response::events([finish("model_context_window_exceeded")]),
         Response::events([json!({"object": "error", "message": "maximum context length"})]),
     ] {
@@ -193,4 +198,51 @@ fn no_secret_appears_in_an_error_or_in_debug_output() {
     let unsendable = settings.clone().api_key("sk-SECRET\n1").build().unwrap_err();
     let all = format!("{error} {error:?} {model:?} {settings:?} {unsendable} {unsendable:?}");
     assert!(!all.contains("SECRET"), "{all}");
+}
+
+#[test]
+fn a_limit_in_bytes_or_on_images_is_never_an_overflow_and_strips_nothing() {
+    let messages = [Message::with_images("See", vec![tole_core::Image::new("image/png", "png")])];
+    for (status, message, is_about_images) in [
+        (413, "", false),
+        (413, "Request Entity Too Large", false),
+        (413, "The maximum context length is 4096 tokens", false),
+        (400, "Request payload size exceeds the limit: 20971520 bytes.", false),
+        (400, "Input is too long: the limit is 9MB", false),
+        (400, "image exceeds 5 MB maximum: 6000000 bytes > 5242880 bytes", true),
+        (413, "The image is too large", true),
+        (400, "Too many images in request: 21, maximum allowed: 20", true),
+        (400, "You uploaded an unsupported image.", true),
+        (400, "At most 1 image(s) may be provided in one request.", true),
+        (500, "Failed to load image or audio file", true),
+    ] {
+        let mock = Mock::start(move |_| error(status, message));
+        let error = say(&builder(&mock).retries(3).build().unwrap(), &messages).result.unwrap_err();
+        match error {
+            ProviderError::ImageRefused { .. } if is_about_images => {}
+            ProviderError::TooLarge { .. } if !is_about_images => {}
+            other => panic!("{message}: {other:?}"),
+        }
+        assert_eq!(mock.requests().len(), 1, "{message}");
+    }
+    assert!(matches!(refusal(error(400, "No tool `image`")), ProviderError::Rejected(_)));
+}
+
+#[test]
+fn a_reply_that_the_server_gave_up_on_is_retried_and_then_fails() {
+    for (text, reason, cause) in [
+        ("Half", "abort", "abort"),
+        ("Half", "insufficient_system_resource", "insufficient_system_resource"),
+        ("Half", "error", "error"),
+        ("", "MALFORMED_FUNCTION_CALL", "MALFORMED_FUNCTION_CALL"),
+        ("", "function_call_filter: MALFORMED_FUNCTION_CALL", "MALFORMED_FUNCTION_CALL"),
+        (" ", "stop", "empty"),
+    ] {
+        let bad = Response::text(text).finish(reason);
+        let failure = read(bad.clone()).unwrap_err().to_string();
+        assert!(failure.ends_with(cause), "{failure}");
+
+        let mock = Mock::script([bad, Response::text("Whole")]);
+        assert_eq!(hi(&builder(&mock).retries(1).build().unwrap()).result.unwrap().text, "Whole");
+    }
 }

@@ -168,17 +168,31 @@ fn the_last_usage_counts_wherever_it_stands() {
 }
 
 #[test]
-fn filtering_and_cutting_off_are_reported() {
-    for (reason, news) in [("content_filter", "content filter"), ("MAX_TOKENS", "cut off")] {
-        let asked = hi(&client(&Mock::script([Response::text("Hi").finish(reason)])));
-        assert!(asked.warnings[0].contains(news), "{asked:?}");
+fn a_truncated_filtered_or_refused_reply_says_so_in_one_word() {
+    let call = calls(json!([{"id": "x", "function": {"name": "f", "arguments": "{}"}}]));
+    let native = json!({"choices": [{"finish_reason": "stop", "native_finish_reason": "SAFETY"}]});
+    for (response, word) in [
+        (Response::text("Hi").finish("MAX_TOKENS"), "length"),
+        (Response::text("").finish("length"), "length"),
+        (Response::events([delta(json!({"content": "Hi"})), finish("length"), finish("stop")]), "length"),
+        (Response::text("").finish("content_filter"), "content_filter"),
+        (Response::text("Hi").finish("RECITATION"), "content_filter"),
+        (Response::events([call, native]), "content_filter"),
+        (Response::events([delta(json!({"refusal": "No."})), finish("stop")]), "refusal"),
+    ] {
+        let reply = read(response).unwrap();
+        assert_eq!((reply.finish.as_deref(), reply.calls.len()), (Some(word), 0));
     }
-    assert_eq!(
-        hi(&client(&Mock::script([Response::text(" ")]))).warnings,
-        ["the model's reply is empty"]
-    );
-    let wordless = read(Response::text("").finish("content_filter"));
-    assert!(matches!(wordless, Err(ProviderError::Rejected(why)) if why.contains("filter")));
+}
+
+#[test]
+fn a_stream_that_adds_nothing_is_given_up() {
+    let name = calls(json!([{"index": 0, "function": {"name": "read_file"}}]));
+    let comment = format!(": {}\n\n", "x".repeat(1 << 20));
+    for stream in [format!("data: {name}\n\n").repeat(1100), comment.repeat(33)] {
+        let refusal = read(Response::raw(stream).then_stall()).unwrap_err().to_string();
+        assert!(refusal.contains("add nothing to the reply"), "{refusal}");
+    }
 }
 
 #[test]

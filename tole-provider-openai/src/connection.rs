@@ -4,13 +4,14 @@
 use std::{
     io::{self, Read},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         mpsc::{self, Receiver, Sender, SyncSender},
     },
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tole_core::{Cancel, CancelGuard};
 use ureq::{
     Agent, Proxy,
@@ -32,9 +33,9 @@ type Json = Option<Arc<Vec<u8>>>;
 
 /// Why an exchange stopped short.
 #[derive(Debug)]
-pub(crate) enum Broken {
+pub(crate) enum TransportError {
     Cancelled,
-    Silent(Duration),
+    TimedOut(Duration),
     Http(ureq::Error),
 }
 
@@ -47,12 +48,12 @@ enum Piece {
     Wake,
 }
 
-/// The links that are not in use. Each request has one to itself, so cancelling it leaves the
+/// The connections that are not in use. Each request has one to itself, so cancelling it leaves the
 /// requests of other threads alone.
 pub(crate) struct Pool {
     config: Config,
     headers: HeaderMap,
-    idle: Mutex<Vec<Link>>,
+    idle: Mutex<Vec<Connection>>,
 }
 
 impl Pool {
@@ -82,28 +83,28 @@ impl Pool {
         json: Option<Vec<u8>>,
         timeout: Duration,
         cancel: &'a Cancel,
-    ) -> Result<(Parts, Exchange<'a>), Broken> {
+    ) -> Result<(Parts, Exchange<'a>), TransportError> {
         if cancel.is_cancelled() {
-            return Err(Broken::Cancelled);
+            return Err(TransportError::Cancelled);
         }
-        let (idle, json) = (self.idle().pop(), json.map(Arc::new));
-        match idle.map(|link| self.send_on(link, uri, json.clone(), timeout, cancel)) {
+        let (idle, json) = (self.idle.lock().pop(), json.map(Arc::new));
+        match idle.map(|connection| self.send_on(connection, uri, json.clone(), timeout, cancel)) {
             // A server may close a kept connection at any time, and llama.cpp does after a stream.
-            None | Some(Err(Broken::Http(ureq::Error::Io(_)))) => {}
+            None | Some(Err(TransportError::Http(ureq::Error::Io(_)))) => {}
             Some(sent) => return sent,
         }
-        let link = Link::start(&self.config).map_err(|error| Broken::Http(error.into()))?;
-        self.send_on(link, uri, json, timeout, cancel)
+        let connection = Connection::start(&self.config).map_err(|error| TransportError::Http(error.into()))?;
+        self.send_on(connection, uri, json, timeout, cancel)
     }
 
     fn send_on<'a>(
         &'a self,
-        link: Link,
+        connection: Connection,
         uri: &Uri,
         json: Json,
         timeout: Duration,
         cancel: &'a Cancel,
-    ) -> Result<(Parts, Exchange<'a>), Broken> {
+    ) -> Result<(Parts, Exchange<'a>), TransportError> {
         let mut request = http::Request::new(json);
         *request.uri_mut() = uri.clone();
         *request.headers_mut() = self.headers.clone();
@@ -112,38 +113,34 @@ impl Pool {
             let json = HeaderValue::from_static("application/json");
             request.headers_mut().insert(header::CONTENT_TYPE, json);
         }
-        let lost = || Broken::Http(ureq::Error::ConnectionFailed);
-        link.requests.send(request).map_err(|_| lost())?;
+        let lost = || TransportError::Http(ureq::Error::ConnectionFailed);
+        connection.requests.send(request).map_err(|_| lost())?;
 
-        let waker = link.waker.clone();
+        let waker = connection.waker.clone();
         // If the queue is full, the reader is not asleep.
         let _hook = cancel.on_cancel(move || drop(waker.try_send(Piece::Wake)));
-        let mut exchange = Exchange { pool: self, link, cancel, timeout, ended: false, _hook };
+        let mut exchange = Exchange { pool: self, connection, cancel, timeout, ended: false, _hook };
         match exchange.receive()? {
             Piece::Head(head) => Ok((*head, exchange)),
             _ => Err(lost()),
         }
     }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Link>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// A thread and its connection. Dropping it closes the connection, which ends the thread.
-struct Link {
+struct Connection {
     agent: Agent,
     requests: Sender<http::Request<Json>>,
     pieces: Receiver<Piece>,
     waker: SyncSender<Piece>,
 }
 
-impl Link {
+impl Connection {
     fn start(config: &Config) -> io::Result<Self> {
         let (requests, queue) = mpsc::channel();
         let (waker, pieces) = mpsc::sync_channel(PIECES_QUEUED_MAX);
-        let link = Self { agent: config.new_agent(), requests, pieces, waker };
-        let (agent, out) = (link.agent.clone(), link.waker.clone());
+        let connection = Self { agent: config.new_agent(), requests, pieces, waker };
+        let (agent, out) = (connection.agent.clone(), connection.waker.clone());
         thread::Builder::new().name("tole-http".into()).spawn(move || {
             let mut buffer = vec![0; BUFFER_BYTES];
             for request in queue {
@@ -151,11 +148,11 @@ impl Link {
                 let _ = out.send(pumped.map_or_else(Piece::Failed, |()| Piece::End));
             }
         })?;
-        Ok(link)
+        Ok(connection)
     }
 }
 
-impl Drop for Link {
+impl Drop for Connection {
     fn drop(&mut self) {
         self.agent.clone().shutdown();
     }
@@ -185,7 +182,7 @@ fn pump(
 /// The body of one response.
 pub(crate) struct Exchange<'a> {
     pool: &'a Pool,
-    link: Link,
+    connection: Connection,
     cancel: &'a Cancel,
     pub(crate) timeout: Duration,
     ended: bool,
@@ -194,7 +191,7 @@ pub(crate) struct Exchange<'a> {
 
 impl Exchange<'_> {
     /// The next bytes, or `None` at the body's clean end.
-    pub(crate) fn read(&mut self) -> Result<Option<Vec<u8>>, Broken> {
+    pub(crate) fn read(&mut self) -> Result<Option<Vec<u8>>, TransportError> {
         if !self.ended
             && let Piece::Bytes(bytes) = self.receive()?
         {
@@ -205,7 +202,7 @@ impl Exchange<'_> {
     }
 
     /// Adds the rest of the body to `body`, stopping once that is longer than `bytes_max`.
-    pub(crate) fn read_rest(mut self, body: &mut Vec<u8>, bytes_max: usize) -> Result<(), Broken> {
+    pub(crate) fn read_rest(mut self, body: &mut Vec<u8>, bytes_max: usize) -> Result<(), TransportError> {
         while body.len() <= bytes_max
             && let Some(bytes) = self.read()?
         {
@@ -223,20 +220,20 @@ impl Exchange<'_> {
             let _ = self.read();
         }
         if self.ended {
-            self.pool.idle().push(self.link);
+            self.pool.idle.lock().push(self.connection);
         }
     }
 
-    fn receive(&mut self) -> Result<Piece, Broken> {
+    fn receive(&mut self) -> Result<Piece, TransportError> {
         loop {
             if self.cancel.is_cancelled() {
-                return Err(Broken::Cancelled);
+                return Err(TransportError::Cancelled);
             }
-            match self.link.pieces.recv_timeout(self.timeout) {
+            match self.connection.pieces.recv_timeout(self.timeout) {
                 Ok(Piece::Wake) => {}
-                Ok(Piece::Failed(error)) => return Err(Broken::Http(error)),
+                Ok(Piece::Failed(error)) => return Err(TransportError::Http(error)),
                 Ok(piece) => return Ok(piece),
-                Err(_) => return Err(Broken::Silent(self.timeout)),
+                Err(_) => return Err(TransportError::TimedOut(self.timeout)),
             }
         }
     }
