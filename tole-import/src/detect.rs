@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, io::Read, ops::ControlFlow};
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use tole_os::TextError;
 
-use crate::{Error, Format, elements, json, source::Source};
+use crate::{Error, Format, elements, source::Source};
 
 /// A log may open with much bookkeeping, but not with this much.
 const RECORDS_MAX: usize = 10_000;
@@ -18,6 +19,22 @@ struct Signs {
     kind: String,
     message: Option<IgnoredAny>,
     payload: Option<IgnoredAny>,
+}
+
+/// Which keys an element of an array has.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Keys {
+    #[serde(deserialize_with = "is_present")]
+    mapping: bool,
+    #[serde(deserialize_with = "is_present")]
+    current_node: bool,
+    #[serde(deserialize_with = "is_present")]
+    role: bool,
+}
+
+fn is_present<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
+    IgnoredAny::deserialize(value).map(|_| true)
 }
 
 impl Signs {
@@ -41,11 +58,18 @@ pub(crate) fn detect(source: &mut Source<'_>) -> Result<Format, Error> {
             return Err(Error::Empty { skipped: BTreeMap::new() });
         }
         [b'P', b'K', 3, 4, ..] => return Err(Error::Archive),
+        [0, ..] | [_, 0, ..] => {
+            return Err(Error::Encoding { place: "the file".into(), cause: TextError::Binary });
+        }
         // An array is often one enormous line, so it is not read as lines.
         [b'[', ..] => in_elements(source)?,
-        start => match in_lines(source)? {
-            None if start.starts_with(b"{") => in_elements(source)?,
-            found => found,
+        start => match in_lines(source) {
+            Ok(None) if start.starts_with(b"{") => in_elements(source)?,
+            // The messages of one enormous line may each be within the limit.
+            Err(error @ Error::TooLong { .. }) if start.starts_with(b"{") => {
+                Some(in_elements(source).ok().flatten().ok_or(error)?)
+            }
+            found => found?,
         },
     };
     found.map_or_else(|| Err(reshaped(source)?.map_or(Error::UnknownFormat, Error::NotLines)), Ok)
@@ -70,7 +94,7 @@ fn in_lines(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
     let mut lines = source.lines()?;
     for _ in 0..RECORDS_MAX {
         let Some(line) = lines.next()? else { break };
-        if let Some(format) = json::parse::<Signs>(&line.text).and_then(|signs| signs.format()) {
+        if let Some(format) = serde_json::from_str::<Signs>(&line.text).ok().and_then(|signs| signs.format()) {
             return Ok(Some(format));
         }
     }
@@ -78,12 +102,13 @@ fn in_lines(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
 }
 
 fn in_elements(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
-    let (mut found, mut seen) = (None, 0);
+    let mut found = None;
+    let mut seen = 0;
     elements::each(source, &mut |_, element| {
-        let has = |key| element.get(key).is_some();
-        if has("mapping") || has("current_node") {
+        let keys: Keys = Some(element).filter(|text| text.starts_with('{')).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        if keys.mapping || keys.current_node {
             found = Some(Format::ChatGpt);
-        } else if has("role") {
+        } else if keys.role {
             found = Some(Format::OpenAi);
         }
         seen += 1;

@@ -3,7 +3,7 @@ use std::{
     time::SystemTime,
 };
 
-use tole_core::{MemoryStore, Scribe, SessionId, Store};
+use tole_core::{MemoryStore, Scribe, Secrets, SessionId, Store};
 
 use crate::{
     Error, Format, Progress, Report,
@@ -19,13 +19,14 @@ pub struct Importer<'a> {
     store: &'a dyn Store,
     others: Vec<&'a dyn Store>,
     name: Option<String>,
+    secrets: Secrets,
     on_progress: Box<dyn FnMut(Progress) + 'a>,
 }
 
 impl<'a> Importer<'a> {
     /// Writes new sessions to `store`.
     pub fn new(store: &'a dyn Store) -> Self {
-        Self { store, others: Vec::new(), name: None, on_progress: Box::new(drop) }
+        Self { store, others: Vec::new(), name: None, secrets: Secrets::default(), on_progress: Box::new(drop) }
     }
 
     /// Also looks in these stores for an earlier import, and for a session of the same name.
@@ -37,6 +38,12 @@ impl<'a> Importer<'a> {
     /// Names the session. Further conversations of the file get `name-2`, `name-3` and so on.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
+        self
+    }
+
+    /// Keeps these secrets out of the sessions, their titles and their attachments.
+    pub fn secrets(mut self, secrets: Secrets) -> Self {
+        self.secrets = secrets;
         self
     }
 
@@ -63,7 +70,7 @@ impl<'a> Importer<'a> {
             Format::ChatGpt => (1, chatgpt::import),
         };
         source.report_progress(passes);
-        let mut target = Target::new(self.store, self.others, self.name, format);
+        let mut target = Target::new(self.store, self.others, self.name, format, self.secrets);
         import(&mut source, &mut target)?;
         target.into_report()
     }

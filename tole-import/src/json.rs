@@ -7,12 +7,53 @@ use serde_json::Value;
 
 use crate::report::Skipped;
 
+pub(crate) const NOT_OBJECTS: &str = "lines that are not JSON objects";
 const ESCAPE_BYTES: usize = r"\u0000".len();
 /// As seconds, this would be in the year 5138.
 const MILLISECONDS_FROM: f64 = 1e11;
 
+/// The most values in one record. In memory a value takes up to 150 times its bytes in the file.
+pub(crate) const VALUES_MAX: usize = 1_000_000;
+
+/// `None` if `text` is not a `T`, or [has too many values](has_too_many_values).
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Option<T> {
+    if has_too_many_values(text) {
+        return None;
+    }
     serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(text))).ok()
+}
+
+/// Counts what comes before each value, outside strings, without building anything.
+pub(crate) fn has_too_many_values(text: &str) -> bool {
+    if text.len() <= VALUES_MAX {
+        return false;
+    }
+    let mut values = 0;
+    let mut in_string = false;
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => values += 1,
+            _ => {}
+        }
+        if values > VALUES_MAX {
+            return true;
+        }
+    }
+    false
+}
+
+/// Counts a record that [`parse`] refused, as lost if it may have held a message.
+pub(crate) fn count_unreadable(text: &str, skipped: &mut Skipped) {
+    if has_too_many_values(text) {
+        skipped.lose(&format!("records with more than {VALUES_MAX} values"));
+    } else if text.starts_with('{') || text.ends_with('}') || text.contains('\0') {
+        skipped.lose("broken records");
+    } else {
+        skipped.add(NOT_OBJECTS);
+    }
 }
 
 /// Replaces each half of a surrogate pair that stands alone. JavaScript leaves them where it cuts
@@ -93,7 +134,8 @@ pub(crate) fn text(content: &Value, skipped: &mut Skipped) -> String {
 }
 
 pub(crate) fn add_part(text: &mut String, part: &Value, skipped: &mut Skipped) {
-    let words = [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str);
+    let document = if part["source"]["type"] == "text" { &part["source"]["data"] } else { part };
+    let words = [document, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str);
     match words {
         Some(words) => add_paragraph(text, words),
         None => match part.get("type").or(part.get("content_type")).map_or("", word) {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, io};
 
 use serde::{Deserialize, Serialize};
-use tole_core::{SessionId, StorageError, text::headline};
+use tole_core::{Secrets, SessionId, StorageError, text::headline};
 
 /// Reasons partly come from the file, so there must be an end to them.
 const REASONS_MAX: usize = 40;
@@ -54,6 +54,10 @@ pub struct Report {
     pub sessions: Vec<Imported>,
     /// What was left out, and how many of each.
     pub skipped: BTreeMap<String, u64>,
+    /// The part of `skipped` that belongs to a conversation, or may. The import is complete only
+    /// if this is empty. It is also filled for a session that was there already.
+    #[serde(default)]
+    pub lost: BTreeMap<String, u64>,
 }
 
 /// One conversation of a file.
@@ -99,6 +103,24 @@ pub enum Error {
     /// The file should be one JSON document, and is not.
     #[error("the file is not valid JSON: {0}")]
     Json(serde_json::Error),
+    /// The file, or a line of it, is not text.
+    #[error("{place} cannot be read: {cause}; save the file as UTF-8")]
+    #[non_exhaustive]
+    Encoding {
+        /// A line, or the file.
+        place: String,
+        /// What is wrong with its bytes.
+        cause: tole_os::TextError,
+    },
+    /// A line, or an element of a JSON array, is longer than the limit.
+    #[error("{place} is longer than the limit of {} MiB", bytes_max >> 20)]
+    #[non_exhaustive]
+    TooLong {
+        /// A line, or a record.
+        place: String,
+        /// The limit.
+        bytes_max: u64,
+    },
     /// The file holds no message.
     #[error("the file holds no message to import{}", list(skipped))]
     Empty {
@@ -130,20 +152,35 @@ fn list(skipped: &BTreeMap<String, u64>) -> String {
 
 /// A tally of what was left out.
 #[derive(Default)]
-pub(crate) struct Skipped(pub(crate) BTreeMap<String, u64>);
+pub(crate) struct Skipped {
+    pub(crate) all: BTreeMap<String, u64>,
+    pub(crate) lost: BTreeMap<String, u64>,
+    secrets: Secrets,
+}
 
 impl Skipped {
+    pub(crate) fn new(secrets: Secrets) -> Self {
+        Self { secrets, ..Self::default() }
+    }
+
+    /// Counts something that is left out on purpose.
     pub(crate) fn add(&mut self, what: &str) {
-        match self.0.get_mut(what) {
+        match self.all.get_mut(what) {
             Some(count) => *count += 1,
-            None => drop(self.0.insert(what.to_owned(), 1)),
+            None => drop(self.all.insert(what.to_owned(), 1)),
         }
+    }
+
+    /// Counts a part of a conversation that cannot be kept.
+    pub(crate) fn lose(&mut self, what: &str) {
+        self.add(what);
+        *self.lost.entry(what.to_owned()).or_default() += 1;
     }
 
     /// Counts one of the `things` that the file calls `kind`.
     pub(crate) fn add_kind(&mut self, kind: &str, things: &str) {
-        let what = format!("`{}` {things}", headline(kind, 40).escape_debug());
-        let has_room = self.0.len() < REASONS_MAX || self.0.contains_key(&what);
+        let what = format!("`{}` {things}", headline(&self.secrets.redact(kind), 40).escape_debug());
+        let has_room = self.all.len() < REASONS_MAX || self.all.contains_key(&what);
         self.add(&if has_room && !kind.is_empty() { what } else { format!("unknown {things}") });
     }
 }

@@ -1,17 +1,17 @@
 //! The file, as text that can be read from its start any number of times.
 
-use std::{
-    borrow::Cow,
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
-};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use tole_os::decode_text;
 
 use crate::{Error, Progress, json, report::Skipped};
 
-/// The longest line, or element of a JSON array.
-pub(crate) const RECORD_BYTES_MAX: u64 = 256 << 20;
+/// The longest line, or element of a JSON array: room for tole's largest blob in base64. Reading
+/// one takes a few times as much memory.
+pub(crate) const RECORD_BYTES_MAX: u64 = 96 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(crate) trait File: Read + Seek {}
@@ -49,8 +49,28 @@ impl<'a> Source<'a> {
         Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, text)))
     }
 
+    /// The error for the first bytes that are not UTF-8, which a JSON parser takes for bad syntax.
+    pub(crate) fn find_bad_encoding(&mut self) -> io::Result<Option<Error>> {
+        self.progress = None;
+        let mut text = self.text()?;
+        let mut piece = Vec::new();
+        loop {
+            // Each piece ends after a comma, and so between two characters.
+            piece.clear();
+            text.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut piece)?;
+            text.by_ref().take(RECORD_BYTES_MAX).read_until(b',', &mut piece)?;
+            // The last piece may be torn within a character.
+            let is_torn = str::from_utf8(&piece).is_err_and(|error| error.error_len().is_none());
+            match decode_text(&piece) {
+                _ if piece.is_empty() || is_torn => return Ok(None),
+                Ok(_) => {}
+                Err(cause) => return Ok(Some(Error::Encoding { place: "the file".into(), cause })),
+            }
+        }
+    }
+
     pub(crate) fn lines(&mut self) -> io::Result<Lines<'_>> {
-        Ok(Lines { text: self.text()?, buffer: Vec::new(), number: 0 })
+        Ok(Lines { text: self.text()?, number: 0 })
     }
 }
 
@@ -67,51 +87,69 @@ impl Read for Source<'_> {
 
 pub(crate) struct Lines<'a> {
     text: Box<dyn BufRead + 'a>,
-    buffer: Vec<u8>,
     number: u64,
 }
 
-pub(crate) struct Line<'a> {
+pub(crate) struct Line {
     /// Counted from 1.
     pub(crate) number: u64,
-    /// Trimmed. It is owned if bytes were replaced, and empty if the line is too long.
-    pub(crate) text: Cow<'a, str>,
+    /// Trimmed.
+    pub(crate) text: String,
+    /// A writer that is stopped, or still at work, leaves the last line torn.
+    is_last: bool,
 }
 
 impl Lines<'_> {
     /// The next line that is not blank.
-    pub(crate) fn next(&mut self) -> Result<Option<Line<'_>>, Error> {
-        loop {
-            self.buffer.clear();
-            self.number += 1;
-            let mut limited = self.text.by_ref().take(RECORD_BYTES_MAX);
-            match limited.read_until(b'\n', &mut self.buffer)? as u64 {
-                0 => return Ok(None),
-                RECORD_BYTES_MAX if !self.buffer.ends_with(b"\n") => {
-                    self.text.skip_until(b'\n')?;
-                    self.buffer.clear();
-                    break;
-                }
-                _ if self.buffer.trim_ascii().is_empty() => {}
-                _ => break,
-            }
+    pub(crate) fn next(&mut self) -> Result<Option<Line>, Error> {
+        let mut bytes = Vec::new();
+        if !self.skip_blank()? {
+            return Ok(None);
         }
-        let text = String::from_utf8_lossy(self.buffer.trim_ascii());
-        Ok(Some(Line { number: self.number, text }))
+        self.number += 1;
+        let number = self.number;
+        let place = || format!("line {number}");
+        self.text.by_ref().take(RECORD_BYTES_MAX + 1).read_until(b'\n', &mut bytes)?;
+        if bytes.len() as u64 > RECORD_BYTES_MAX {
+            return Err(Error::TooLong { place: place(), bytes_max: RECORD_BYTES_MAX });
+        }
+        let bytes = bytes.trim_ascii();
+        let text = match decode_text(bytes) {
+            Ok(text) => text,
+            Err(cause) if serde_json::from_slice::<IgnoredAny>(bytes).is_ok() => {
+                return Err(Error::Encoding { place: place(), cause });
+            }
+            // A line that is broken anyway, as when it is torn within a character.
+            Err(_) => "{".to_owned(),
+        };
+        Ok(Some(Line { number, text, is_last: !self.skip_blank()? }))
+    }
+
+    /// Moves past white space, and returns whether anything follows it.
+    fn skip_blank(&mut self) -> io::Result<bool> {
+        loop {
+            let buffer = self.text.fill_buf()?;
+            let blank = buffer.len() - buffer.trim_ascii_start().len();
+            if blank == 0 {
+                return Ok(!buffer.is_empty());
+            }
+            self.number += buffer[..blank].iter().filter(|byte| **byte == b'\n').count() as u64;
+            self.text.consume(blank);
+        }
     }
 }
 
-impl Line<'_> {
-    /// The line as a JSON object. Anything that is lost on the way is counted.
+impl Line {
+    /// The line as a JSON object. Any other line is counted.
     pub(crate) fn record(&self, skipped: &mut Skipped) -> Option<Value> {
         let record = json::parse::<Value>(&self.text).filter(Value::is_object);
-        match (&record, &self.text) {
-            (None, text) if text.is_empty() => {
-                skipped.add(&format!("lines longer than {} MiB", RECORD_BYTES_MAX >> 20));
+        if record.is_none() {
+            let is_torn = |error: serde_json::Error| self.is_last && error.is_eof();
+            if serde_json::from_str::<IgnoredAny>(&self.text).is_err_and(is_torn) {
+                skipped.add(json::NOT_OBJECTS);
+            } else {
+                json::count_unreadable(&self.text, skipped);
             }
-            (None, _) => skipped.add("lines that are not JSON objects"),
-            (Some(_), Cow::Owned(_)) => skipped.add("bytes that are not UTF-8, in lines"),
-            (Some(_), Cow::Borrowed(_)) => {}
         }
         record
     }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use sha2::{Digest as _, Sha256};
 use tole_core::{
-    Facts, Outcome, Record, Scribe, SessionId, StorageError, Store,
+    Facts, Outcome, Record, Scribe, Secrets, SessionId, StorageError, Store,
     payload::{Notice, Origin},
 };
 
@@ -39,6 +39,7 @@ pub(crate) struct Target<'a> {
     format: Format,
     sessions: Vec<Imported>,
     pub(crate) skipped: Skipped,
+    pub(crate) secrets: Secrets,
 }
 
 impl<'a> Target<'a> {
@@ -47,9 +48,10 @@ impl<'a> Target<'a> {
         others: Vec<&'a dyn Store>,
         name: Option<String>,
         format: Format,
+        secrets: Secrets,
     ) -> Self {
-        let (sessions, skipped) = Default::default();
-        Self { store, others, name, named: 0, format, sessions, skipped }
+        let skipped = Skipped::new(secrets.clone());
+        Self { store, others, name, named: 0, format, sessions: Vec::new(), skipped, secrets }
     }
 
     fn stores(&self) -> impl Iterator<Item = &'a dyn Store> {
@@ -74,7 +76,8 @@ impl<'a> Target<'a> {
             self.sessions.push(Imported { id, name, title, store, entries: 0, is_new: false });
             return Ok(None);
         }
-        Ok(Some(Draft { scribe: Scribe::new(self.store, id)?, id, name: None, title: None }))
+        let scribe = Scribe::new(self.store, id)?.secrets(self.secrets.clone());
+        Ok(Some(Draft { scribe, id, name: None, title: None }))
     }
 
     fn is_taken(&self, name: &str) -> Result<bool, Error> {
@@ -120,7 +123,7 @@ impl<'a> Target<'a> {
         inherited_gaps: u64,
     ) -> Result<(), Error> {
         let Draft { mut scribe, id, name, title } = draft;
-        let name = self.choose_name(name)?;
+        let name = self.choose_name(name.map(|name| self.secrets.redact(&name).into_owned()))?;
         scribe.end_turn(at, Outcome::Cancelled)?;
         let (seq, _) = scribe.write(at, begun(self.format, name.clone(), title))?;
         let title = scribe.facts().title.clone();
@@ -135,11 +138,11 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn into_report(self) -> Result<Report, Error> {
-        let skipped = self.skipped.0;
+        let Skipped { all: skipped, lost, .. } = self.skipped;
         if self.sessions.is_empty() {
             return Err(Error::Empty { skipped });
         }
-        Ok(Report { format: self.format, sessions: self.sessions, skipped })
+        Ok(Report { format: self.format, sessions: self.sessions, skipped, lost })
     }
 }
 

@@ -39,6 +39,10 @@ impl Tree {
         self.lines.get(id).copied()
     }
 
+    pub(crate) fn parent_of(&self, line: u64) -> Option<u64> {
+        self.parents.get(&line).copied()
+    }
+
     pub(crate) fn last(&self) -> Option<u64> {
         self.last
     }
@@ -46,7 +50,7 @@ impl Tree {
     /// The lines from the root to `tip`, in order.
     pub(crate) fn branch(&self, tip: Option<u64>) -> Vec<u64> {
         let mut branch: Vec<_> =
-            iter::successors(tip, |line| self.parents.get(line).copied()).collect();
+            iter::successors(tip, |line| self.parent_of(*line)).collect();
         branch.reverse();
         branch
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use tole_core::{
-    Call, CallId, CallStatus, EntryId, Outcome, Payload, Reply, SessionId,
+    Call, CallId, CallStatus, EntryId, Outcome, Payload, Reply, Secrets, SessionId,
     payload::{Approval, Context, Notice, Summary, ToolResult, User},
     text::clip,
 };
@@ -20,10 +20,14 @@ use crate::{
     target::{Draft, Target},
 };
 
-/// How many messages may come between a call and its result.
+/// How many messages, and bytes, may come between a call and its result. A later one is a note.
 const HELD_MAX: usize = 64;
+const HELD_BYTES_MAX: usize = 64 << 20;
+/// A reply with more calls or bytes goes on in another.
 const CALLS_MAX: usize = 1024;
+const REPLY_BYTES_MAX: usize = 16 << 20;
 const TEXT_BYTES_MAX: usize = 8 << 20;
+const TITLE_BYTES_MAX: usize = 4096;
 const NO_RESULT: &str = "The imported log holds no result for this call.";
 
 enum Item {
@@ -45,10 +49,34 @@ struct Held {
     results: Vec<Option<(SystemTime, CallStatus, String)>>,
 }
 
+impl Held {
+    fn reply_bytes(&self) -> usize {
+        let reply = &self.reply;
+        let arguments: usize = reply.calls.iter().map(|call| call.arguments.len()).sum();
+        reply.text.len() + reply.reasoning.as_ref().map_or(0, String::len) + arguments
+    }
+}
+
+impl Item {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::User(text) | Self::Note(text) | Self::System(text) => text.len(),
+            Self::Summary { text, .. } => text.len(),
+            Self::Anchor(_) => 0,
+            Self::Reply(held) => {
+                let outputs = held.results.iter().flatten().map(|(_, _, output)| output.len());
+                held.reply_bytes() + outputs.sum::<usize>()
+            }
+        }
+    }
+}
+
 /// Writes one conversation. It holds the file's tally of what was skipped until it finishes.
 pub(crate) struct Writer {
     skipped: Skipped,
-    draft: Draft,
+    secrets: Secrets,
+    /// `None` if the session exists. The conversation is still read, to say what it lacks.
+    draft: Option<Draft>,
     held: VecDeque<(SystemTime, Item)>,
     /// The time of what is being read, and of what was last written.
     now: SystemTime,
@@ -60,12 +88,12 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// `None` if the session `id` exists.
-    pub(crate) fn begin(target: &mut Target<'_>, id: SessionId) -> Result<Option<Self>, Error> {
+    pub(crate) fn begin(target: &mut Target<'_>, id: SessionId) -> Result<Self, Error> {
         let now = SystemTime::now();
-        Ok(target.begin(id)?.map(|draft| Self {
+        Ok(Self {
+            draft: target.begin(id)?,
             skipped: mem::take(&mut target.skipped),
-            draft,
+            secrets: target.secrets.clone(),
             held: VecDeque::new(),
             now,
             written_at: now,
@@ -73,7 +101,7 @@ impl Writer {
             has_messages: false,
             waiting_anchors: Vec::new(),
             anchors: HashMap::new(),
-        }))
+        })
     }
 
     pub(crate) fn skipped(&mut self) -> &mut Skipped {
@@ -86,8 +114,8 @@ impl Writer {
     }
 
     pub(crate) fn title(&mut self, title: &str) {
-        if !title.trim().is_empty() {
-            self.draft.title = Some(title.to_owned());
+        if let Some(draft) = self.draft.as_mut().filter(|_| !title.trim().is_empty()) {
+            draft.title = Some(clip(&self.secrets.redact(title), TITLE_BYTES_MAX).into_owned());
         }
     }
 
@@ -118,7 +146,7 @@ impl Writer {
         if text.trim().is_empty() {
             return self.skipped().add("empty messages");
         }
-        shorten(&mut text, self.skipped());
+        self.shorten(&mut text);
         self.held.push_back((self.now, item(text)));
     }
 
@@ -145,30 +173,52 @@ impl Writer {
     }
 
     /// More of the last reply, or a new one if something else has been said since.
-    pub(crate) fn continue_reply(&mut self, more: Reply) {
-        let Some((_, Item::Reply(held))) = self.held.back_mut() else { return self.reply(more) };
+    pub(crate) fn continue_reply(&mut self, mut more: Reply) {
+        let arguments = more.calls.iter_mut().map(|call| &mut call.arguments);
+        for text in arguments.chain(&mut more.reasoning).chain([&mut more.text]) {
+            self.shorten(text);
+        }
+        let held = match self.held.back_mut() {
+            Some((_, Item::Reply(held))) if held.reply_bytes() < REPLY_BYTES_MAX => held,
+            _ => return self.reply(more),
+        };
         let reply = &mut held.reply;
         add_paragraph(&mut reply.text, &more.text);
         if let Some(reasoning) = more.reasoning.filter(|text| !text.is_empty()) {
             add_paragraph(reply.reasoning.get_or_insert_default(), &reasoning);
-        }
-        for call in more.calls {
-            if reply.calls.len() == CALLS_MAX {
-                self.skipped.add(&format!("calls past the {CALLS_MAX}th of a reply"));
-                continue;
-            }
-            reply.calls.push(call);
-            held.results.push(None);
         }
         reply.usage = more.usage.or(reply.usage.take());
         reply.interrupted |= more.interrupted;
         if reply.model.is_empty() {
             reply.model = more.model;
         }
+        for call in more.calls {
+            if matches!(self.held.back(), Some((_, Item::Reply(held))) if held.results.len() == CALLS_MAX)
+            {
+                self.reply(Reply::default());
+            }
+            if let Some((_, Item::Reply(held))) = self.held.back_mut() {
+                held.reply.calls.push(call);
+                held.results.push(None);
+            }
+        }
+    }
+
+    /// Whether a call with this id has no result yet.
+    pub(crate) fn awaits(&self, id: &str) -> bool {
+        let is_open = |(call, result): (&Call, &Option<_>)| {
+            result.is_none() && !id.is_empty() && call.wire_id.as_deref() == Some(id)
+        };
+        self.held.iter().any(|(_, item)| {
+            matches!(item, Item::Reply(held) if held.reply.calls.iter().zip(&held.results).any(is_open))
+        })
     }
 
     /// The result of the nearest call with this id. Without an id, only the last reply is meant.
+    /// A call's further results are added to its first, and a result without a call is a note.
     pub(crate) fn result(&mut self, id: &str, is_error: bool, mut output: String) {
+        self.shorten(&mut output);
+        let status = if is_error { CallStatus::Error } else { CallStatus::Ok };
         let is_meant = |call: &Call| id.is_empty() || call.wire_id.as_deref() == Some(id);
         let nearest = self.held.iter_mut().rev().find_map(|(_, item)| match item {
             Item::Reply(held) if id.is_empty() || held.reply.calls.iter().any(is_meant) => {
@@ -177,22 +227,41 @@ impl Writer {
             _ => None,
         });
         let slot = nearest.and_then(|held| {
-            let mut pairs = held.reply.calls.iter().zip(&mut held.results);
-            pairs.find(|(call, result)| result.is_none() && is_meant(call))
+            let meant = || (0..held.results.len()).filter(|at| is_meant(&held.reply.calls[*at]));
+            let at = meant().find(|at| held.results[*at].is_none()).or(meant().next_back())?;
+            held.results.get_mut(at)
         });
-        let Some((_, slot)) = slot else {
-            return self.skipped.add("results that answer no call");
-        };
-        shorten(&mut output, &mut self.skipped);
-        *slot = Some((self.now, if is_error { CallStatus::Error } else { CallStatus::Ok }, output));
+        match slot {
+            Some(slot @ None) => *slot = Some((self.now, status, output)),
+            Some(Some((_, first_status, first))) if first.len() < TEXT_BYTES_MAX => {
+                if *first != output {
+                    add_paragraph(first, &output);
+                }
+                if is_error {
+                    *first_status = status;
+                }
+            }
+            _ if output.trim().is_empty() => self.skipped.add("empty messages"),
+            _ => self.held.push_back((self.now, Item::Note(format!("A tool returned:\n{output}")))),
+        }
+    }
+
+    /// Redacts before it cuts, since a part of a secret would not be recognized.
+    fn shorten(&mut self, text: &mut String) {
+        if text.len() > TEXT_BYTES_MAX {
+            // Clipping leaves room for its own note, so that doing it twice changes nothing.
+            *text = clip(&self.secrets.redact(text), TEXT_BYTES_MAX - 64).into_owned();
+            self.skipped.lose(&format!("the middle of texts longer than {} MiB", TEXT_BYTES_MAX >> 20));
+        }
     }
 
     /// Writes whatever can no longer change. The newest item stays, since it may yet be continued.
     pub(crate) fn advance(&mut self) -> Result<(), Error> {
-        while self.held.len() > 1 {
-            let awaits = |held: &Held| held.results.iter().any(Option::is_none);
-            let is_waiting = matches!(&self.held[0].1, Item::Reply(held) if awaits(held));
-            if is_waiting && self.held.len() <= HELD_MAX {
+        while let Some((_, oldest)) = self.held.front() {
+            let is_full = self.held.len() > HELD_MAX
+                || self.held.iter().map(|(_, item)| item.bytes()).sum::<usize>() > HELD_BYTES_MAX;
+            let is_waiting = matches!(oldest, Item::Reply(held) if held.results.contains(&None));
+            if !is_full && (is_waiting || self.held.len() == 1) {
                 break;
             }
             self.write_oldest()?;
@@ -206,11 +275,12 @@ impl Writer {
         }
         self.end_turn()?;
         target.skipped = self.skipped;
+        let Some(draft) = self.draft else { return Ok(()) };
         if !self.has_messages {
             target.skipped.add("conversations without a message");
             return Ok(());
         }
-        target.finish(self.draft, self.written_at, 0)
+        target.finish(draft, self.written_at, 0)
     }
 
     fn write_oldest(&mut self) -> Result<(), Error> {
@@ -223,7 +293,8 @@ impl Writer {
             Item::Reply(held) => return self.write_reply(at, *held),
             Item::User(text) => {
                 self.end_turn()?;
-                (self.has_messages, self.is_answered) = (true, false);
+                self.has_messages = true;
+                self.is_answered = false;
                 User::new(text).into()
             }
             Item::Note(text) => Notice::Note { text }.into(),
@@ -248,19 +319,15 @@ impl Writer {
             self.skipped().add("empty messages");
             return Ok(());
         }
-        for text in reply.reasoning.iter_mut().chain([&mut reply.text]) {
-            shorten(text, self.skipped());
-        }
         for call in &mut reply.calls {
             call.id = CallId::generate();
             call.wire_id.take_if(|id| id.is_empty());
-            shorten(&mut call.arguments, self.skipped());
         }
-        if !self.draft.scribe.in_turn() {
+        if self.draft.as_ref().is_some_and(|draft| !draft.scribe.in_turn()) {
             self.write(at, Notice::Resumed)?;
         }
-        (self.has_messages, self.is_answered) =
-            (true, reply.calls.is_empty() && !reply.interrupted);
+        self.has_messages = true;
+        self.is_answered = reply.calls.is_empty() && !reply.interrupted;
         let marks: Vec<_> = reply.calls.iter().map(Approval::imported).collect();
         self.write(at, reply)?;
         for (mark, result) in marks.into_iter().zip(results) {
@@ -275,25 +342,20 @@ impl Writer {
 
     fn end_turn(&mut self) -> Result<(), Error> {
         let outcome = if self.is_answered { Outcome::Done } else { Outcome::Cancelled };
-        Ok(self.draft.scribe.end_turn(self.written_at, outcome)?)
+        let Some(draft) = &mut self.draft else { return Ok(()) };
+        Ok(draft.scribe.end_turn(self.written_at, outcome)?)
     }
 
     fn write(&mut self, at: SystemTime, payload: impl Into<Payload>) -> Result<(), Error> {
+        let Some(draft) = &mut self.draft else { return Ok(()) };
         let payload = payload.into();
         // A window must not begin with a result whose call was folded away.
         let can_begin_window = !matches!(payload, Payload::Approval(_) | Payload::ToolResult(_));
-        let (_, id) = self.draft.scribe.write(at, payload)?;
+        let (_, id) = draft.scribe.write(at, payload)?;
         if can_begin_window {
             self.anchors.extend(self.waiting_anchors.drain(..).map(|key| (key, id)));
         }
         self.written_at = at;
         Ok(())
-    }
-}
-
-fn shorten(text: &mut String, skipped: &mut Skipped) {
-    if text.len() > TEXT_BYTES_MAX {
-        *text = clip(text, TEXT_BYTES_MAX).into_owned();
-        skipped.add(&format!("the middle of texts longer than {} MiB", TEXT_BYTES_MAX >> 20));
     }
 }

@@ -1,11 +1,11 @@
 //! The export of ChatGPT: an array of conversations, each a tree of messages.
 
-use std::{collections::HashSet, iter, ops::ControlFlow};
+use std::{cmp::Reverse, collections::HashSet, iter, ops::ControlFlow};
 
 use serde_json::{Map, Value};
 use tole_core::Reply;
 
-use super::{ABANDONED, text_call, thought};
+use super::blocks::{ABANDONED, text_call, thought};
 use crate::{
     Error, elements,
     json::{self, word},
@@ -16,12 +16,18 @@ use crate::{
 };
 
 pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result<(), Error> {
-    let walked = elements::each(source, &mut |_, conversation| {
-        import_one(&conversation, target).map(ControlFlow::Continue)
+    let walked = elements::each(source, &mut |_, text| {
+        match json::parse(text) {
+            Some(conversation) => import_one(&conversation, target)?,
+            None => json::count_unreadable(text, &mut target.skipped),
+        }
+        Ok(ControlFlow::Continue(()))
     });
     match walked {
-        Err(Error::Json(error)) if !target.is_empty() => {
-            target.skipped.add(&format!("the rest of the file, which is broken ({error})"));
+        Err(error @ (Error::Json(_) | Error::Encoding { .. } | Error::TooLong { .. }))
+            if !target.is_empty() =>
+        {
+            target.skipped.lose(&format!("the rest of the file ({error})"));
             Ok(())
         }
         walked => walked,
@@ -39,7 +45,7 @@ fn import_one(conversation: &Value, target: &mut Target<'_>) -> Result<(), Error
     for message in &messages {
         fingerprint.add(&text(&message["content"], &mut Skipped::default()));
     }
-    let Some(mut writer) = Writer::begin(target, fingerprint.id())? else { return Ok(()) };
+    let mut writer = Writer::begin(target, fingerprint.id())?;
 
     writer.title(word(&conversation["title"]));
     writer.at(json::time(&conversation["create_time"]));
@@ -54,22 +60,35 @@ fn import_one(conversation: &Value, target: &mut Target<'_>) -> Result<(), Error
     writer.finish(target)
 }
 
-/// The messages from the root to the current node, or failing that to the newest leaf.
+/// The messages from the root to the current node, or failing that to the newest leaf. Where a
+/// parent is missing, the newest branch of the rest of the tree comes before it.
 fn live_messages<'a>(nodes: &'a Map<String, Value>, current: &'a str) -> Vec<&'a Value> {
-    let newest_leaf = || {
-        let parents: HashSet<_> = nodes.values().map(|node| word(&node["parent"])).collect();
-        let leaves = nodes.iter().filter(|(id, _)| !parents.contains(id.as_str()));
-        let newest = leaves.max_by_key(|(_, node)| json::time(&node["message"]["create_time"]));
-        newest.map(|(id, _)| id.as_str())
-    };
-    let tip = Some(current).filter(|id| nodes.contains_key(*id)).or_else(newest_leaf);
+    let parent_of = |id: &&'a str| nodes.get(*id)?["parent"].as_str();
+    let parents: HashSet<_> = nodes.values().map(|node| word(&node["parent"])).collect();
+    let mut leaves: Vec<_> =
+        nodes.keys().rev().map(String::as_str).filter(|id| !parents.contains(id)).collect();
+    leaves.sort_by_key(|id| Reverse(json::time(&nodes[*id]["message"]["create_time"])));
+
     let mut seen = HashSet::new();
-    let mut messages: Vec<_> = iter::successors(tip, |id| nodes.get(*id)?["parent"].as_str())
-        .take_while(|id| seen.insert(*id))
-        .filter_map(|id| nodes.get(id)?.get("message").filter(|message| message.is_object()))
-        .collect();
-    messages.reverse();
-    messages
+    let mut branches = Vec::new();
+    let tips = Some(current).filter(|id| nodes.contains_key(*id)).into_iter().chain(leaves);
+    for tip in tips {
+        let path = iter::successors(Some(tip), parent_of).filter(|id| nodes.contains_key(*id));
+        let mut branch: Vec<_> = path.take_while(|id| seen.insert(*id)).collect();
+        let Some(top) = branch.last() else { continue };
+        let parent = parent_of(top);
+        let is_side_branch = parent.is_some_and(|id| nodes.contains_key(id));
+        if is_side_branch && !branches.is_empty() {
+            continue;
+        }
+        branch.reverse();
+        branches.push(branch);
+        if parent.is_none() || is_side_branch {
+            break;
+        }
+    }
+    let messages = branches.into_iter().rev().flatten().map(|id| &nodes[id]["message"]);
+    messages.filter(|message| message.is_object()).collect()
 }
 
 /// Each type of content keeps its words under a key of its own.
@@ -102,7 +121,9 @@ fn read(message: &Value, writer: &mut Writer) {
             reply.calls.push(text_call("", tool, &text));
             reply
         }
-        (role, _) => return writer.skipped().add_kind(role, "messages"),
+        (role, _) if text.trim().is_empty() => return writer.skipped().add_kind(role, "messages"),
+        ("system", _) => return writer.system(text),
+        (role, _) => return writer.note(format!("A message from `{role}`:\n{text}")),
     };
     reply.model = word(&metadata["model_slug"]).to_owned();
     writer.reply_part(reply);

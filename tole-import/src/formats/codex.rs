@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 use tole_core::Reply;
 
-use super::{INJECTED, call, text_call, thought};
+use super::blocks::{INJECTED, call, starts_with_any, text_call, thought, user_text};
 use crate::{
     Error,
     json::{self, word},
@@ -42,7 +42,7 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     }
     drop(lines);
 
-    let Some(mut writer) = Writer::begin(target, fingerprint.id())? else { return Ok(()) };
+    let mut writer = Writer::begin(target, fingerprint.id())?;
     let mut model = String::new();
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
@@ -71,9 +71,8 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
 }
 
 fn is_typed(item: &Value) -> bool {
-    let first = json::items(&item["content"]).first();
-    let text = first.map_or("", |part| word(part.get("text").unwrap_or(part))).trim_start();
-    item["role"] == "user" && !NOT_TYPED.iter().any(|start| text.starts_with(start))
+    let parts = json::items(&item["content"]);
+    item["role"] == "user" && !parts.iter().all(|part| starts_with_any(part, &NOT_TYPED))
 }
 
 fn read(item: &Value, model: &str, writer: &mut Writer) {
@@ -81,12 +80,14 @@ fn read(item: &Value, model: &str, writer: &mut Writer) {
     let mut reply = Reply::default();
     match word(&item["type"]) {
         "message" if is_typed(item) => {
-            let text = json::text(&item["content"], writer.skipped());
-            return writer.user(text);
+            if let Some(text) = user_text(&item["content"], &NOT_TYPED, writer) {
+                writer.user(text);
+            }
+            return;
         }
         "message" if item["role"] != "assistant" => return writer.skipped().add(INJECTED),
         "message" => reply.text = json::text(&item["content"], writer.skipped()),
-        "reasoning" => match json::text(&item["summary"], writer.skipped()) {
+        "reasoning" => match reasoning(item, writer) {
             text if text.is_empty() => return writer.skipped().add("encrypted reasoning"),
             text => reply = thought(text),
         },
@@ -105,4 +106,11 @@ fn read(item: &Value, model: &str, writer: &mut Writer) {
     }
     reply.model = model.to_owned();
     writer.reply_part(reply);
+}
+
+/// A local model's reasoning is in the clear, and a hosted one gives a summary at most.
+fn reasoning(item: &Value, writer: &mut Writer) -> String {
+    let mut text = json::text(&item["summary"], writer.skipped());
+    json::add_paragraph(&mut text, &json::text(&item["content"], writer.skipped()));
+    text
 }

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use serde_json::Value;
+use tole_core::Call;
 
-use super::{call, reply_of_blocks};
+use super::blocks::{call, reply_of_blocks, text_call, unknown_message, user_text};
 use crate::{
     Error, elements,
     json::{self, word},
@@ -15,7 +16,8 @@ use crate::{
 
 pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result<(), Error> {
     let mut fingerprints = Vec::<Fingerprint>::new();
-    elements::each(source, &mut |document, mut message| {
+    elements::each(source, &mut |document, text| {
+        let mut message: Value = json::parse(text).unwrap_or_default();
         fingerprints.resize_with(document + 1, Default::default);
         message.sort_all_objects();
         fingerprints[document].add(&message.to_string());
@@ -24,13 +26,16 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     let ids: Vec<_> = fingerprints.into_iter().map(Fingerprint::id).collect();
 
     let (mut current, mut writer) = (None, None::<Writer>);
-    elements::each(source, &mut |document, message| {
+    elements::each(source, &mut |document, text| {
         if current.replace(document) != Some(document) {
             writer.take().map(|writer| writer.finish(target)).transpose()?;
-            writer = ids.get(document).map_or(Ok(None), |id| Writer::begin(target, *id))?;
+            writer = ids.get(document).map(|id| Writer::begin(target, *id)).transpose()?;
         }
         if let Some(writer) = &mut writer {
-            read(&message, writer);
+            match json::parse(text) {
+                Some(message) => read(&message, writer),
+                None => json::count_unreadable(text, writer.skipped()),
+            }
             writer.advance()?;
         }
         Ok(ControlFlow::Continue(()))
@@ -46,8 +51,9 @@ fn read(message: &Value, writer: &mut Writer) {
             writer.system(text);
         }
         "user" => {
-            let text = text(writer);
-            writer.user(text);
+            if let Some(text) = user_text(&message["content"], &[], writer) {
+                writer.user(text);
+            }
         }
         "tool" | "function" => {
             let text = text(writer);
@@ -58,14 +64,25 @@ fn read(message: &Value, writer: &mut Writer) {
             json::add_paragraph(&mut reply.text, word(&message["refusal"]));
             let thought = ["reasoning_content", "reasoning"].map(|key| message[key].as_str());
             reply.reasoning = thought[0].or(thought[1]).map(str::to_owned).or(reply.reasoning);
-            let calls = json::items(&message["tool_calls"]).iter();
-            let calls = calls.map(|each| (word(&each["id"]), &each["function"]));
-            let older = json::items(&message["function_call"]).iter().map(|each| ("", each));
-            reply.calls.extend(calls.chain(older).map(|(id, function)| {
-                call(id, word(&function["name"]), json::arguments(&function["arguments"]))
-            }));
+            for each in json::items(&message["tool_calls"]) {
+                reply.calls.push(read_call(word(&each["id"]), each));
+            }
+            for function in json::items(&message["function_call"]) {
+                reply.calls.push(read_call("", function));
+            }
             writer.reply(reply);
         }
-        role => writer.skipped().add_kind(role, "messages"),
+        "" if message.as_object().is_some_and(|fields| !fields.is_empty()) => {
+            writer.skipped().lose("messages without a role");
+        }
+        role => unknown_message(role, &message["content"], writer),
     }
+}
+
+fn read_call(id: &str, fields: &Value) -> Call {
+    if let Some(custom) = fields.get("custom").filter(|custom| custom.is_object()) {
+        return text_call(id, word(&custom["name"]), word(&custom["input"]));
+    }
+    let function = fields.get("function").unwrap_or(fields);
+    call(id, word(&function["name"]), json::arguments(&function["arguments"]))
 }

@@ -1,14 +1,16 @@
 //! tole's lossless export: a header, the entries with their blobs before them, and a footer that
-//! names the head. Every hash is kept, so it is taken whole or not at all.
+//! names the head. It is taken whole or not at all. Every hash is kept, unless it holds a secret:
+//! then it is checked as it is, and written anew without the secret.
 
-use std::{collections::HashSet, fmt::Display, time::SystemTime};
+use std::{collections::HashMap, fmt::Display, time::SystemTime};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
-use tole_core::{Digest, Direction, Entry, Limit, Scribe, SessionId, StorageError};
+use serde_json::Value;
+use tole_core::{Digest, Direction, Entry, EntryId, Facts, Json, Limit, Payload, Scribe, Secrets, Seq, SessionId, StorageError, payload::{Notice, Origin}};
 
 use crate::{
-    Error,
+    Error, json,
     source::{Line, Source},
     target::{Fingerprint, Target},
 };
@@ -41,6 +43,20 @@ struct Outline {
     entries: u64,
 }
 
+/// Copies the lines of an export into a session.
+struct Copier<'a> {
+    scribe: &'a mut Scribe,
+    secrets: &'a Secrets,
+    /// The hash of each blob in the export, and in the session.
+    blobs: HashMap<Digest, Digest>,
+    previous_hash: Digest,
+    /// Once an entry has changed, so does the hash of each later one.
+    is_rewriting: bool,
+    /// The new seq of each message that was rewritten, for a retry that rewinds to it.
+    messages: HashMap<EntryId, Seq>,
+    seq: Seq,
+}
+
 fn bad(line: u64, cause: impl Display) -> Error {
     Error::BadExport { line, cause: cause.to_string() }
 }
@@ -50,15 +66,28 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     let Some(mut draft) = target.begin(choose_id(&outline, target)?)? else { return Ok(()) };
     draft.name = outline.header.name;
 
-    let (mut blobs, mut copied) = (HashSet::new(), 0);
+    let mut copier = Copier {
+        scribe: &mut draft.scribe,
+        secrets: &target.secrets,
+        blobs: HashMap::new(),
+        previous_hash: Digest::default(),
+        is_rewriting: false,
+        messages: HashMap::new(),
+        seq: 0,
+    };
+    let mut copied = 0;
     let mut lines = source.lines()?;
     lines.next()?;
     while let Some(line) = lines.next()? {
         if copied < outline.entries {
-            copied += u64::from(copy(&line, &mut draft.scribe, &mut blobs)?);
+            copied += u64::from(copier.copy_line(&line)?);
         }
     }
-    target.finish(draft, SystemTime::now(), outline.last.seq.saturating_sub(copied))
+    let gaps = copier.seq.saturating_sub(copied);
+    if copier.is_rewriting {
+        target.skipped.add("secrets, so the hashes from the first of them on are new");
+    }
+    target.finish(draft, SystemTime::now(), gaps)
 }
 
 fn outline(source: &mut Source<'_>) -> Result<Outline, Error> {
@@ -77,8 +106,14 @@ fn outline(source: &mut Source<'_>) -> Result<Outline, Error> {
         if footer.is_some() {
             return Err(bad(number, "something follows its last line"));
         }
+        if json::has_too_many_values(&line.text) {
+            return Err(bad(number, format!("it has more than {} values", json::VALUES_MAX)));
+        }
         match serde_json::from_str::<Entry>(&line.text) {
-            Ok(entry) => (last, entries) = (Some(entry), entries + 1),
+            Ok(entry) => {
+                last = Some(entry);
+                entries += 1;
+            }
             Err(_) if serde_json::from_str::<Blob>(&line.text).is_ok() => {}
             Err(error) => {
                 footer = Some(serde_json::from_str(&line.text).map_err(|_| bad(number, error))?);
@@ -101,8 +136,11 @@ fn choose_id(
     target: &Target<'_>,
 ) -> Result<SessionId, Error> {
     let Some((_, record)) = target.find(header.id)? else { return Ok(header.id) };
+    let is_import = Facts::of(record.head())?.origin == Some(Origin::Import);
     let there = record.entries(last.seq, Direction::Forward, Limit { count: 1, bytes: 1 })?;
-    if there.first().is_some_and(|entry| entry.hash == last.hash) {
+    // An entry that was rewritten without a secret has another hash, but its id and its time.
+    let is_same = |entry: &Entry| entry.hash == last.hash || (entry.id == last.id && entry.at == last.at && is_import);
+    if there.first().is_some_and(is_same) {
         return Ok(header.id);
     }
     let mut fingerprint = Fingerprint::default();
@@ -110,26 +148,68 @@ fn choose_id(
     Ok(fingerprint.id())
 }
 
-/// Copies an entry or a blob, and returns whether it was an entry.
-fn copy(line: &Line<'_>, scribe: &mut Scribe, blobs: &mut HashSet<Digest>) -> Result<bool, Error> {
-    let Ok(entry) = serde_json::from_str::<Entry>(&line.text) else {
-        let blob: Blob = serde_json::from_str(&line.text).map_err(|e| bad(line.number, e))?;
-        let bytes = BASE64_STANDARD.decode(blob.base64).map_err(|e| bad(line.number, e))?;
-        if scribe.put_blob(&bytes)? != blob.blob {
-            return Err(bad(line.number, "the blob does not match its hash"));
+impl Copier<'_> {
+    /// Copies an entry or a blob, and returns whether it was an entry.
+    fn copy_line(&mut self, line: &Line) -> Result<bool, Error> {
+        let number = line.number;
+        let Ok(entry) = serde_json::from_str::<Entry>(&line.text) else {
+            let blob: Blob = serde_json::from_str(&line.text).map_err(|e| bad(number, e))?;
+            let bytes = BASE64_STANDARD.decode(blob.base64).map_err(|e| bad(number, e))?;
+            if Digest::of(&bytes) != blob.blob {
+                return Err(bad(number, "the blob does not match its hash"));
+            }
+            self.blobs.insert(blob.blob, self.scribe.put_blob(&bytes)?);
+            return Ok(false);
+        };
+        let named = entry.read().map(|payload| payload.blobs()).unwrap_or_default();
+        if let Some(missing) = named.iter().find(|digest| !self.blobs.contains_key(digest)) {
+            return Err(bad(number, format!("it lacks the blob {missing}")));
         }
-        blobs.insert(blob.blob);
-        return Ok(false);
-    };
-    let payload = scribe.copy(entry).map_err(|error| match error {
-        tole_core::Error::Storage(StorageError::Damaged { place, cause }) => {
-            bad(line.number, format!("{place}: {cause}"))
+        self.copy_entry(entry, &named).map_err(|error| match error {
+            tole_core::Error::Storage(StorageError::Damaged { place, cause }) => {
+                bad(number, format!("{place}: {cause}"))
+            }
+            tole_core::Error::Storage(_) => error.into(),
+            refused => bad(number, refused),
+        })?;
+        Ok(true)
+    }
+
+    fn copy_entry(&mut self, mut entry: Entry, blobs: &[Digest]) -> Result<(), tole_core::Error> {
+        entry.check_hash(&self.previous_hash)?;
+        self.previous_hash = entry.hash;
+        if let Some(payload) = self.without_secrets(&entry.payload, blobs) {
+            entry.payload = payload;
+            self.is_rewriting = true;
         }
-        tole_core::Error::Storage(_) => error.into(),
-        refused => bad(line.number, refused),
-    })?;
-    match payload.blobs().into_iter().find(|digest| !blobs.contains(digest)) {
-        Some(missing) => Err(bad(line.number, format!("it lacks the blob {missing}"))),
-        None => Ok(true),
+        if !self.is_rewriting {
+            self.seq = entry.seq;
+            return self.scribe.copy(entry).map(drop);
+        }
+        let mut payload = entry.read()?;
+        let mut parent = None;
+        if let Payload::Notice(Notice::Rewound { to }) = &mut payload {
+            parent = entry.parent;
+            *to = parent.and_then(|id| self.messages.get(&id).copied()).unwrap_or(*to);
+        }
+        let is_message = matches!(payload, Payload::User(_));
+        self.seq = self.scribe.rewrite(entry.id, parent, entry.at, payload)?;
+        if is_message {
+            self.messages.insert(entry.id, self.seq);
+        }
+        Ok(())
+    }
+
+    /// The payload with no secret, in itself or in a blob that it names; `None` if it has none.
+    fn without_secrets(&self, payload: &Json, blobs: &[Digest]) -> Option<Json> {
+        let mut text = payload.as_str().to_owned();
+        for old in blobs.iter().filter(|old| self.blobs[old] != **old) {
+            text = text.replace(&old.to_string(), &self.blobs[old].to_string());
+        }
+        let mut value: Value = json::parse(&text)?;
+        let original = value.clone();
+        self.secrets.redact_value(&mut value);
+        let is_changed = value != original || text != payload.as_str();
+        is_changed.then(|| Json::new(&value).ok())?
     }
 }

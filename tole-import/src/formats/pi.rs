@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ABANDONED, reply_of_blocks, usage};
+use super::blocks::{ABANDONED, reply_of_blocks, unknown_message, usage};
 use crate::{
     Error,
     json::{self, word},
@@ -15,47 +14,41 @@ use crate::{
     writer::Writer,
 };
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Links {
-    #[serde(rename = "type")]
-    kind: String,
-    id: Option<String>,
-    /// Null at a root. The first version of the format has no links at all.
-    #[serde(default = "unstated")]
-    parent_id: Option<String>,
-    first_kept_entry_id: Option<String>,
-}
-
-fn unstated() -> Option<String> {
-    Some(String::new())
-}
-
 pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result<(), Error> {
     let (mut tree, mut fingerprint) = (Tree::default(), Fingerprint::default());
     // The line of each compaction, and the first line that it keeps.
     let mut kept_from = HashMap::new();
+    let mut entry_lines = Vec::new();
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
-        let Some(links) = json::parse::<Links>(&line.text) else { continue };
+        let Some(entry) = json::parse::<Value>(&line.text) else { continue };
+        let Some(kind) = entry["type"].as_str() else { continue };
         fingerprint.add(&line.text);
-        if links.kind != "session" {
-            let first_kept = links.first_kept_entry_id.and_then(|id| tree.line_of(&id));
-            kept_from.extend(first_kept.map(|first| (line.number, first)));
-            let parent = links.parent_id.as_deref().map_or(Parent::None, Parent::Named);
-            tree.add(line.number, links.id.as_deref(), parent);
+        entry_lines.push(line.number);
+        if kind != "session" {
+            // The first version of the format counts entries, the header among them.
+            let by_index = json::count(&entry["firstKeptEntryIndex"])
+                .and_then(|index| entry_lines.get(index as usize).copied());
+            let by_id = entry["firstKeptEntryId"].as_str().and_then(|id| tree.line_of(id));
+            kept_from.extend(by_id.or(by_index).map(|first| (line.number, first)));
+            let parent = match entry.get("parentId") {
+                Some(Value::Null) => Parent::None,
+                Some(Value::String(id)) => Parent::Named(id),
+                _ => Parent::Unstated,
+            };
+            tree.add(line.number, entry["id"].as_str(), parent);
         }
     }
     drop(lines);
     let live = tree.branch(tree.last());
     let anchors: HashSet<_> = kept_from.values().collect();
 
-    let Some(mut writer) = Writer::begin(target, fingerprint.id())? else { return Ok(()) };
+    let mut writer = Writer::begin(target, fingerprint.id())?;
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
         let Some(entry) = line.record(writer.skipped()) else { continue };
         let is_live = live.binary_search(&line.number).is_ok();
-        if is_live && anchors.contains(&line.number) {
+        if (is_live || entry["type"] == "session") && anchors.contains(&line.number) {
             writer.anchor(line.number);
         }
         writer.at(json::time(&entry["timestamp"]).or(json::time(&entry["message"]["timestamp"])));
@@ -111,6 +104,7 @@ fn read(message: &Value, writer: &mut Writer) {
             let (command, output) = (word(&message["command"]), word(&message["output"]));
             writer.note(format!("The user ran `{command}`:\n{output}"));
         }
-        role => writer.skipped().add_kind(role, "messages"),
+        "compactionSummary" | "branchSummary" => writer.note(word(&message["summary"]).into()),
+        role => unknown_message(role, &message["content"], writer),
     }
 }

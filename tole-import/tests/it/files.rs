@@ -87,7 +87,7 @@ fn a_file_with_nothing_to_import_says_why_and_leaves_nothing() {
         ("[1, 2]", "is not an export"),
         ("PK\x03\x04", "unpack it"),
         (r#"[{"role": "user", "content": "Hi"}, {"role""#, "not valid JSON: EOF"),
-        (r#"[{"role": "critic", "content": "Hm"}]"#, "skipped `critic` messages: 1"),
+        (r#"[{"role": "critic", "content": ""}]"#, "skipped `critic` messages: 1"),
         (PI.lines().next().unwrap(), "holds no message"),
     ] {
         let store = MemoryStore::new();
@@ -101,7 +101,7 @@ fn a_file_with_nothing_to_import_says_why_and_leaves_nothing() {
 fn a_chatgpt_export_that_is_cut_short_keeps_its_whole_conversations() {
     let report = import(&MemoryStore::new(), &CHATGPT[..CHATGPT.find("A loop").unwrap()]).unwrap();
     assert_eq!(report.sessions.len(), 1);
-    assert!(report.skipped.keys().any(|what| what.starts_with("the rest of the file")));
+    assert!(report.lost.keys().any(|what| what.starts_with("the rest of the file")));
 }
 
 #[test]

@@ -20,6 +20,7 @@ fn check(file: &str, format: Format, expected: &[&str], skipped: &[(&str, u64)])
     assert_eq!(session.entries, entries(&store, session.id).len() as u64);
     let tally: Vec<_> = report.skipped.iter().map(|(what, count)| (&**what, *count)).collect();
     assert_eq!(tally, skipped);
+    assert!(report.lost.is_empty(), "{report:?}");
     Facts::of(store.read(session.id).unwrap().head()).unwrap()
 }
 
@@ -33,6 +34,7 @@ fn openai_messages_pair_each_result_with_the_nearest_call() {
         "cat ok: bad arguments",
         r#"model: cat{"path":"menu.txt"}"#,
         "cat ok: plum cake \u{fffd}",
+        "note: A tool returned:\nstray",
         "model: price{}",
         "price ok: 4",
         "model: I cannot sell it.",
@@ -42,7 +44,7 @@ fn openai_messages_pair_each_result_with_the_nearest_call() {
         "delete_file unknown: The imported log holds no result for this call.",
         "-- cancelled",
     ];
-    let skipped = [("images", 1), ("results that answer no call", 1), ("unknown messages", 1)];
+    let skipped = [("images", 1), ("unknown messages", 1)];
     check(OPENAI, Format::OpenAi, &expected, &skipped);
 }
 

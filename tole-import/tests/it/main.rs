@@ -2,11 +2,12 @@
 
 mod files;
 mod formats;
+mod losses;
 mod own;
 
 use std::io::Cursor;
 
-use tole_core::{Direction, Entries, Entry, MemoryStore, Payload, SessionId, Store};
+use tole_core::{Direction, Entries, Entry, MemoryStore, Payload, Secrets, SessionId, Store};
 use tole_import::{Error, Importer, Report};
 
 const OPENAI: &str = include_str!("../fixtures/openai.json");
@@ -18,6 +19,12 @@ const ALL: [&str; 5] = [OPENAI, PI, CLAUDE, CODEX, CHATGPT];
 
 fn import(store: &MemoryStore, file: impl AsRef<[u8]>) -> Result<Report, Error> {
     Importer::new(store).run(Cursor::new(file))
+}
+
+fn secrets(secret: &str) -> Secrets {
+    let secrets = Secrets::default();
+    secrets.add(secret);
+    secrets
 }
 
 fn entries(store: &MemoryStore, id: SessionId) -> Vec<Entry> {

@@ -93,3 +93,23 @@ fn a_damaged_export_is_refused_whole_with_the_place() {
         assert_eq!(store.list().unwrap(), []);
     }
 }
+
+#[test]
+fn a_secret_in_an_entry_or_a_blob_is_taken_out_and_the_rest_still_verifies() {
+    let file = exported(&MemoryStore::new(), SessionId::generate());
+    for secret in ["Read this", "plum cake"] {
+        let store = MemoryStore::new();
+        let run = |file: &str| Importer::new(&store).secrets(secrets(secret)).run(Cursor::new(file));
+        let edited = run(&file.replace("delete_file", "remove_file")).unwrap_err().to_string();
+        assert!(edited.contains("does not match its hash"), "{edited}");
+
+        let id = run(&file).unwrap().sessions[0].id;
+        let Payload::User(user) = entries(&store, id)[2].read().unwrap() else { panic!() };
+        let attached = String::from_utf8(store.blob(id, &user.attachments[0].blob).unwrap());
+        let kept = format!("{} {}", user.text, attached.unwrap());
+        assert_eq!(kept, "Read this. plum cake".replace(secret, "[redacted]"));
+        assert!(store.blob(id, &Digest::of(secret)).is_err());
+        assert!(tole_core::verify(&store, id, None).unwrap().is_sound());
+        assert!(!run(&file).unwrap().sessions[0].is_new);
+    }
+}
