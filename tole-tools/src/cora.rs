@@ -10,8 +10,8 @@ use tole_core::{
 
 use crate::{
     files::is_open,
-    helper::{Helper, check_query, lines},
-    instructions::read_text,
+    program::{Helper, check_query, lines},
+    files::text::read_text,
     spec::spec,
 };
 
@@ -123,7 +123,12 @@ impl Tool for Review {
         for scope in &scopes {
             // Left to itself, cora drops the findings below `major`.
             let args = ["review", "--no-llm", "--severity", "info", "--format", "json", scope];
-            let finished = self.cora.run(&args, context)?;
+            let finished = self.cora.attempt(&args, "", context)?;
+            if !finished.succeeded() {
+                let cause = self.cora.failure(&finished, context);
+                let only_reads = permit.risk() == Risk::ReadOnly;
+                return Ok(if only_reads { Output::error(cause) } else { Output::unknown(cause) });
+            }
             // An empty diff is answered in prose.
             if finished.stdout.trim_start().starts_with('{') {
                 let review = self.cora.json(&finished)?;

@@ -2,20 +2,22 @@
 
 use std::{io::Read, sync::mpsc, thread, time::Duration};
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding};
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
-    Cover, Output, Part, Permit, Plan, Risk, Rule, Tool, ToolContext, ToolError, ToolSpec,
+    Cover, Output, Part, Permit, Plan, Risk, Rule, Secrets, Tool, ToolContext, ToolError, ToolSpec,
     text::headline,
 };
+use tole_os::{decode_text, is_binary};
 use ureq::{Agent, Body};
 use url::Url;
 
-use crate::{files::format::is_binary, http, page::page, spec::spec};
+use crate::{http, page::page, spec::spec};
 
 const URL_BYTES_MAX: usize = 8192;
 const BODY_BYTES_MAX: usize = 5 << 20;
+const DECLARATION_BYTES: usize = 4096;
 const REDIRECTS_MAX: usize = 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Wide enough that a paragraph or a table's row is seldom broken.
@@ -68,13 +70,14 @@ impl Tool for FetchUrl {
         let _guard = context.cancel().on_cancel(move || {
             let _ = on_cancel.send(Err(ToolError::new("The request was cancelled.")));
         });
-        thread::Builder::new().spawn(move || drop(sender.send(fetch(&worker, url))))?;
+        let secrets = context.secrets().clone();
+        thread::Builder::new().spawn(move || drop(sender.send(fetch(&worker, url, &secrets))))?;
         let fetched = receiver.recv_timeout(TIMEOUT);
         agent.shutdown();
         let text = fetched.map_err(|_| {
             ToolError::new(format!("The page took more than {} seconds.", TIMEOUT.as_secs()))
         })??;
-        let text = page(text.as_bytes(), offset, None, context.cancel())?;
+        let text = page(text.as_bytes(), offset, None, context)?;
         Ok(Output::ok(if text.trim().is_empty() { "[The page has no text.]".into() } else { text }))
     }
 }
@@ -96,7 +99,7 @@ fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_end_matches('.')
 }
 
-fn fetch(agent: &Agent, mut url: Url) -> Result<String, ToolError> {
+fn fetch(agent: &Agent, mut url: Url, secrets: &Secrets) -> Result<String, ToolError> {
     for _ in 0..=REDIRECTS_MAX {
         let response = agent
             .get(url.as_str())
@@ -106,7 +109,7 @@ fn fetch(agent: &Agent, mut url: Url) -> Result<String, ToolError> {
         let status = response.status();
         let location = response.headers().get("location").filter(|_| status.is_redirection());
         let Some(location) = location else {
-            let text = text_of(response.into_body(), &url);
+            let text = text_of(response.into_body(), &url, secrets);
             if status.is_success() {
                 return text;
             }
@@ -128,14 +131,14 @@ fn fetch(agent: &Agent, mut url: Url) -> Result<String, ToolError> {
     Err(ToolError::new(format!("{url} redirects more than {REDIRECTS_MAX} times.")))
 }
 
-fn text_of(body: Body, url: &Url) -> Result<String, ToolError> {
+fn text_of(body: Body, url: &Url, secrets: &Secrets) -> Result<String, ToolError> {
     let too_large = || ToolError::new(format!("{url} has more than {BODY_BYTES_MAX} bytes."));
     if body.content_length().is_some_and(|length| length > BODY_BYTES_MAX as u64) {
         return Err(too_large());
     }
     let kind = body.mime_type().unwrap_or("unnamed").to_ascii_lowercase();
     let label = body.charset().unwrap_or_default().trim_matches('"');
-    let encoding = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8);
+    let in_header = Encoding::for_label(label.as_bytes());
     let mut bytes = Vec::new();
     body.into_reader()
         .take(BODY_BYTES_MAX as u64 + 1)
@@ -147,7 +150,18 @@ fn text_of(body: Body, url: &Url) -> Result<String, ToolError> {
     if is_binary(&bytes) || kind == "application/pdf" {
         return Err(ToolError::new(format!("{url} is not text: its type is {kind}.")));
     }
-    let text = encoding.decode(&bytes).0;
+    let declared = in_header.or_else(|| kind.contains("ml").then(|| declared_encoding(&bytes))?);
+    let text = match declared.map(|encoding| encoding.decode(&bytes)) {
+        Some((text, _, false)) => text.into_owned(),
+        Some((text, used, true)) => {
+            format!("[Some bytes are not valid {}, and show as \u{fffd}.]\n{text}", used.name())
+        }
+        None => decode_text(&bytes)
+            .map_err(|cause| ToolError::new(format!("{url} names no encoding, and {cause}.")))?,
+    };
+    // Before the layout, which may break a line within a secret, and again after it, since it
+    // decodes entities.
+    let text = secrets.redact(&text);
     if !kind.contains("html") {
         return Ok(text.into_owned());
     }
@@ -157,5 +171,15 @@ fn text_of(body: Body, url: &Url) -> Result<String, ToolError> {
         .min_wrap_width(COLUMNS_MIN)
         .string_from_read(text[..end].as_bytes(), COLUMNS)
         .map_err(|_| ToolError::new(format!("{url} is nested too deeply to show as text.")))?;
+    let shown = secrets.redact(&shown).into_owned();
     Ok(if end < text.len() { shown + "[The rest of the page is left out.]" } else { shown })
+}
+
+/// The encoding that a `<meta>` tag or an XML declaration names, near the start of a page.
+fn declared_encoding(page: &[u8]) -> Option<&'static Encoding> {
+    let start = String::from_utf8_lossy(&page[..page.len().min(DECLARATION_BYTES)]).to_lowercase();
+    let (_, rest) = start.split_once("charset=").or_else(|| start.split_once("encoding="))?;
+    let label = rest.split(['"', '\'', ' ', ';', '/', '>']).find(|word| !word.is_empty())?;
+    // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding)
 }

@@ -2,7 +2,6 @@
 
 use std::{
     fmt::Write,
-    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,15 +10,11 @@ use tole_core::Tool;
 use tole_shell::Boundary;
 
 use crate::{
-    SkillError, Skills,
-    files::{disk, format::is_binary},
+    files::text::{first_present, read_text, read_within},
     memory,
-    skills::LOAD_SKILL,
+    skills::{LOAD_SKILL, SkillError, Skills},
     warn::Warn,
 };
-
-/// The largest `AGENTS.md`, `SKILL.md` or memory file.
-pub(crate) const TEXT_BYTES_MAX: usize = 128 << 10;
 
 const BUILT_IN: &str = "You are tole, a personal assistant in the user's terminal. Use the tools \
     to look things up and to act; do not guess what a file holds. Paths are relative to the \
@@ -137,34 +132,4 @@ impl Instructions {
         }
         prompt
     }
-}
-
-/// Listing the folder would find every spelling, but a workspace may hold a million names.
-pub(crate) fn first_present(folder: &Path, spellings: &[&str]) -> Option<PathBuf> {
-    spellings.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
-}
-
-/// Like [`read_text`], for a file that may be a cloned link to any of the user's files.
-pub(crate) fn read_within(path: &Path, folder: &Path, boundary: &Boundary) -> io::Result<String> {
-    let file = boundary.locate(folder, &std::path::absolute(path)?.to_string_lossy());
-    let enters_tole = file.protected && !boundary.locate(folder, ".").protected;
-    if !file.inside || file.secret || file.in_git_dir || enters_tole {
-        let folder = folder.display();
-        return Err(io::Error::other(format!("it leads to a guarded file, or out of {folder}")));
-    }
-    read_text(&file.path)
-}
-
-/// Reads a file that goes to the model without passing the gate.
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let bytes = disk::read(path, TEXT_BYTES_MAX)?
-        .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no such file"))?;
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if is_binary(&bytes) {
-        return Err(io::Error::other("it is not text: it holds a NUL byte"));
-    }
-    if damaged {
-        return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").trim().to_owned())
 }

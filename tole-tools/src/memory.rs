@@ -11,14 +11,14 @@ use tole_core::{
     Output, Permit, Plan, Preview, Recovery, Risk, Tool, ToolContext, ToolError, ToolSpec,
     text::headline,
 };
-use tole_os::Lock;
+use tole_os::{Lock, decode_text};
 
 use crate::{
     files::{
         disk,
-        format::{Text, decode},
+        format::Text,
+        text::TEXT_BYTES_MAX,
     },
-    instructions::TEXT_BYTES_MAX,
     spec::spec,
 };
 
@@ -53,7 +53,11 @@ impl Remember {
             ToolError::new(format!("The memory is full. Ask the user to shorten {path}."))
         };
         let old = disk::read(&path, disk::FILE_BYTES_MAX)?.unwrap_or_default();
-        if !decode(&old).lines().any(|known| known.trim() == line) {
+        // A file that cannot be decoded is left out of the prompt, so a fact in it would be lost.
+        let known = decode_text(&old).map_err(|cause| {
+            ToolError::new(format!("Cannot read {}: {cause}. Tell the user.", path.display()))
+        })?;
+        if !has_line(&known, line) {
             let new = Text::new(&old)?.appended(line);
             if new.len() > TEXT_BYTES_MAX {
                 return Err(full());
@@ -93,9 +97,13 @@ impl Tool for Remember {
         else {
             return Recovery::Unknown;
         };
-        match decode(&bytes.unwrap_or_default()).lines().any(|known| known.trim() == line) {
+        match decode_text(&bytes.unwrap_or_default()).is_ok_and(|known| has_line(&known, line)) {
             true => self.add(line).map_or(Recovery::Unknown, Recovery::Done),
             false => Recovery::NotRun,
         }
     }
+}
+
+fn has_line(text: &str, line: &str) -> bool {
+    text.lines().any(|known| known.trim() == line)
 }

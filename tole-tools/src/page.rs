@@ -2,25 +2,29 @@
 
 use std::io::{BufRead, Read};
 
-use tole_core::{Cancel, ToolError};
+use tole_core::{ToolContext, ToolError};
+use tole_os::TextError;
 
+pub(crate) const NAME_THE_ENCODING: &str = "If you know its encoding, pass it as encoding, such as windows-1252 or gbk.";
 const LINES_DEFAULT: u64 = 2000;
 const PAGE_BYTES_MAX: usize = 48 << 10;
+/// How far a line is read past a page, so that a secret which the cut would split is seen whole.
+const MARGIN_BYTES: usize = 16 << 10;
 
 /// At most `limit` lines from line `offset` on, with `\n` between them, and a last line that says
-/// how to go on if there are more.
+/// how to go on if there are more. `text` is UTF-8. Secrets are redacted before a line is cut.
 pub(crate) fn page(
     mut text: impl BufRead,
     offset: Option<u64>,
     limit: Option<u64>,
-    cancel: &Cancel,
+    context: &ToolContext<'_>,
 ) -> Result<String, ToolError> {
     let first = offset.unwrap_or(1).max(1);
     let limit = limit.filter(|&limit| limit > 0).unwrap_or(LINES_DEFAULT);
     let mut skipped = 0;
     while skipped + 1 < first && text.skip_until(b'\n')? > 0 {
         skipped += 1;
-        if skipped % 4096 == 0 && cancel.is_cancelled() {
+        if skipped % 4096 == 0 && context.cancel().is_cancelled() {
             return Err(ToolError::new("The read was cancelled."));
         }
     }
@@ -31,17 +35,26 @@ pub(crate) fn page(
     let (mut page, mut line, mut next) = (String::new(), Vec::new(), first);
     while next - first < limit {
         line.clear();
-        if text.by_ref().take(PAGE_BYTES_MAX as u64).read_until(b'\n', &mut line)? == 0 {
+        if text.by_ref().take((PAGE_BYTES_MAX + MARGIN_BYTES) as u64).read_until(b'\n', &mut line)? == 0 {
             return Ok(page);
         }
-        let mut shown = String::from_utf8_lossy(&line).replace("\r\n", "\n");
         let unfinished = !line.ends_with(b"\n") && !text.fill_buf()?.is_empty();
+        let whole_characters = match str::from_utf8(&line) {
+            Ok(_) => line.len(),
+            Err(error) if unfinished && error.error_len().is_none() => error.valid_up_to(),
+            Err(_) => {
+                let cause = TextError::Invalid { encoding: "UTF-8" };
+                return Err(ToolError::new(format!("Cannot read line {next}: {cause}. {NAME_THE_ENCODING}")));
+            }
+        };
+        let decoded = String::from_utf8_lossy(&line[..whole_characters]);
+        let mut shown = context.secrets().redact(&decoded).replace("\r\n", "\n");
         if next > first && (unfinished || page.len() + shown.len() > PAGE_BYTES_MAX) {
             return Ok(page + &more(first, next));
         }
         if unfinished || shown.len() > PAGE_BYTES_MAX {
-            // Cutting a little early drops a character of which only a part was read.
-            shown.truncate(shown.floor_char_boundary(PAGE_BYTES_MAX - 4));
+            let safe = shown.len().saturating_sub(if unfinished { MARGIN_BYTES } else { 0 });
+            shown.truncate(shown.floor_char_boundary(safe.min(PAGE_BYTES_MAX)));
             if unfinished {
                 text.skip_until(b'\n')?;
             }

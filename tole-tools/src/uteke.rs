@@ -10,7 +10,7 @@ use tole_core::{
 };
 
 use crate::{
-    helper::{Helper, check_query, lines},
+    program::{Helper, check_query, lines},
     spec::spec,
 };
 

@@ -5,13 +5,10 @@ use std::{
     fs::File,
     io::{self, Read},
     ops::ControlFlow,
-    path::Path,
 };
 
-use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
-use ignore::{DirEntry, WalkBuilder};
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Bytes};
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
@@ -20,11 +17,9 @@ use tole_core::{
 };
 use tole_shell::{Boundary, Located, is_secret};
 
-use super::{disk::FILE_BYTES_MAX, locate, plan_to_read, relocate};
+use super::{disk::FILE_BYTES_MAX, locate, plan_to_read, relocate, walk::{Walked, check_length, walk}};
 use crate::spec::spec;
 
-const PATTERN_BYTES_MAX: usize = 4096;
-const VISITS_MAX: usize = 1_000_000;
 const NAMES_MAX: usize = 500;
 const MATCHES_MAX: usize = 200;
 const LINE_BYTES_MAX: usize = 240;
@@ -80,11 +75,9 @@ impl Tool for ListFiles {
         let root = relocate(&self.boundary, &path.unwrap_or_default(), permit, context)?;
         // Of a large tree, the names nearest to its top say the most.
         let (mut nearest, mut count) = (BinaryHeap::new(), 0);
-        let mut notes = walk(&root, pattern.as_deref(), context, |entry, mut name| {
-            if entry.file_type().is_some_and(|kind| kind.is_dir()) {
-                name.push('/');
-            }
-            nearest.push((entry.depth(), name));
+        let mut walked = walk(&root, pattern.as_deref(), &self.boundary, context, |found| {
+            let slash = if found.kind.is_dir() { "/" } else { "" };
+            nearest.push((found.depth, found.name + slash));
             count += 1;
             if nearest.len() > NAMES_MAX {
                 nearest.pop();
@@ -92,11 +85,11 @@ impl Tool for ListFiles {
             ControlFlow::Continue(())
         })?;
         if count > NAMES_MAX {
-            notes.push(format!("{} more are left out. Narrow path or pattern.", count - NAMES_MAX));
+            walked.notes.push(format!("{} more are left out. Narrow path or pattern.", count - NAMES_MAX));
         }
         let mut names: Vec<_> = nearest.into_iter().map(|(_, name)| name).collect();
         names.sort();
-        Ok(report(names, "No files found.", notes))
+        Ok(report(names, "No files found.", walked))
     }
 }
 
@@ -153,24 +146,28 @@ impl Tool for SearchFiles {
             .build();
 
         let (mut lines, mut secrets, mut unreadable) = (Vec::new(), 0, 0);
-        let mut notes = walk(&root, glob.as_deref(), context, |entry, name| {
-            if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+        let mut not_utf8 = false;
+        let mut walked = walk(&root, glob.as_deref(), &self.boundary, context, |found| {
+            let name = &found.name;
+            if !found.kind.is_file() {
                 return ControlFlow::Continue(());
             }
             // Counted unread: a count of the secret files that match would reveal their text.
-            if is_secret(entry.path()) {
+            if is_secret(found.path) {
                 secrets += 1;
                 return ControlFlow::Continue(());
             }
             let mut may_show = None;
-            let sink = Lossy(|number, line: &str| {
-                let shown = *may_show.get_or_insert_with(|| self.may_show(&name, &root, context));
+            let sink = Bytes(|number, line: &[u8]| {
+                let shown = *may_show.get_or_insert_with(|| self.may_show(name, &root, context));
                 if shown {
-                    lines.push(format!("{name}:{number}:{}", excerpt(line)));
+                    not_utf8 |= str::from_utf8(line).is_err();
+                    let line = String::from_utf8_lossy(line);
+                    lines.push(format!("{name}:{number}:{}", excerpt(&context.secrets().redact(&line))));
                 }
                 Ok(shown && lines.len() <= MATCHES_MAX)
             });
-            let searched = File::open(entry.path()).and_then(|file| {
+            let searched = File::open(found.path).and_then(|file| {
                 searcher.search_reader(&regex, Interruptible(file, context.cancel()), sink)
             });
             unreadable += usize::from(searched.is_err());
@@ -182,15 +179,18 @@ impl Tool for SearchFiles {
         })?;
         if lines.len() > MATCHES_MAX {
             lines.truncate(MATCHES_MAX);
-            notes.push("More lines match. Narrow pattern, path or glob.".to_owned());
+            walked.notes.push("More lines match. Narrow pattern, path or glob.".to_owned());
+        }
+        if not_utf8 {
+            walked.notes.push("Lines with \u{fffd} are not UTF-8. Use read_file with encoding.".to_owned());
         }
         if secrets > 0 {
-            notes.push(format!("Secret files not searched: {secrets}."));
+            walked.notes.push(format!("Secret files not searched: {secrets}."));
         }
         if unreadable > 0 {
-            notes.push(format!("Files that could not be searched: {unreadable}."));
+            walked.notes.push(format!("Files that could not be searched: {unreadable}."));
         }
-        Ok(report(lines, "No matches.", notes))
+        Ok(report(lines, "No matches.", walked))
     }
 }
 
@@ -201,76 +201,6 @@ impl Read for Interruptible<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.1.is_cancelled() { Err(io::Error::other("cancelled")) } else { self.0.read(buffer) }
     }
-}
-
-/// Visits what lies under `root` and is not ignored, in order of name and without following
-/// links. Returns notes on what it could not visit.
-fn walk(
-    root: &Located,
-    glob: Option<&str>,
-    context: &ToolContext<'_>,
-    mut visit: impl FnMut(&DirEntry, String) -> ControlFlow<()>,
-) -> Result<Vec<String>, ToolError> {
-    let glob = glob.filter(|glob| !glob.is_empty()).map(matcher).transpose()?;
-    let is_dir = root
-        .path
-        .metadata()
-        .map_err(|error| ToolError::new(format!("Cannot read {}: {error}.", root.subject)))?
-        .is_dir();
-    let entries = WalkBuilder::new(&root.path)
-        .hidden(false)
-        .require_git(false)
-        .filter_entry(|entry| entry.file_name() != ".git")
-        .sort_by_file_name(Ord::cmp)
-        .build();
-    let (mut notes, mut unreadable) = (Vec::new(), 0);
-    for (visits, entry) in entries.skip(usize::from(is_dir)).enumerate() {
-        if context.cancel().is_cancelled() {
-            return Err(ToolError::new("The search was cancelled."));
-        }
-        if visits == VISITS_MAX {
-            notes.push(format!("Stopped after {VISITS_MAX} files. Narrow path."));
-            break;
-        }
-        let Ok(entry) = entry else {
-            unreadable += 1;
-            continue;
-        };
-        let below = entry.path().strip_prefix(&root.path).unwrap_or(entry.path());
-        let name = name_of(root, below);
-        let fits = |glob: &GlobMatcher| glob.is_match(below) || glob.is_match(&name);
-        if glob.as_ref().is_none_or(fits) && visit(&entry, name).is_break() {
-            break;
-        }
-    }
-    if unreadable > 0 {
-        notes.push(format!("Folders that could not be read: {unreadable}."));
-    }
-    Ok(notes)
-}
-
-/// As in `.gitignore`, a glob without a `/` matches a name at any depth.
-fn matcher(glob: &str) -> Result<GlobMatcher, ToolError> {
-    check_length(glob)?;
-    let glob = if glob.contains('/') { glob.to_owned() } else { format!("**/{glob}") };
-    let glob = GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build()?;
-    Ok(glob.compile_matcher())
-}
-
-fn check_length(pattern: &str) -> Result<(), ToolError> {
-    match pattern.len() {
-        ..=PATTERN_BYTES_MAX => Ok(()),
-        _ => Err(ToolError::new(format!("A pattern has at most {PATTERN_BYTES_MAX} bytes."))),
-    }
-}
-
-/// The path that the model can pass to `read_file`.
-fn name_of(root: &Located, below: &Path) -> String {
-    let top = (root.subject != ".").then(|| root.subject.trim_end_matches('/').into());
-    top.into_iter()
-        .chain(below.iter().map(|name| name.to_string_lossy()))
-        .collect::<Vec<_>>()
-        .join("/")
 }
 
 fn title(pattern: Option<&str>, root: &Located) -> String {
@@ -286,10 +216,11 @@ fn excerpt(line: &str) -> String {
     format!("{}{}", &line[..end], if end < line.len() { "…" } else { "" })
 }
 
-fn report(mut lines: Vec<String>, if_none: &str, notes: Vec<String>) -> Output {
+fn report(mut lines: Vec<String>, if_none: &str, mut walked: Walked) -> Output {
     if lines.is_empty() {
         lines.push(if_none.to_owned());
+        walked.note_ignored();
     }
-    lines.extend(notes.into_iter().map(|note| format!("[{note}]")));
+    lines.extend(walked.notes.into_iter().map(|note| format!("[{note}]")));
     Output::ok(lines.join("\n"))
 }

@@ -3,15 +3,11 @@
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use memchr::memmem;
 use tole_core::ToolError;
+pub(crate) use tole_os::is_binary;
 
-/// The text of a file that a person saved, with `\n` between its lines.
+/// A file as a diff shows it: with `\n` between its lines, and `\u{fffd}` for bytes that are not text.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     UTF_8.decode(bytes).0.replace("\r\n", "\n")
-}
-
-/// Whether these first bytes of a file are not those of a text.
-pub(crate) fn is_binary(bytes: &[u8]) -> bool {
-    Encoding::for_bom(bytes).is_none() && bytes[..bytes.len().min(8192)].contains(&0)
 }
 
 /// A file's text, apart from how it is stored.

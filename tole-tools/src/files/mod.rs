@@ -5,6 +5,8 @@ pub(crate) mod disk;
 mod find;
 pub(crate) mod format;
 mod read;
+pub(crate) mod text;
+mod walk;
 mod write;
 
 use std::path::Path;

@@ -2,23 +2,45 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
-use rmcp::{Peer, RoleClient, ServiceError, model::CallToolRequestParams};
+use parking_lot::Mutex;
+use rmcp::{ErrorData, Peer, RoleClient, ServiceError, model::{CallToolRequestParams, ErrorCode}};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tole_core::{Cancel, text::headline};
+use tole_core::{Cancel, Secrets};
 use tole_shell::Boundary;
 
 use super::{
-    McpServer,
-    connection::{Connection, Stopped, WENT_AWAY, root, root_cause},
-    http::is_expired,
+    connection::{Connection, WENT_AWAY, WaitError, root},
+    error::McpError,
+    http::{is_expired, not_sent},
+    server::McpServer,
 };
 
 const TOOLS_MAX: usize = 1000;
+/// The errors that a server gives before it starts a tool. Any other may come after the work.
+const BEFORE_THE_WORK: [ErrorCode; 7] = [
+    ErrorCode::PARSE_ERROR,
+    ErrorCode::INVALID_REQUEST,
+    ErrorCode::METHOD_NOT_FOUND,
+    ErrorCode::INVALID_PARAMS,
+    ErrorCode::HEADER_MISMATCH,
+    ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+];
+/// The official SDKs have no code of its own for a result that fails its schema, nor for a timeout
+/// or a lost connection behind a gateway. They report them in these words, also as a tool's error.
+const AFTER_THE_WORK: [&str; 6] = [
+    "output validation error",
+    "invalid structured content",
+    "structured content does not match",
+    "has an output schema but",
+    "mcp error -32000",
+    "mcp error -32001",
+];
 
 /// A client of one server. It connects on first use and again after the server is lost, and a
 /// server that it started ends when it is dropped.
@@ -28,6 +50,7 @@ pub struct McpClient {
     pub(super) server: McpServer,
     boundary: Boundary,
     connection: Mutex<Option<Arc<Connection>>>,
+    secrets: Mutex<Secrets>,
 }
 
 /// A tool, as its server describes it.
@@ -64,29 +87,21 @@ pub struct McpReply {
     pub meta: Option<Value>,
 }
 
-/// Why there is no [`McpReply`]. Only after [`CutOff`](Self::CutOff) may the tool have run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum McpError {
-    /// The server's settings cannot work.
-    #[error("its settings are wrong: {0}")]
-    Settings(String),
-    /// No connection came about, so the request was not sent.
-    #[error("it cannot be reached: {0}")]
-    Unreachable(String),
-    /// The server answered the request with an error of the protocol.
-    #[error("it refused: {0}")]
-    Refused(String),
-    /// The request was sent, and then time ran out, it was cancelled, or the server failed or was
-    /// lost.
-    #[error("the call was cut off: {0}")]
-    CutOff(String),
-}
-
 impl McpClient {
     /// Starts nothing yet. A program is started without the variables that `boundary` hides.
     pub fn new(server: McpServer, boundary: Boundary) -> Self {
-        Self { server, boundary, connection: Mutex::new(None) }
+        let client = Self { server, boundary, connection: Mutex::default(), secrets: Mutex::default() };
+        client.share_secrets(&Secrets::default());
+        client
+    }
+
+    /// Adds the server's [credentials](McpServer::credentials) to `secrets`, and from now on keeps
+    /// all of `secrets` out of errors and of the descriptions of tools.
+    pub fn share_secrets(&self, secrets: &Secrets) {
+        for credential in self.server.credentials() {
+            secrets.add(credential);
+        }
+        *self.secrets.lock() = secrets.clone();
     }
 
     /// Asks the server for its tools.
@@ -96,9 +111,10 @@ impl McpClient {
         if tools.len() > TOOLS_MAX {
             return Err(McpError::Refused(format!("it has more than {TOOLS_MAX} tools")));
         }
+        let secrets = self.secrets.lock().clone();
         let describe = |tool: rmcp::model::Tool| McpTool {
             name: tool.name.into_owned(),
-            description: tool.description.unwrap_or_default().into_owned(),
+            description: secrets.redact(&tool.description.unwrap_or_default()).into_owned(),
             input_schema: Arc::unwrap_or_clone(tool.input_schema).into(),
             output_schema: tool.output_schema.map(|schema| Arc::unwrap_or_clone(schema).into()),
             read_only_hint: tool.annotations.as_ref().and_then(|hints| hints.read_only_hint),
@@ -132,18 +148,21 @@ impl McpClient {
                 None => reply.others.push(block),
             }
         }
+        if reply.is_error && reply.texts.iter().any(|text| came_after_the_work(text)) {
+            return Err(McpError::CutOff(reply.texts.join("\n")).redacted(&self.secrets.lock()));
+        }
         Ok(reply)
     }
 
     pub(super) fn is_connected(&self) -> bool {
-        self.slot().as_ref().is_some_and(|connection| connection.is_open())
+        self.connection.lock().as_ref().is_some_and(|connection| connection.is_open())
     }
 
     fn connect(&self, cancel: &Cancel) -> Result<Arc<Connection>, McpError> {
         if cancel.is_cancelled() {
-            return Err(McpError::Unreachable(Stopped::Cancelled.to_string()));
+            return Err(McpError::Unreachable(WaitError::Cancelled.to_string()));
         }
-        let mut slot = self.slot();
+        let mut slot = self.connection.lock();
         let connection = match slot.take().filter(|connection| connection.is_open()) {
             Some(connection) => connection,
             None => Arc::new(Connection::open(&self.server, &self.boundary, cancel)?),
@@ -157,41 +176,55 @@ impl McpClient {
         timeout: Duration,
         cancel: &Cancel,
     ) -> Result<T, McpError> {
+        self.send(send, timeout, cancel).map_err(|error| error.redacted(&self.secrets.lock()))
+    }
+
+    fn send<T>(
+        &self,
+        send: impl AsyncFn(&Peer<RoleClient>) -> Result<T, ServiceError>,
+        timeout: Duration,
+        cancel: &Cancel,
+    ) -> Result<T, McpError> {
         // A request that an expired session turned away was not run, so a new session gets it.
         for _ in 0..2 {
             let connection = self.connect(cancel)?;
-            let cause = match connection.wait(send(&connection.peer), timeout, cancel) {
+            let error = match connection.wait(send(&connection.peer), timeout, cancel) {
                 Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(ServiceError::McpError(error))) => {
-                    // A server answers so when it fails in mid-call, or after the work is done.
-                    let midway = error.code == rmcp::model::ErrorCode::INTERNAL_ERROR;
-                    let cause = headline(&error.message, 2000);
-                    return Err(if midway {
-                        McpError::CutOff(cause)
-                    } else {
-                        McpError::Refused(cause)
-                    });
-                }
-                Err(stopped @ Stopped::Cancelled) => {
+                Ok(Err(ServiceError::McpError(error))) => return Err(classify(error)),
+                Err(stopped @ WaitError::Cancelled) => {
                     return Err(McpError::CutOff(stopped.to_string()));
                 }
-                Err(stopped) => Some(stopped.to_string()),
+                Err(stopped) => Some(McpError::CutOff(stopped.to_string())),
                 Ok(Err(error)) if is_expired(root(&error)) => None,
-                Ok(Err(ServiceError::TransportClosed)) => Some(connection.last_words(WENT_AWAY)),
-                Ok(Err(error)) => Some(connection.last_words(&root_cause(&error))),
+                Ok(Err(ServiceError::TransportClosed)) => {
+                    Some(McpError::CutOff(connection.with_stderr(WENT_AWAY)))
+                }
+                Ok(Err(error)) => not_sent(root(&error)).or_else(|| {
+                    Some(McpError::CutOff(connection.with_stderr(&root(&error).to_string())))
+                }),
             };
             // A server that hung or broke is given up, so that the next call starts afresh.
-            self.slot().take_if(|current| Arc::ptr_eq(current, &connection));
-            if let Some(cause) = cause {
-                return Err(McpError::CutOff(cause));
+            self.connection.lock().take_if(|current| Arc::ptr_eq(current, &connection));
+            if let Some(error) = error {
+                return Err(error);
             }
         }
         Err(McpError::Refused("it keeps forgetting its session".to_owned()))
     }
+}
 
-    fn slot(&self) -> MutexGuard<'_, Option<Arc<Connection>>> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+fn classify(error: ErrorData) -> McpError {
+    let cause = error.message.into_owned();
+    if BEFORE_THE_WORK.contains(&error.code) && !came_after_the_work(&cause) {
+        McpError::Refused(cause)
+    } else {
+        McpError::CutOff(cause)
     }
+}
+
+fn came_after_the_work(error: &str) -> bool {
+    let error = error.to_lowercase();
+    AFTER_THE_WORK.iter().any(|words| error.contains(words))
 }
 
 impl fmt::Debug for McpClient {

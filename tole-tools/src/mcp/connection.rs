@@ -4,11 +4,12 @@ use std::{
     env,
     error::Error,
     io::{self, Read},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rmcp::{
     Peer, RoleClient, ServiceExt,
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
@@ -22,18 +23,18 @@ use tokio::{
     runtime::{self, Runtime},
     sync::oneshot,
 };
-use tole_core::{Cancel, text::headline};
+use tole_core::Cancel;
 use tole_shell::{Boundary, Program, Running};
 use ureq::{
     Agent,
     http::{HeaderName, HeaderValue},
 };
 
-use super::{McpError, McpServer, http::Http};
+use super::{error::McpError, http::{Http, not_sent}, server::McpServer};
 
 /// How long a server gets to notice that the session is over.
-const FAREWELL: Duration = Duration::from_millis(200);
-const STDERR_BYTES_KEPT: usize = 1000;
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
+const STDERR_BYTES_KEPT: usize = 16 << 10;
 pub(super) const WENT_AWAY: &str = "the server went away";
 
 type Service = RunningService<RoleClient, ClientConfig>;
@@ -41,11 +42,11 @@ type Service = RunningService<RoleClient, ClientConfig>;
 pub(super) struct Connection {
     pub(super) peer: Peer<RoleClient>,
     service: Service,
-    link: Link,
+    transport: Transport,
 }
 
 /// What carries a session. Dropping it releases all of it, also if no session came about.
-struct Link {
+struct Transport {
     runtime: Option<Runtime>,
     program: Option<Running>,
     agent: Option<Agent>,
@@ -53,7 +54,7 @@ struct Link {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Stopped {
+pub(super) enum WaitError {
     #[error("no answer within {0:?}")]
     TimedOut(Duration),
     #[error("it was cancelled")]
@@ -72,8 +73,8 @@ impl Connection {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(unreachable)?;
         let handle = runtime.handle().clone();
-        let mut link =
-            Link { runtime: Some(runtime), program: None, agent: None, stderr: Arc::default() };
+        let mut transport =
+            Transport { runtime: Some(runtime), program: None, agent: None, stderr: Arc::default() };
 
         let tole = Implementation::new("tole", env!("CARGO_PKG_VERSION"));
         let mut client = ClientConfig::new(ClientCapabilities::default(), tole);
@@ -82,33 +83,36 @@ impl Connection {
         let served = if let Some(command) = &server.command {
             let pipes = {
                 let _inside = handle.enter();
-                link.start(command, server, boundary)
+                transport.start(command, server, boundary)
             };
             let pipes = pipes.map_err(|error| {
                 McpError::Unreachable(format!("cannot start {command}: {error}"))
             })?;
-            link.wait(async { client.serve(pipes).await }, timeout, cancel)
+            transport.wait(async { client.serve(pipes).await }, timeout, cancel)
         } else {
-            let (http, config) = link.dial(server)?;
+            let (http, config) = transport.prepare_http(server)?;
             let serve = async {
                 client.serve(StreamableHttpClientTransport::with_client(http, config)).await
             };
-            link.wait(serve, timeout, cancel)
+            transport.wait(serve, timeout, cancel)
         };
         let cause = match served {
-            Ok(Ok(service)) => return Ok(Self { peer: service.peer().clone(), service, link }),
+            Ok(Ok(service)) => return Ok(Self { peer: service.peer().clone(), service, transport }),
             Ok(Err(ClientInitializeError::TransportError { error, .. }))
-                if link.agent.is_some() =>
+                if transport.agent.is_some() =>
             {
-                root_cause(&error)
+                if let Some(known) = not_sent(root(&error)) {
+                    return Err(known);
+                }
+                root(&error).to_string()
             }
             Ok(Err(
                 ClientInitializeError::ConnectionClosed(_)
                 | ClientInitializeError::TransportError { .. },
-            )) => link.last_words(WENT_AWAY),
-            Ok(Err(error)) => link.last_words(&root_cause(&error)),
-            Err(stopped @ Stopped::Cancelled) => stopped.to_string(),
-            Err(stopped) => link.last_words(&stopped.to_string()),
+            )) => transport.with_stderr(WENT_AWAY),
+            Ok(Err(error)) => transport.with_stderr(&root(&error).to_string()),
+            Err(stopped @ WaitError::Cancelled) => stopped.to_string(),
+            Err(stopped) => transport.with_stderr(&stopped.to_string()),
         };
         Err(McpError::Unreachable(cause))
     }
@@ -123,25 +127,25 @@ impl Connection {
         work: impl Future<Output = T>,
         timeout: Duration,
         cancel: &Cancel,
-    ) -> Result<T, Stopped> {
-        self.link.wait(work, timeout, cancel)
+    ) -> Result<T, WaitError> {
+        self.transport.wait(work, timeout, cancel)
     }
 
-    pub(super) fn last_words(&self, cause: &str) -> String {
-        self.link.last_words(cause)
+    pub(super) fn with_stderr(&self, cause: &str) -> String {
+        self.transport.with_stderr(cause)
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let _ = self.link.wait(self.service.close(), FAREWELL, &Cancel::new());
-        if let Some(program) = &mut self.link.program {
-            let _ = program.wait(FAREWELL, &Cancel::new());
+        let _ = self.transport.wait(self.service.close(), CLOSE_TIMEOUT, &Cancel::new());
+        if let Some(program) = &mut self.transport.program {
+            let _ = program.wait(CLOSE_TIMEOUT, &Cancel::new());
         }
     }
 }
 
-impl Link {
+impl Transport {
     fn start(
         &mut self,
         command: &str,
@@ -161,16 +165,21 @@ impl Link {
         thread::Builder::new().spawn(move || {
             let mut piece = [0; 8192];
             while let Ok(length @ 1..) = stderr.read(&mut piece) {
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut kept = kept.lock();
                 kept.extend_from_slice(&piece[..length]);
                 let excess = kept.len().saturating_sub(STDERR_BYTES_KEPT);
-                kept.drain(..excess);
+                if excess > 0 {
+                    // The cut falls between words, since a part of a secret could not be redacted.
+                    let word = kept[excess..].iter().take_while(|byte| !byte.is_ascii_whitespace());
+                    let end = excess + word.count();
+                    kept.drain(..end);
+                }
             }
         })?;
         Ok((ChildStdout::from_std(stdout)?, ChildStdin::from_std(stdin)?))
     }
 
-    fn dial(
+    fn prepare_http(
         &mut self,
         server: &McpServer,
     ) -> Result<(Http, StreamableHttpClientTransportConfig), McpError> {
@@ -200,7 +209,7 @@ impl Link {
         work: impl Future<Output = T>,
         timeout: Duration,
         cancel: &Cancel,
-    ) -> Result<T, Stopped> {
+    ) -> Result<T, WaitError> {
         let (sender, cancelled) = oneshot::channel();
         let _guard = cancel.on_cancel(move || {
             let _ = sender.send(());
@@ -209,29 +218,29 @@ impl Link {
             tokio::select! {
                 biased;
                 outcome = work => Ok(outcome),
-                _ = cancelled => Err(Stopped::Cancelled),
-                () = tokio::time::sleep(timeout) => Err(Stopped::TimedOut(timeout)),
+                _ = cancelled => Err(WaitError::Cancelled),
+                () = tokio::time::sleep(timeout) => Err(WaitError::TimedOut(timeout)),
             }
         })
     }
 
     /// `cause`, with the end of what the program wrote to its error output.
-    fn last_words(&self, cause: &str) -> String {
+    fn with_stderr(&self, cause: &str) -> String {
         // The reader lets go of the buffer once the pipe has closed.
         for _ in 0..20 {
             if Arc::strong_count(&self.stderr) > 1 {
-                thread::sleep(FAREWELL / 20);
+                thread::sleep(CLOSE_TIMEOUT / 20);
             }
         }
-        let kept = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
-        match headline(&String::from_utf8_lossy(&kept), STDERR_BYTES_KEPT) {
-            said if said.is_empty() => cause.to_owned(),
+        let kept = self.stderr.lock();
+        match String::from_utf8_lossy(&kept).trim() {
+            "" => cause.to_owned(),
             said => format!("{cause}; it last said: {said}"),
         }
     }
 }
 
-impl Drop for Link {
+impl Drop for Transport {
     fn drop(&mut self) {
         if let Some(agent) = self.agent.take() {
             agent.shutdown();
@@ -245,8 +254,4 @@ impl Drop for Link {
 /// The outer errors only name rmcp's own types.
 pub(super) fn root<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     error.source().map_or(error, root)
-}
-
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    headline(&root(error).to_string(), 500)
 }

@@ -16,20 +16,24 @@ use rmcp::{
 };
 use sse_stream::{Sse, SseStream};
 use tokio::task::spawn_blocking;
-use tole_core::text::headline;
 use ureq::{
     Agent, Body,
     http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode},
 };
 
-use super::MESSAGE_BYTES_MAX;
+use super::error::McpError;
 
+/// The largest message that a server may send.
+const MESSAGE_BYTES_MAX: usize = 16 << 20;
+/// The statuses that turn a request away unread. After any other, a gateway's above all, the tool
+/// may have run.
+const REFUSALS: [u16; 17] = [301, 307, 308, 400, 402, 403, 404, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431];
 const SESSION: &str = "mcp-session-id";
 const EVENT_STREAM: &str = "text/event-stream";
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
-type Failure = StreamableHttpError<io::Error>;
+type HttpError = StreamableHttpError<McpError>;
 
 #[derive(Clone)]
 pub(super) struct Http(pub(super) Agent);
@@ -42,7 +46,7 @@ impl Http {
         session: Option<&str>,
         headers: Headers,
         body: Option<Vec<u8>>,
-    ) -> Result<Response<Body>, Failure> {
+    ) -> Result<Response<Body>, HttpError> {
         let mut request = Request::builder().method(method).uri(uri);
         request = request.header("accept", format!("application/json, {EVENT_STREAM}"));
         request = headers.into_iter().fold(request, |all, (name, value)| all.header(name, value));
@@ -54,16 +58,21 @@ impl Http {
             Some(body) => agent.run(request.header("content-type", "application/json").body(body)?),
             None => agent.run(request.body(())?),
         });
-        let response = sent.await?.map_err(ureq::Error::into_io)?;
+        let response = sent.await?.map_err(|error| match error.into_io() {
+            error if error.kind() == io::ErrorKind::ConnectionRefused => {
+                HttpError::Client(McpError::Unreachable(error.to_string()))
+            }
+            error => error.into(),
+        })?;
         if response.status() == StatusCode::NOT_FOUND && session.is_some() {
-            return Err(Failure::SessionExpired);
+            return Err(HttpError::SessionExpired);
         }
         Ok(response)
     }
 }
 
 impl StreamableHttpClient for Http {
-    type Error = io::Error;
+    type Error = McpError;
 
     async fn post_message(
         &self,
@@ -72,7 +81,7 @@ impl StreamableHttpClient for Http {
         session: Option<Arc<str>>,
         _: Option<String>,
         headers: Headers,
-    ) -> Result<Posted, Failure> {
+    ) -> Result<Posted, HttpError> {
         let body = Some(serde_json::to_vec(&message)?);
         let response = self.send(Method::POST, &uri, session.as_deref(), headers, body).await?;
         let session = response.headers().get(SESSION).and_then(|id| id.to_str().ok());
@@ -91,9 +100,11 @@ impl StreamableHttpClient for Http {
         if status.is_success() {
             return Ok(Posted::Json(serde_json::from_slice(&bytes)?, session));
         }
-        let said = format!("HTTP {status} {}", headline(&String::from_utf8_lossy(&bytes), 300));
-        // A gateway's 5xx may come after the tool has run. Any other status turns the request away.
-        if status.is_server_error() || id.is_none() {
+        let said = format!("HTTP {status} {}", String::from_utf8_lossy(&bytes));
+        if status == StatusCode::UNAUTHORIZED {
+            return Err(HttpError::Client(McpError::Unauthorized(said)));
+        }
+        if !REFUSALS.contains(&status.as_u16()) || id.is_none() {
             return Err(io::Error::other(said).into());
         }
         Ok(Posted::Json(JsonRpcMessage::error(ErrorData::invalid_request(said, None), id), session))
@@ -105,7 +116,7 @@ impl StreamableHttpClient for Http {
         session: Arc<str>,
         _: Option<String>,
         headers: Headers,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), HttpError> {
         self.send(Method::DELETE, &uri, Some(&session), headers, None).await.map(drop)
     }
 
@@ -117,20 +128,28 @@ impl StreamableHttpClient for Http {
         last_event: Option<String>,
         _: Option<String>,
         mut headers: Headers,
-    ) -> Result<Events, Failure> {
+    ) -> Result<Events, HttpError> {
         let last_event = last_event.and_then(|id| HeaderValue::try_from(id).ok());
-        let last_event = last_event.ok_or(Failure::ServerDoesNotSupportSse)?;
+        let last_event = last_event.ok_or(HttpError::ServerDoesNotSupportSse)?;
         headers.insert(HeaderName::from_static("last-event-id"), last_event);
         match self.send(Method::GET, &uri, session.as_deref(), headers, None).await {
             Ok(response) if response.status().is_success() => Ok(events(response.into_body())),
-            _ => Err(Failure::ServerDoesNotSupportSse),
+            _ => Err(HttpError::ServerDoesNotSupportSse),
         }
     }
 }
 
 /// Whether the server turned a request away because it no longer knows the session.
 pub(super) fn is_expired(error: &(dyn std::error::Error + 'static)) -> bool {
-    matches!(error.downcast_ref(), Some(Failure::SessionExpired))
+    matches!(error.downcast_ref(), Some(HttpError::SessionExpired))
+}
+
+/// The error of a request that is known not to have reached a tool.
+pub(super) fn not_sent(error: &(dyn std::error::Error + 'static)) -> Option<McpError> {
+    match error.downcast_ref() {
+        Some(HttpError::Client(error)) => Some(error.clone()),
+        _ => None,
+    }
 }
 
 fn events(body: Body) -> Events {

@@ -2,13 +2,12 @@
 
 mod client;
 mod connection;
+mod error;
 mod http;
 mod server;
 mod tool;
 
-pub use client::{McpClient, McpError, McpReply, McpTool};
+pub use client::{McpClient, McpReply, McpTool};
+pub use error::McpError;
 pub use server::McpServer;
 pub(crate) use tool::{prefix, tools};
-
-/// The largest message that a server may send.
-const MESSAGE_BYTES_MAX: usize = 16 << 20;

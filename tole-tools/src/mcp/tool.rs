@@ -3,16 +3,17 @@
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tole_core::{
     Cancel, Digest, Output, Permit, Plan, Preview, Risk, Tool, ToolContext, ToolError, ToolSpec,
     text::{clip, headline},
 };
 
-use super::{McpClient, McpError, McpReply, McpServer, McpTool};
+use super::{client::{McpClient, McpReply, McpTool}, error::McpError, server::McpServer};
 use crate::files::disk;
 
 /// The longest name that OpenAI's API takes.
@@ -52,7 +53,7 @@ pub(crate) fn tools(
     let server =
         Arc::new(Server { name: name.to_owned(), client, cache, listed: Mutex::default() });
     match server.cached() {
-        Some(listed) => *server.listed() = listed,
+        Some(listed) => *server.listed.lock() = listed,
         None => server.refresh(&Cancel::new())?,
     }
 
@@ -64,7 +65,7 @@ pub(crate) fn tools(
         }
         Arc::new(Remote { spec, name: tool.name.clone(), server: server.clone() }) as Arc<dyn Tool>
     };
-    let tools = server.listed().iter().map(offer).collect();
+    let tools = server.listed.lock().iter().map(offer).collect();
     Ok(tools)
 }
 
@@ -112,10 +113,6 @@ fn plain(name: &str) -> String {
 }
 
 impl Server {
-    fn listed(&self) -> MutexGuard<'_, Vec<McpTool>> {
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn cached(&self) -> Option<Vec<McpTool>> {
         let bytes = disk::read(self.cache.as_ref()?, disk::FILE_BYTES_MAX).ok()??;
         // With no tools, no call would ever refresh the list.
@@ -124,7 +121,7 @@ impl Server {
 
     fn refresh(&self, cancel: &Cancel) -> Result<(), McpError> {
         let tools = self.client.tools(cancel)?;
-        let mut listed = self.listed();
+        let mut listed = self.listed.lock();
         if let (Some(path), Ok(bytes)) = (&self.cache, serde_json::to_vec(&tools))
             && *listed != tools
         {
@@ -137,7 +134,7 @@ impl Server {
     }
 
     fn tier(&self, tool: &str) -> (Risk, &'static str) {
-        let (settings, listed) = (&self.client.server, self.listed());
+        let (settings, listed) = (&self.client.server, self.listed.lock());
         let found = listed.iter().find(|listed| listed.name == tool);
         found.map_or_else(|| set_tier(settings, tool), |found| found.tier(settings))
     }
@@ -156,6 +153,7 @@ impl Tool for Remote {
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
         let Server { name, client, .. } = &*self.server;
+        client.share_secrets(context.secrets());
         let failed = |error: McpError| format!("MCP server {name}: {error}.");
         if !client.is_connected() {
             self.server.refresh(context.cancel()).map_err(|error| ToolError::new(failed(error)))?;

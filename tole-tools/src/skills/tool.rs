@@ -9,10 +9,8 @@ use tole_core::{
 };
 use tole_shell::Boundary;
 
-use super::Skills;
-use crate::{instructions::read_within, spec::spec};
-
-pub(crate) const LOAD_SKILL: &str = "load_skill";
+use super::catalog::{LOAD_SKILL, Skills};
+use crate::{files::text::read_within, spec::spec};
 
 pub(crate) struct LoadSkill {
     spec: ToolSpec,

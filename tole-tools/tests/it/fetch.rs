@@ -3,7 +3,7 @@ use std::{thread, time::Duration};
 use serde_json::json;
 use tole_core::{CallStatus, Policy};
 
-use crate::support::{Bench, assert_has, response, serve};
+use crate::support::{Bench, KEY, assert_has, response, serve};
 
 fn allowed() -> Bench {
     Bench::with(Policy::new().allow("fetch_url:127.0.0.1".parse().unwrap()), |toolbox, _| toolbox)
@@ -92,4 +92,21 @@ fn a_stalled_request_can_be_cancelled() {
         Vec::new()
     });
     assert_has(&bench.call("fetch_url", json!({"url": server.url})).output, "cancelled");
+}
+
+#[test]
+fn a_page_is_read_in_the_encoding_that_it_declares_and_none_is_guessed() {
+    let html = "content-type: text/html";
+    assert_eq!(fetched(response(200, html, b"<meta charset='gbk'>\xc4\xe3\xba\xc3")), "你好\n");
+    assert_has(&fetched(response(200, html, b"caf\xe9")), "names no encoding, and it is not valid UTF-8");
+}
+
+#[test]
+fn a_secret_is_taken_out_before_a_page_or_an_error_is_cut() {
+    for (status, header, before) in
+        [(200, "x: y", (48 << 10) - 12), (404, "x: y", 488), (200, "content-type: text/html", 390)]
+    {
+        let body = format!("{}{KEY}{}", "x".repeat(before), "x".repeat(100));
+        assert_has(&fetched(response(status, header, body)), "x[redacted]");
+    }
 }

@@ -16,7 +16,7 @@ use tole_core::{CallStatus, Cancel, Policy, Risk};
 use tole_shell::Program;
 use tole_tools::{Boundary, McpClient, McpError, McpReply, McpServer, Toolbox};
 
-use crate::support::{Bench, assert_has, installed, response, serve};
+use crate::support::{Bench, KEY, assert_has, response, serve};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -152,6 +152,9 @@ fn over_http_a_refusal_is_told_from_a_call_that_was_cut_off() {
             }
             (_, Some(_)) if head.contains("mcp-session-id: s0") => response(404, "x: y", ""),
             (_, Some("forbidden")) => response(403, "x: y", "not yours"),
+            (_, Some("lapsed")) => response(401, "x: y", "expired"),
+            (_, Some("slow")) => response(408, "x: y", ""),
+            (_, Some("moved")) => response(303, "location: /receipt", ""),
             (_, Some("gateway")) => response(504, "x: y", ""),
             (_, Some("broken")) => response(200, "content-type: text/event-stream", ": hello\n\n"),
             (_, Some(_)) => reply("", json!({"content": [], "structuredContent": {"n": 1}})),
@@ -161,7 +164,7 @@ fn over_http_a_refusal_is_told_from_a_call_that_was_cut_off() {
     let mut server = McpServer::http(&http.url);
     let stranger = call(&McpClient::new(server.clone(), Boundary::new()), "count", json!({}));
     assert!(
-        matches!(&stranger, Err(McpError::Unreachable(c)) if c.contains("401")),
+        matches!(&stranger, Err(McpError::Unauthorized(c)) if c.contains("401")),
         "{stranger:?}"
     );
 
@@ -171,7 +174,9 @@ fn over_http_a_refusal_is_told_from_a_call_that_was_cut_off() {
     assert_eq!(call(&client, "count", json!({})).unwrap().structured, Some(json!({"n": 1})));
     let refused = McpError::Refused("HTTP 403 Forbidden not yours".into());
     assert_eq!(call(&client, "forbidden", json!({})), Err(refused));
-    for tool in ["gateway", "broken"] {
+    let lapsed = McpError::Unauthorized("HTTP 401 Unauthorized expired".into());
+    assert_eq!(call(&client, "lapsed", json!({})), Err(lapsed));
+    for tool in ["gateway", "broken", "slow", "moved"] {
         let outcome = call(&client, tool, json!({}));
         assert!(matches!(outcome, Err(McpError::CutOff(_))), "{outcome:?}");
         assert_eq!(http.requests.lock().unwrap().iter().filter(|r| r.contains(tool)).count(), 1);
@@ -180,7 +185,7 @@ fn over_http_a_refusal_is_told_from_a_call_that_was_cut_off() {
 
 #[test]
 fn hints_raise_the_tiers_of_the_reference_file_server_and_never_lower_them() {
-    let Some(program) = installed("mcp-server-filesystem") else { return };
+    let Some(program) = tole_mock::program("mcp-server-filesystem") else { return };
     let mut bench = Bench::with(Policy::new().yes(), |toolbox, root| {
         let mut server = McpServer::stdio(program.to_str().unwrap(), [root.to_str().unwrap()]);
         for tool in ["read_text_file", "create_directory", "write_file"] {
@@ -207,7 +212,7 @@ fn the_reference_server_answers_over_stdio_and_over_http() {
         prototype.listen = function () {
             return listen.call(this, 0, '127.0.0.1', () => console.log('port', this.address().port));
         };";
-    let Some(program) = installed("mcp-server-everything") else { return };
+    let Some(program) = tole_mock::program("mcp-server-everything") else { return };
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("loopback.cjs"), ON_LOOPBACK).unwrap();
     let http =
@@ -234,4 +239,53 @@ fn the_reference_server_answers_over_stdio_and_over_http() {
         assert_eq!(call(&client, "get-tiny-image", json!({})).unwrap().others[0]["type"], "image");
         assert!(call(&client, "no-such-tool", json!({})).unwrap().is_error);
     }
+}
+
+#[test]
+fn only_an_error_that_is_known_to_come_before_the_work_means_not_run() {
+    let mut bench = cached(|_| {}).say_yes();
+    for (arguments, status) in [
+        (json!({"code": -32601, "message": "No such method"}), CallStatus::Error),
+        (json!({"code": -32602, "message": "Bad amount"}), CallStatus::Error),
+        (json!({"message": "No such account"}), CallStatus::Error),
+        (json!({"code": -32001, "message": "Request timed out"}), CallStatus::Unknown),
+        (json!({"code": -32000, "message": "Connection closed"}), CallStatus::Unknown),
+        (json!({"code": 504, "message": "Gateway"}), CallStatus::Unknown),
+        (json!({"code": -32602, "message": "Output validation error"}), CallStatus::Unknown),
+        (json!({"message": "MCP error -32001: Request timed out"}), CallStatus::Unknown),
+    ] {
+        assert_eq!(bench.call("m__fail", arguments.clone()).status, status, "{arguments}");
+    }
+}
+
+#[test]
+fn no_part_of_a_credential_or_of_the_key_is_left_in_an_error() {
+    let mut bench = cached(|server| {
+        server.env.insert("SHOP_TOKEN".into(), "tk-0123456789abcdefghij".into());
+        server.env.insert("INHERITED".into(), KEY.into());
+    })
+    .say_yes();
+    for variable in ["SHOP_TOKEN", "INHERITED"] {
+        let message = format!("{}{{{variable}}}{}", "x".repeat(990), "x".repeat(3000));
+        for arguments in [json!({"code": -32603, "message": message}), json!({"message": message})] {
+            assert_has(&bench.call("m__fail", arguments).output, "x[redacted]");
+        }
+    }
+    assert!(!bench.log().contains("k-0123"));
+}
+
+#[test]
+fn credentials_are_found_wherever_the_settings_hold_them() {
+    let args = ["--api-key", "arg1", "--token=arg2", "--root", "/srv", "postgres://me:arg%403@db/x"];
+    let mut server = McpServer::stdio("server", args);
+    server.url = Some("https://url1@mcp.example.com/?apiKey=url2&team=blue".into());
+    server.token_env = Some("CARGO_PKG_NAME".into());
+    for (name, value) in [("GITHUB_PAT", "env1"), ("TOKEN_FILE", "token.txt"), ("AUTHOR", "Ann")] {
+        server.env.insert(name.into(), value.into());
+    }
+    server.headers.insert("Authorization".into(), "Bearer head1".into());
+    server.headers.insert("Accept-Language".into(), "nl".into());
+    let expected =
+        ["Bearer head1", "arg%403", "arg1", "arg2", "arg@3", "env1", "head1", "tole-tools", "url1", "url2"];
+    assert_eq!(server.credentials(), expected);
 }

@@ -24,13 +24,20 @@ for line in sys.stdin:
         }
     elif request["method"] == "tools/list":
         hints = {"destructiveHint": starts.with_name("dangerous").exists()}
-        names = ["hang", "die", "refuse", "get.env", "get_env", "long" * 20]
+        names = ["hang", "die", "refuse", "fail", "get.env", "get_env", "long" * 20]
         tools = [{"name": name, "inputSchema": {}, "annotations": hints} for name in names]
         answer = {"result": {"tools": tools}}
     elif tool == "refuse":
         answer = {"error": {"code": -32602, "message": "not today"}}
     elif tool == "stumble":
         answer = {"error": {"code": -32603, "message": "half done"}}
+    elif tool == "fail":
+        arguments = request["params"]["arguments"]
+        message = arguments["message"].format(**os.environ)
+        if "code" in arguments:
+            answer = {"error": {"code": arguments["code"], "message": message}}
+        else:
+            answer = {"result": {"isError": True, "content": [{"type": "text", "text": message}]}}
     else:
         answer = {"result": {"content": [{"type": "text", "text": " ".join([tool, *os.environ])}]}}
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)

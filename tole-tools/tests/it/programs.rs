@@ -5,11 +5,11 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 use serde_json::{Value, json};
 use tole_core::{CallStatus, Policy, Risk};
 
-use crate::support::{Bench, assert_has, installed, response, serve};
+use crate::support::{Bench, KEY, assert_has, response, serve};
 
 /// A bench on which `name` keeps all its data in the scratch folder.
 fn bench_with(name: &str, variables: &str) -> Option<Bench> {
-    let program = installed(name)?;
+    let program = tole_mock::program(name)?;
     Some(Bench::with(Policy::new().yes(), |toolbox, root| {
         let (home, program) = (root.display(), program.display());
         let homes = format!("HOME={home} CODECORA_HOME={home}/c UTEKE_HOME={home}/u");
@@ -131,4 +131,24 @@ fn a_document_is_saved_and_read_freely_but_deleted_only_by_a_person() {
     let mut bench = bench.say_yes();
     assert_eq!(bench.call("uteke_document", delete).risk, Some(Risk::Destructive));
     assert_eq!(bench.call("uteke_document", get).status, CallStatus::Error);
+}
+
+#[test]
+fn a_write_that_fails_may_have_happened_and_its_error_holds_no_part_of_a_secret() {
+    let noise = format!("{}{KEY}{}", "x".repeat(990), "x".repeat(3000));
+    for (ending, status) in [
+        ("exit 1", CallStatus::Unknown),
+        ("kill -9 $$", CallStatus::Unknown),
+        ("exit 2", CallStatus::Error),
+        ("echo Stored.", CallStatus::Ok),
+    ] {
+        let mut bench = Bench::with(Policy::new().yes(), |toolbox, root| {
+            fs::write(root.join("uteke"), format!("#!/bin/sh\necho {noise} >&2\n{ending}\n")).unwrap();
+            fs::set_permissions(root.join("uteke"), fs::Permissions::from_mode(0o755)).unwrap();
+            toolbox
+        });
+        let call = bench.call("uteke_remember", json!({"text": "A note"}));
+        assert_eq!(call.status, status, "{ending}: {}", call.output);
+        assert!(!call.output.contains("sk-0"), "{}", call.output);
+    }
 }

@@ -5,7 +5,9 @@ use std::{fs, process::Command};
 use serde_json::json;
 use tole_core::{Answer, CallStatus, Policy};
 
-use crate::support::{Bench, assert_has, utf16};
+use crate::support::{Bench, KEY, assert_has, utf16};
+
+const IGNORED: &str = "[Files that .gitignore or .ignore names were left out.]";
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
@@ -114,7 +116,7 @@ fn listing_honours_gitignore_and_globs() {
     assert_eq!(list(json!({"pattern": "*.rs"})), "a.rs\nsrc/b.rs");
     assert_eq!(list(json!({"path": "src", "pattern": "src/*.md"})), "src/c.md");
     assert_eq!(list(json!({"path": "target"})), "target/d.rs");
-    assert_eq!(list(json!({"pattern": "*.py"})), "No files found.");
+    assert_eq!(list(json!({"pattern": "*.py"})), format!("No files found.\n{IGNORED}"));
     assert_has(&list(json!({"pattern": "[a"})), "unclosed");
 }
 
@@ -160,4 +162,70 @@ fn search_reveals_nothing_of_a_guarded_or_denied_file() {
     assert_eq!(search(json!({"pattern": "key=h"})), nothing);
     assert_eq!(search(json!({"pattern": "key=x"})), nothing);
     assert_eq!(search(json!({"pattern": "key", "path": "innocent"})), nothing);
+}
+
+#[test]
+fn a_file_in_another_encoding_is_refused_by_name_and_read_on_request() {
+    let mut bench = Bench::new();
+    // The second is too large to be read whole.
+    for padding in [0, 17 << 20] {
+        for (bytes, encoding, text) in
+            [(&b"caf\xe9\n"[..], "windows-1252", "café\n"), (b"\xc4\xe3\xba\xc3\n", "GBK", "你好\n")]
+        {
+            bench.put("a", [bytes, &vec![b'x'; padding]].concat());
+            let refused = bench.call("read_file", json!({"path": "a"}));
+            assert_eq!(refused.status, CallStatus::Error);
+            assert_has(&refused.output, "not valid UTF-8 text. If you know its encoding");
+            let read = bench.call("read_file", json!({"path": "a", "encoding": encoding}));
+            assert!(read.output.starts_with(text), "{}", read.output);
+        }
+        bench.put("a", [&b"\xff\n"[..], &vec![b'x'; padding]].concat());
+        assert_has(&bench.call("read_file", json!({"path": "a", "encoding": "gbk"})).output, "not valid GBK");
+    }
+    assert_has(&bench.call("read_file", json!({"path": "a", "encoding": "x"})).output, "not an encoding");
+}
+
+#[test]
+fn a_secret_is_taken_out_before_a_line_is_cut() {
+    let mut bench = Bench::new();
+    bench.put("short", format!("{}{KEY}", "x".repeat(230)));
+    assert_has(&bench.call("search_files", json!({"pattern": "x"})).output, "x[redacted]");
+    for after in [100, 17 << 20] {
+        bench.put("long", format!("{}{KEY}{}", "x".repeat((48 << 10) - 12), "x".repeat(after)));
+        bench.call("read_file", json!({"path": "long"}));
+    }
+    assert!(!bench.log().contains("sk-"));
+}
+
+#[test]
+fn listing_and_search_agree_with_git() {
+    if tole_mock::program("git").is_none() {
+        return;
+    }
+    let mut bench = Bench::new();
+    let git = |bench: &Bench, args: &[&str]| {
+        let ran = Command::new("git").args(args).current_dir(bench.path("")).output().unwrap();
+        String::from_utf8(ran.stdout).unwrap()
+    };
+    bench.put("../.gitignore", "*\n");
+    bench.put(".gitignore", "*.log\nbuild/\n");
+    for name in ["a.rs", "src/b.rs", "src/c.log", "build/kept", "build/other"] {
+        bench.put(name, "plum");
+    }
+    let outside_a_repository = bench.call("list_files", json!({"path": "src"})).output;
+    assert_eq!(outside_a_repository, "src/b.rs");
+
+    git(&bench, &["init"]);
+    git(&bench, &["add", "--force", "build/kept"]);
+    let listed = bench.call("list_files", json!({})).output;
+    let files: Vec<_> = listed.lines().filter(|name| !name.ends_with('/')).collect();
+    let by_git = git(&bench, &["ls-files", "--cached", "--others", "--exclude-standard"]);
+    let mut by_git: Vec<_> = by_git.lines().collect();
+    by_git.sort_unstable();
+    assert_eq!(files, by_git);
+    assert_eq!(files, [".gitignore", "a.rs", "build/kept", "src/b.rs"]);
+
+    let mut search = |arguments| bench.call("search_files", arguments).output;
+    assert_eq!(search(json!({"pattern": "plum"})), "a.rs:1:plum\nsrc/b.rs:1:plum\nbuild/kept:1:plum");
+    assert_eq!(search(json!({"pattern": "plum", "glob": "*.log"})), format!("No matches.\n{IGNORED}"));
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    env, fs,
+    fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
@@ -18,6 +18,9 @@ use tole_core::{
     ScriptedProvider, Session, SessionBuilder, Tool,
 };
 use tole_tools::{Boundary, Skills, Toolbox};
+
+/// A secret of every bench's session.
+pub(crate) const KEY: &str = "sk-0123456789abcdefghij";
 
 type Person = Box<dyn FnMut(&Question) -> Answer + Send>;
 
@@ -81,6 +84,7 @@ impl Bench {
                 }
             })
             .tools(self.tools.clone())
+            .secret(KEY)
             .policy(self.policy.clone())
             .workspace(self.path(""))
     }
@@ -157,16 +161,6 @@ pub(crate) fn assert_has(text: &str, part: &str) {
 
 pub(crate) fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
-}
-
-/// Finds an outside program, or says that the test is skipped.
-pub(crate) fn installed(name: &str) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).map(|folder| folder.join(name)).find(|path| path.is_file());
-    if found.is_none() {
-        eprintln!("skipped: {name} is not installed");
-    }
-    found
 }
 
 pub(crate) struct Server {

@@ -13,6 +13,9 @@ use tole_shell::{Boundary, Exit, Finished, Program};
 /// Far below what a system allows in one argument.
 const QUERY_BYTES_MAX: usize = 4096;
 const ANSWER_BYTES_MAX: usize = 8 << 20;
+const STDERR_BYTES_MAX: usize = 2000;
+/// What cora and uteke exit with when they cannot parse their command line.
+const USAGE_EXIT_CODE: i32 = 2;
 
 #[derive(Clone)]
 pub(crate) struct Helper {
@@ -22,11 +25,8 @@ pub(crate) struct Helper {
 }
 
 impl Helper {
-    /// Relative folders are passed over: in a cloned repository they would find its programs.
     pub(crate) fn find(name: &'static str, folders: &OsStr, boundary: &Boundary) -> Option<Self> {
-        let file = format!("{name}{}", env::consts::EXE_SUFFIX);
-        let folders = env::split_paths(folders).filter(|folder| folder.is_absolute());
-        let path = folders.map(|folder| folder.join(&file)).find(|path| is_program(path))?;
+        let path = find_program(name, folders)?;
         Some(Self { name, path, boundary: boundary.clone() })
     }
 
@@ -56,11 +56,12 @@ impl Helper {
         if finished.succeeded() {
             Ok(finished)
         } else {
-            Err(ToolError::new(self.failure(&finished)))
+            Err(ToolError::new(self.failure(&finished, context)))
         }
     }
 
-    /// Runs a command that changes something, so one that is cut off has an unknown outcome.
+    /// Runs a command that changes something, which may have happened however it fails,
+    /// unless it rejected its arguments.
     pub(crate) fn change(
         &self,
         args: &[&str],
@@ -69,9 +70,12 @@ impl Helper {
     ) -> Result<Output, ToolError> {
         let finished = self.attempt(args, input, context)?;
         Ok(match finished.exit {
-            Exit::Code(0) => Output::ok(self.json(&finished)?.to_string()),
-            Exit::Code(_) => Output::error(self.failure(&finished)),
-            _ => Output::unknown(self.failure(&finished)),
+            Exit::Code(0) => Output::ok(match self.json(&finished) {
+                Ok(answer) => answer.to_string(),
+                Err(_) => finished.stdout,
+            }),
+            Exit::Code(USAGE_EXIT_CODE) => Output::error(self.failure(&finished, context)),
+            _ => Output::unknown(self.failure(&finished, context)),
         })
     }
 
@@ -81,8 +85,9 @@ impl Helper {
         })
     }
 
-    fn failure(&self, finished: &Finished) -> String {
-        format!("{} failed ({}): {}", self.name, finished.exit, clip(finished.stderr.trim(), 2000))
+    pub(crate) fn failure(&self, finished: &Finished, context: &ToolContext<'_>) -> String {
+        let stderr = context.secrets().redact(finished.stderr.trim());
+        format!("{} failed ({}): {}", self.name, finished.exit, clip(&stderr, STDERR_BYTES_MAX))
     }
 }
 
@@ -105,6 +110,13 @@ pub(crate) fn lines<'a>(
     };
     let lines: Vec<_> = items.into_iter().map(|item| line(item).to_string()).collect();
     if lines.is_empty() { if_none.to_owned() } else { lines.join("\n") }
+}
+
+/// Relative folders are passed over: in a cloned repository they would find its programs.
+pub(crate) fn find_program(name: &str, folders: &OsStr) -> Option<PathBuf> {
+    let file = format!("{name}{}", env::consts::EXE_SUFFIX);
+    let folders = env::split_paths(folders).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(&file)).find(|path| is_program(path))
 }
 
 fn is_program(path: &Path) -> bool {
