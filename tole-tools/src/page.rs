@@ -8,8 +8,6 @@ use tole_os::TextError;
 pub(crate) const NAME_THE_ENCODING: &str = "If you know its encoding, pass it as encoding, such as windows-1252 or gbk.";
 const LINES_DEFAULT: u64 = 2000;
 const PAGE_BYTES_MAX: usize = 48 << 10;
-/// How far a line is read past a page, so that a secret which the cut would split is seen whole.
-const MARGIN_BYTES: usize = 16 << 10;
 
 /// At most `limit` lines from line `offset` on, with `\n` between them, and a last line that says
 /// how to go on if there are more. `text` is UTF-8. Secrets are redacted before a line is cut.
@@ -21,6 +19,8 @@ pub(crate) fn page(
 ) -> Result<String, ToolError> {
     let first = offset.unwrap_or(1).max(1);
     let limit = limit.filter(|&limit| limit > 0).unwrap_or(LINES_DEFAULT);
+    // A line is read this far past a page, so that a secret which the cut would split is seen whole.
+    let margin = context.secrets().longest_bytes();
     let mut skipped = 0;
     while skipped + 1 < first && text.skip_until(b'\n')? > 0 {
         skipped += 1;
@@ -35,7 +35,7 @@ pub(crate) fn page(
     let (mut page, mut line, mut next) = (String::new(), Vec::new(), first);
     while next - first < limit {
         line.clear();
-        if text.by_ref().take((PAGE_BYTES_MAX + MARGIN_BYTES) as u64).read_until(b'\n', &mut line)? == 0 {
+        if text.by_ref().take((PAGE_BYTES_MAX + margin) as u64).read_until(b'\n', &mut line)? == 0 {
             return Ok(page);
         }
         let unfinished = !line.ends_with(b"\n") && !text.fill_buf()?.is_empty();
@@ -53,7 +53,7 @@ pub(crate) fn page(
             return Ok(page + &more(first, next));
         }
         if unfinished || shown.len() > PAGE_BYTES_MAX {
-            let safe = shown.len().saturating_sub(if unfinished { MARGIN_BYTES } else { 0 });
+            let safe = shown.len().saturating_sub(if unfinished { margin } else { 0 });
             shown.truncate(shown.floor_char_boundary(safe.min(PAGE_BYTES_MAX)));
             if unfinished {
                 text.skip_until(b'\n')?;

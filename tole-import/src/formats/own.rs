@@ -6,7 +6,6 @@ use std::{collections::HashMap, fmt::Display, time::SystemTime};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
-use serde_json::Value;
 use tole_core::{Digest, Direction, Entry, EntryId, Facts, Json, Limit, Payload, Scribe, Secrets, Seq, SessionId, StorageError, payload::{Notice, Origin}};
 
 use crate::{
@@ -16,6 +15,8 @@ use crate::{
 };
 
 const VERSION: u64 = 1;
+/// A shorter line may have any number of values, as the output of a flow's step may.
+const DENSE_BYTES_MAX: usize = 17 << 20;
 
 #[derive(Deserialize)]
 struct Header {
@@ -106,8 +107,9 @@ fn outline(source: &mut Source<'_>) -> Result<Outline, Error> {
         if footer.is_some() {
             return Err(bad(number, "something follows its last line"));
         }
-        if json::has_too_many_values(&line.text) {
-            return Err(bad(number, format!("it has more than {} values", json::VALUES_MAX)));
+        if line.text.len() > DENSE_BYTES_MAX && json::has_too_many_values(&line.text) {
+            let cause = format!("it has more than {} values in over {} MiB", json::VALUES_MAX, DENSE_BYTES_MAX >> 20);
+            return Err(bad(number, cause));
         }
         match serde_json::from_str::<Entry>(&line.text) {
             Ok(entry) => {
@@ -178,10 +180,12 @@ impl Copier<'_> {
     fn copy_entry(&mut self, mut entry: Entry, blobs: &[Digest]) -> Result<(), tole_core::Error> {
         entry.check_hash(&self.previous_hash)?;
         self.previous_hash = entry.hash;
-        if let Some(payload) = self.without_secrets(&entry.payload, blobs) {
-            entry.payload = payload;
+        for (old, new) in blobs.iter().map(|old| (old, self.blobs[old])).filter(|(old, new)| *old != new) {
+            let renamed = entry.payload.as_str().replace(&old.to_string(), &new.to_string());
+            entry.payload = Json::from_text(renamed).unwrap_or(entry.payload);
             self.is_rewriting = true;
         }
+        self.is_rewriting |= self.secrets.found_in(entry.payload.as_str());
         if !self.is_rewriting {
             self.seq = entry.seq;
             return self.scribe.copy(entry).map(drop);
@@ -198,18 +202,5 @@ impl Copier<'_> {
             self.messages.insert(entry.id, self.seq);
         }
         Ok(())
-    }
-
-    /// The payload with no secret, in itself or in a blob that it names; `None` if it has none.
-    fn without_secrets(&self, payload: &Json, blobs: &[Digest]) -> Option<Json> {
-        let mut text = payload.as_str().to_owned();
-        for old in blobs.iter().filter(|old| self.blobs[old] != **old) {
-            text = text.replace(&old.to_string(), &self.blobs[old].to_string());
-        }
-        let mut value: Value = json::parse(&text)?;
-        let original = value.clone();
-        self.secrets.redact_value(&mut value);
-        let is_changed = value != original || text != payload.as_str();
-        is_changed.then(|| Json::new(&value).ok())?
     }
 }
