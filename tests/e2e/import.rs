@@ -1,7 +1,7 @@
 //! `tole import`, on the real stores.
 #![cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
 
-use crate::support::{STORES, World};
+use crate::support::{KEY, STORES, World};
 use serde_json::json;
 use tole_mock::{Mock, Response};
 
@@ -105,4 +105,42 @@ fn a_bad_file_gets_its_cause_and_a_title_stays_text() {
     let file = json!([{"role": "user", "content": "\x1b[2JHi"}, {"role": "\x1b[2J"}]);
     let ran = world.pipe(&["import", "-"], file.to_string()).ok();
     assert!(ran.stdout.contains("Hi") && !(ran.stdout + &ran.stderr).contains('\x1b'));
+}
+
+#[test]
+fn a_known_secret_is_neither_stored_nor_sent_from_a_log_or_an_export() {
+    const TOKEN: &str = "tk-77c1e09ab3d4";
+    for store in STORES {
+        // Its home does not know the token, so its export holds it.
+        let source = World::new(store, [Response::text("Noted."), Response::text("Again.")]);
+        source.write("a.txt", TOKEN);
+        source.run(&["run", &format!("Keep {TOKEN}"), "--session", "work"]).ok();
+        source.pipe(&["chat", "--session", "work"], "Read @a.txt\n").ok();
+        let export = source.run(&["export", "work", "--format", "jsonl"]).ok().stdout;
+        assert!(export.contains(TOKEN));
+
+        let world = World::with_mock(store, Mock::start(|_| Response::text("Going on.")));
+        world.config(format!("[mcp.shop]\ncommand = 'false'\nenv = {{ SHOP_TOKEN = '{TOKEN}' }}"));
+        let log = json!([{"role": "user", "content": format!("Use {KEY} and {TOKEN}")}]);
+        for (name, file) in [("log", log.to_string()), ("export", export)] {
+            world.pipe(&["import", "-", "--name", name], file).ok();
+            world.run(&["run", "And now?", "--session", name, "--tools", "read_file"]).ok();
+            world.run(&["verify", name]).ok();
+        }
+        let sent = json!(world.mock.requests()).to_string();
+        assert!(sent.contains("Use [redacted] and [redacted]") && !sent.contains(TOKEN));
+        assert!(world.files_holding(KEY).is_empty());
+        assert_eq!(world.files_holding(TOKEN), [world.home.join("config.toml")]);
+    }
+}
+
+#[test]
+fn an_import_that_loses_a_message_exits_1_each_time() {
+    let world = World::new(STORES[0], []);
+    let whole = std::fs::read_to_string(fixture("codex.jsonl")).unwrap();
+    world.write("log.jsonl", whole.replace("Working.", "Work\n"));
+    world.run(&["import", "log.jsonl"]).exits(1).says("it lacks broken records");
+    let report = world.run(&["import", "log.jsonl", "--json"]).exits(1).json();
+    assert_eq!(report["lost"], json!({"broken records": 2}));
+    assert_eq!(report["sessions"][0]["is_new"], false);
 }

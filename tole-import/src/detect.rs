@@ -94,7 +94,9 @@ fn in_lines(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
     let mut lines = source.lines()?;
     for _ in 0..RECORDS_MAX {
         let Some(line) = lines.next()? else { break };
-        if let Some(format) = serde_json::from_str::<Signs>(&line.text).ok().and_then(|signs| signs.format()) {
+        if let Some(format) =
+            serde_json::from_str::<Signs>(&line.text).ok().and_then(|signs| signs.format())
+        {
             return Ok(Some(format));
         }
     }
@@ -105,7 +107,10 @@ fn in_elements(source: &mut Source<'_>) -> Result<Option<Format>, Error> {
     let mut found = None;
     let mut seen = 0;
     elements::each(source, &mut |_, element| {
-        let keys: Keys = Some(element).filter(|text| text.starts_with('{')).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let keys: Keys = Some(element)
+            .filter(|text| text.starts_with('{'))
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
         if keys.mapping || keys.current_node {
             found = Some(Format::ChatGpt);
         } else if keys.role {

@@ -26,7 +26,13 @@ pub struct Importer<'a> {
 impl<'a> Importer<'a> {
     /// Writes new sessions to `store`.
     pub fn new(store: &'a dyn Store) -> Self {
-        Self { store, others: Vec::new(), name: None, secrets: Secrets::default(), on_progress: Box::new(drop) }
+        Self {
+            store,
+            others: Vec::new(),
+            name: None,
+            secrets: Secrets::default(),
+            on_progress: Box::new(drop),
+        }
     }
 
     /// Also looks in these stores for an earlier import, and for a session of the same name.

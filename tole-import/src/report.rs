@@ -179,7 +179,8 @@ impl Skipped {
 
     /// Counts one of the `things` that the file calls `kind`.
     pub(crate) fn add_kind(&mut self, kind: &str, things: &str) {
-        let what = format!("`{}` {things}", headline(&self.secrets.redact(kind), 40).escape_debug());
+        let what =
+            format!("`{}` {things}", headline(&self.secrets.redact(kind), 40).escape_debug());
         let has_room = self.all.len() < REASONS_MAX || self.all.contains_key(&what);
         self.add(&if has_room && !kind.is_empty() { what } else { format!("unknown {things}") });
     }

@@ -128,7 +128,8 @@ impl<'a> Target<'a> {
         let (seq, _) = scribe.write(at, begun(self.format, name.clone(), title))?;
         let title = scribe.facts().title.clone();
         scribe.finish()?;
-        let (store, entries) = (self.store.kind().to_owned(), seq - inherited_gaps);
+        let store = self.store.kind().to_owned();
+        let entries = seq - inherited_gaps;
         self.sessions.push(Imported { id, name, title, store, entries, is_new: true });
         Ok(())
     }

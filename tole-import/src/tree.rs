@@ -49,8 +49,7 @@ impl Tree {
 
     /// The lines from the root to `tip`, in order.
     pub(crate) fn branch(&self, tip: Option<u64>) -> Vec<u64> {
-        let mut branch: Vec<_> =
-            iter::successors(tip, |line| self.parent_of(*line)).collect();
+        let mut branch: Vec<_> = iter::successors(tip, |line| self.parent_of(*line)).collect();
         branch.reverse();
         branch
     }

@@ -251,7 +251,8 @@ impl Writer {
         if text.len() > TEXT_BYTES_MAX {
             // Clipping leaves room for its own note, so that doing it twice changes nothing.
             *text = clip(&self.secrets.redact(text), TEXT_BYTES_MAX - 64).into_owned();
-            self.skipped.lose(&format!("the middle of texts longer than {} MiB", TEXT_BYTES_MAX >> 20));
+            self.skipped
+                .lose(&format!("the middle of texts longer than {} MiB", TEXT_BYTES_MAX >> 20));
         }
     }
 

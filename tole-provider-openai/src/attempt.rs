@@ -60,4 +60,3 @@ impl RetryDecision {
         Self::retry(u32::MAX, ProviderError::Unavailable(cause))
     }
 }
-

@@ -12,7 +12,7 @@ use ureq::{
     tls::{PemItem, RootCerts, parse_pem},
 };
 
-use crate::{OpenAi, endpoint::Endpoint, connection::Pool, request::Tuning};
+use crate::{OpenAi, connection::Pool, endpoint::Endpoint, request::Tuning};
 
 /// Why the settings make no provider. No message holds a key.
 #[derive(Debug, thiserror::Error)]

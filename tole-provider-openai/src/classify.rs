@@ -1,6 +1,9 @@
 //! What a server means by an error. Statuses and shapes vary, so much rests on the wording.
 
-use std::{io::ErrorKind, time::{Duration, SystemTime}};
+use std::{
+    io::ErrorKind,
+    time::{Duration, SystemTime},
+};
 
 use serde_json::Value;
 use tole_core::ProviderError;
@@ -115,48 +118,54 @@ pub(crate) fn is_error(body: &Value) -> bool {
 
 /// `leaf` is the path that was tried, below the base URL.
 pub(crate) fn classify(error: AttemptError, endpoint: &Endpoint, leaf: &str) -> RetryDecision {
-        let server = &endpoint.shown;
-        let quote = |bytes: &[u8]| endpoint.quote(&String::from_utf8_lossy(bytes));
-        match error {
-            AttemptError::Transport(TransportError::Cancelled) => RetryDecision::permanent(ProviderError::Cancelled),
-            // Each such attempt takes minutes.
-            AttemptError::Transport(TransportError::TimedOut(time)) => RetryDecision::retry(
-                1,
-                ProviderError::Unavailable(format!("{server} sent no answer for {time:?}")),
-            ),
-            AttemptError::Transport(TransportError::Http(error)) => classify_transport(&error, endpoint),
-            AttemptError::Refused { head, body } => classify_response(head.as_deref(), &body, endpoint, leaf),
-            AttemptError::Foreign(body) => RetryDecision::permanent(ProviderError::NotFound(format!(
-                "{server}{leaf} did not answer as a model's server does{}: {}",
-                path_hint(endpoint),
-                quote(&body)
-            ))),
-            AttemptError::Garbled(data) => RetryDecision::transient(format!(
-                "{server} sent an event that is not JSON: {}",
-                quote(&data)
-            )),
-            AttemptError::Unfinished => {
-                RetryDecision::transient(format!("{server} ended its stream before the reply was complete"))
-            }
-            AttemptError::TooLarge => RetryDecision::permanent(ProviderError::Rejected(format!(
-                "the reply from {server} is too large: the limit is {} MiB and {PARTS_MAX} calls",
-                REPLY_BYTES_MAX >> 20
-            ))),
-            AttemptError::Endless => RetryDecision::permanent(ProviderError::Rejected(format!(
-                "{server} keeps sending events that add nothing to the reply"
-            ))),
-            AttemptError::Aborted(reason) => RetryDecision::retry(
-                BAD_REPLY_RETRIES,
-                ProviderError::Unavailable(format!(
-                    "{server} ended the reply before it was complete: {}",
-                    endpoint.quote(&reason)
-                )),
-            ),
-            AttemptError::Empty => RetryDecision::retry(
-                BAD_REPLY_RETRIES,
-                ProviderError::Unavailable("the model's reply is empty".into()),
-            ),
+    let server = &endpoint.shown;
+    let quote = |bytes: &[u8]| endpoint.quote(&String::from_utf8_lossy(bytes));
+    match error {
+        AttemptError::Transport(TransportError::Cancelled) => {
+            RetryDecision::permanent(ProviderError::Cancelled)
         }
+        // Each such attempt takes minutes.
+        AttemptError::Transport(TransportError::TimedOut(time)) => RetryDecision::retry(
+            1,
+            ProviderError::Unavailable(format!("{server} sent no answer for {time:?}")),
+        ),
+        AttemptError::Transport(TransportError::Http(error)) => {
+            classify_transport(&error, endpoint)
+        }
+        AttemptError::Refused { head, body } => {
+            classify_response(head.as_deref(), &body, endpoint, leaf)
+        }
+        AttemptError::Foreign(body) => RetryDecision::permanent(ProviderError::NotFound(format!(
+            "{server}{leaf} did not answer as a model's server does{}: {}",
+            path_hint(endpoint),
+            quote(&body)
+        ))),
+        AttemptError::Garbled(data) => RetryDecision::transient(format!(
+            "{server} sent an event that is not JSON: {}",
+            quote(&data)
+        )),
+        AttemptError::Unfinished => RetryDecision::transient(format!(
+            "{server} ended its stream before the reply was complete"
+        )),
+        AttemptError::TooLarge => RetryDecision::permanent(ProviderError::Rejected(format!(
+            "the reply from {server} is too large: the limit is {} MiB and {PARTS_MAX} calls",
+            REPLY_BYTES_MAX >> 20
+        ))),
+        AttemptError::Endless => RetryDecision::permanent(ProviderError::Rejected(format!(
+            "{server} keeps sending events that add nothing to the reply"
+        ))),
+        AttemptError::Aborted(reason) => RetryDecision::retry(
+            BAD_REPLY_RETRIES,
+            ProviderError::Unavailable(format!(
+                "{server} ended the reply before it was complete: {}",
+                endpoint.quote(&reason)
+            )),
+        ),
+        AttemptError::Empty => RetryDecision::retry(
+            BAD_REPLY_RETRIES,
+            ProviderError::Unavailable("the model's reply is empty".into()),
+        ),
+    }
 }
 
 fn classify_transport(error: &Error, endpoint: &Endpoint) -> RetryDecision {
@@ -175,7 +184,9 @@ fn classify_transport(error: &Error, endpoint: &Endpoint) -> RetryDecision {
         Error::Io(io) if was_connected(io.kind()) => {
             RetryDecision::transient(format!("the connection to {route} broke: {cause}"))
         }
-        Error::Protocol(_) => RetryDecision::transient(format!("{route} sent broken HTTP: {cause}")),
+        Error::Protocol(_) => {
+            RetryDecision::transient(format!("{route} sent broken HTTP: {cause}"))
+        }
         // A server that is not there is seldom there a moment later, and someone is waiting.
         _ => RetryDecision::retry(1, unreachable("")),
     }
@@ -195,9 +206,15 @@ fn path_hint(endpoint: &Endpoint) -> &'static str {
     if endpoint.shown.ends_with("/v1") { "" } else { " (most base URLs end in /v1)" }
 }
 
-fn classify_response(head: Option<&Parts>, body: &[u8], endpoint: &Endpoint, leaf: &str) -> RetryDecision {
+fn classify_response(
+    head: Option<&Parts>,
+    body: &[u8],
+    endpoint: &Endpoint,
+    leaf: &str,
+) -> RetryDecision {
     let body = ErrorBody::read(head, body);
-    let (server, quoted) = (&endpoint.shown, endpoint.quote(&body.message));
+    let server = &endpoint.shown;
+    let quoted = endpoint.quote(&body.message);
     let answered =
         head.map_or("reported an error".into(), |head| format!("answered {}", head.status));
     let colon = if quoted.is_empty() { "" } else { ": " };
@@ -243,7 +260,12 @@ fn classify_response(head: Option<&Parts>, body: &[u8], endpoint: &Endpoint, lea
         }
         _ => ProviderError::Rejected(message),
     };
-    let is_objection = matches!(error, ProviderError::Rejected(_) | ProviderError::NotFound(_) | ProviderError::ImageRefused { .. });
+    let is_objection = matches!(
+        error,
+        ProviderError::Rejected(_)
+            | ProviderError::NotFound(_)
+            | ProviderError::ImageRefused { .. }
+    );
     RetryDecision {
         objection: if is_objection { body.all } else { String::new() },
         ..RetryDecision::permanent(error)
@@ -332,13 +354,16 @@ impl ErrorBody {
         let in_words = || self.after("retrydelay").chain(self.after("try again in")).find_map(span);
         match stated_wait(head).or_else(in_words) {
             _ if header(head, "x-should-retry") == Some("false") => RetryDecision::permanent(error),
-            Some(wait) if wait > WAIT_MAX => RetryDecision::permanent(ProviderError::Quota(format!(
-                "{error} (it asks for a wait of {} minutes; resume after that)",
-                wait.as_secs().div_ceil(60)
-            ))),
+            Some(wait) if wait > WAIT_MAX => {
+                RetryDecision::permanent(ProviderError::Quota(format!(
+                    "{error} (it asks for a wait of {} minutes; resume after that)",
+                    wait.as_secs().div_ceil(60)
+                )))
+            }
             wait => {
                 // llama.cpp answers 500 to a request that it does not support.
-                let objects = self.status == 500 && (self.has(&["not supported"]) || takes_no_images(&self.all));
+                let objects = self.status == 500
+                    && (self.has(&["not supported"]) || takes_no_images(&self.all));
                 let objection = if objects { self.all } else { String::new() };
                 RetryDecision { error, retries_max: u32::MAX, wait, objection }
             }

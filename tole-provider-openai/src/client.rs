@@ -12,12 +12,12 @@ use tole_core::{Cancel, Delta, Message, Provider, ProviderError, Reply, Request}
 use ureq::http::Uri;
 
 use crate::{
-    endpoint::Endpoint,
     attempt::{AttemptError, RetryDecision},
     classify::classify,
+    connection::{Exchange, Pool, TransportError},
+    endpoint::Endpoint,
     history::Audience,
     json,
-    connection::{TransportError, Exchange, Pool},
     quirks::{Quirk, Quirks},
     reply::{Memo, ReplyBuilder},
     request::{self, Tuning},
@@ -168,6 +168,7 @@ impl Provider for OpenAi {
     ) -> Result<Reply, ProviderError> {
         let mut quirks = self.audience().quirks_in(request.messages);
         quirks.extend(&*self.quirks.lock());
+        let follows_results = matches!(request.messages.last(), Some(Message::Tool { .. }));
         let mut retried = 0;
         loop {
             let mut reply = ReplyBuilder::default();
@@ -175,7 +176,7 @@ impl Provider for OpenAi {
             let attempt = self
                 .send(&self.endpoint.chat, body, self.idle_timeout, cancel)
                 .and_then(|exchange| stream::read(exchange, &mut reply, on_delta))
-.and_then(|()| reply.check_complete());
+                .and_then(|()| reply.check_complete(follows_results));
             let RetryDecision { error, retries_max, wait, objection } = match attempt {
                 Ok(()) => return Ok(self.accept(reply, request, quirks, on_delta)),
                 Err(error) => classify(error, &self.endpoint, "/chat/completions"),
@@ -230,7 +231,10 @@ impl fmt::Debug for OpenAi {
 }
 
 fn has_images(request: &Request<'_>) -> bool {
-    request.messages.iter().any(|each| matches!(each, Message::User { images, .. } if !images.is_empty()))
+    request
+        .messages
+        .iter()
+        .any(|each| matches!(each, Message::User { images, .. } if !images.is_empty()))
 }
 
 /// Doubles each time, less up to a quarter, so that clients that failed together spread out.

@@ -87,13 +87,15 @@ impl Pool {
         if cancel.is_cancelled() {
             return Err(TransportError::Cancelled);
         }
-        let (idle, json) = (self.idle.lock().pop(), json.map(Arc::new));
+        let idle = self.idle.lock().pop();
+        let json = json.map(Arc::new);
         match idle.map(|connection| self.send_on(connection, uri, json.clone(), timeout, cancel)) {
             // A server may close a kept connection at any time, and llama.cpp does after a stream.
             None | Some(Err(TransportError::Http(ureq::Error::Io(_)))) => {}
             Some(sent) => return sent,
         }
-        let connection = Connection::start(&self.config).map_err(|error| TransportError::Http(error.into()))?;
+        let connection =
+            Connection::start(&self.config).map_err(|error| TransportError::Http(error.into()))?;
         self.send_on(connection, uri, json, timeout, cancel)
     }
 
@@ -119,7 +121,8 @@ impl Pool {
         let waker = connection.waker.clone();
         // If the queue is full, the reader is not asleep.
         let _hook = cancel.on_cancel(move || drop(waker.try_send(Piece::Wake)));
-        let mut exchange = Exchange { pool: self, connection, cancel, timeout, ended: false, _hook };
+        let mut exchange =
+            Exchange { pool: self, connection, cancel, timeout, ended: false, _hook };
         match exchange.receive()? {
             Piece::Head(head) => Ok((*head, exchange)),
             _ => Err(lost()),
@@ -140,7 +143,8 @@ impl Connection {
         let (requests, queue) = mpsc::channel();
         let (waker, pieces) = mpsc::sync_channel(PIECES_QUEUED_MAX);
         let connection = Self { agent: config.new_agent(), requests, pieces, waker };
-        let (agent, out) = (connection.agent.clone(), connection.waker.clone());
+        let agent = connection.agent.clone();
+        let out = connection.waker.clone();
         thread::Builder::new().name("tole-http".into()).spawn(move || {
             let mut buffer = vec![0; BUFFER_BYTES];
             for request in queue {
@@ -169,7 +173,8 @@ fn pump(
         (head, None) => agent.run(http::Request::from_parts(head, ())),
     };
     let (head, body) = response?.into_parts();
-    let (mut piece, mut body) = (Piece::Head(Box::new(head)), body.into_reader());
+    let mut piece = Piece::Head(Box::new(head));
+    let mut body = body.into_reader();
     while out.send(piece).is_ok() {
         piece = match body.read(buffer)? {
             0 => break,
@@ -202,7 +207,11 @@ impl Exchange<'_> {
     }
 
     /// Adds the rest of the body to `body`, stopping once that is longer than `bytes_max`.
-    pub(crate) fn read_rest(mut self, body: &mut Vec<u8>, bytes_max: usize) -> Result<(), TransportError> {
+    pub(crate) fn read_rest(
+        mut self,
+        body: &mut Vec<u8>,
+        bytes_max: usize,
+    ) -> Result<(), TransportError> {
         while body.len() <= bytes_max
             && let Some(bytes) = self.read()?
         {

@@ -5,7 +5,8 @@ pub(crate) const LENGTH: &str = "length";
 pub(crate) const CONTENT_FILTER: &str = "content_filter";
 pub(crate) const REFUSAL: &str = "refusal";
 
-const OUTPUT_LIMIT: &[&str] = &["length", "max_token", "max_output", "max_completion", "token_limit"];
+const OUTPUT_LIMIT: &[&str] =
+    &["length", "max_token", "max_output", "max_completion", "token_limit"];
 const FILTERED: &[&str] = &[
     "filter",
     "safety",

@@ -18,16 +18,16 @@
 //! ```
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod attempt;
 mod builder;
 mod calls;
 mod classify;
 mod client;
+mod connection;
 mod endpoint;
-mod attempt;
 mod finish;
 mod history;
 mod json;
-mod connection;
 mod quirks;
 mod reply;
 mod request;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tole_core::{Delta, Reply, Usage};
 
-use crate::{calls::Calls, attempt::AttemptError, finish, quirks::Quirks};
+use crate::{attempt::AttemptError, calls::Calls, finish, quirks::Quirks};
 
 pub(crate) const REPLY_BYTES_MAX: usize = 8 << 20;
 /// The most calls in a reply, and the most blocks of reasoning details.
@@ -136,13 +136,14 @@ impl ReplyBuilder {
         self.check_size()
     }
 
-    /// Fails if the server gave up on the reply, or if it is empty for no stated reason.
-    pub(crate) fn check_complete(&self) -> Result<(), AttemptError> {
+    /// Fails if the server gave up on the reply, or if it is empty for no stated reason. A model
+    /// may have nothing to add to the results of its calls.
+    pub(crate) fn check_complete(&self, follows_results: bool) -> Result<(), AttemptError> {
         let is_empty = self.text.trim().is_empty() && self.calls.len() == 0;
         match self.finish.as_deref() {
             Some(reason) if finish::is_aborted(reason) => Err(AttemptError::Aborted(reason.into())),
             Some(reason) if finish::is_abnormal(reason) => Ok(()),
-            _ if is_empty => Err(AttemptError::Empty),
+            _ if is_empty && !follows_results => Err(AttemptError::Empty),
             _ => Ok(()),
         }
     }

@@ -74,7 +74,8 @@ mod tests {
     use super::*;
 
     fn parse(stream: &[u8], piece: usize, bytes_max: usize) -> Result<Vec<Vec<u8>>, TooLong> {
-        let (mut parser, mut events) = (Parser::new(bytes_max), Vec::new());
+        let mut parser = Parser::new(bytes_max);
+        let mut events = Vec::new();
         for mut bytes in stream.chunks(piece) {
             while let Some(data) = parser.next(&mut bytes)? {
                 events.push(data);

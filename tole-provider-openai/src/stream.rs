@@ -6,11 +6,11 @@ use serde_json::Value;
 use tole_core::Delta;
 
 use crate::{
-    classify::is_error,
     attempt::AttemptError,
-    connection::{TransportError, Exchange},
+    classify::is_error,
+    connection::{Exchange, TransportError},
     json::parse,
-    reply::{ReplyBuilder, REPLY_BYTES_MAX},
+    reply::{REPLY_BYTES_MAX, ReplyBuilder},
     sse::{Parser, TooLong},
 };
 

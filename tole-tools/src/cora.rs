@@ -10,8 +10,8 @@ use tole_core::{
 
 use crate::{
     files::is_open,
-    program::{Helper, check_query, lines},
     files::text::read_text,
+    helper::{Helper, check_query, lines},
     spec::spec,
 };
 
@@ -119,7 +119,8 @@ impl Tool for Review {
             Some(base) => vec![format!("--base={base}")],
             None => vec!["--staged".to_owned(), "--unstaged".to_owned()],
         };
-        let (mut findings, mut reviewed) = (Vec::new(), false);
+        let mut findings = Vec::new();
+        let mut reviewed = false;
         for scope in &scopes {
             // Left to itself, cora drops the findings below `major`.
             let args = ["review", "--no-llm", "--severity", "info", "--format", "json", scope];

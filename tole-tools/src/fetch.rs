@@ -2,7 +2,7 @@
 
 use std::{io::Read, sync::mpsc, thread, time::Duration};
 
-use encoding_rs::{Encoding};
+use encoding_rs::Encoding;
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
@@ -51,7 +51,8 @@ impl Tool for FetchUrl {
 
     fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let url = address(&self.spec.parse::<Arguments>(arguments)?.url)?;
-        let (host, port) = (host(&url), url.port_or_known_default().unwrap_or_default());
+        let host = host(&url);
+        let port = url.port_or_known_default().unwrap_or_default();
         Ok(Plan::new(Risk::ReadOnly, url.as_str(), format!("it sends a request to {host}"))
             .part(Part::text(host, Cover::Rule))
             .part(Part::text(format!("{host}:{port}"), Cover::Alias))
@@ -66,7 +67,8 @@ impl Tool for FetchUrl {
 
         // Neither a name look-up nor the HTML parser can be interrupted, so a thread does the work.
         let (sender, receiver) = mpsc::channel();
-        let (on_cancel, worker) = (sender.clone(), agent.clone());
+        let on_cancel = sender.clone();
+        let worker = agent.clone();
         let _guard = context.cancel().on_cancel(move || {
             let _ = on_cancel.send(Err(ToolError::new("The request was cancelled.")));
         });

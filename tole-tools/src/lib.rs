@@ -30,13 +30,13 @@
 mod cora;
 mod fetch;
 mod files;
+mod helper;
 mod http;
 mod instructions;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod memory;
 mod page;
-mod program;
 mod skills;
 mod spec;
 mod toolbox;

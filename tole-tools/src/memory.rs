@@ -14,11 +14,7 @@ use tole_core::{
 use tole_os::{Lock, decode_text};
 
 use crate::{
-    files::{
-        disk,
-        format::Text,
-        text::TEXT_BYTES_MAX,
-    },
+    files::{disk, format::Text, text::TEXT_BYTES_MAX},
     spec::spec,
 };
 

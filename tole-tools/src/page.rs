@@ -5,7 +5,8 @@ use std::io::{BufRead, Read};
 use tole_core::{ToolContext, ToolError};
 use tole_os::TextError;
 
-pub(crate) const NAME_THE_ENCODING: &str = "If you know its encoding, pass it as encoding, such as windows-1252 or gbk.";
+pub(crate) const NAME_THE_ENCODING: &str =
+    "If you know its encoding, pass it as encoding, such as windows-1252 or gbk.";
 const LINES_DEFAULT: u64 = 2000;
 const PAGE_BYTES_MAX: usize = 48 << 10;
 
@@ -32,7 +33,9 @@ pub(crate) fn page(
         return Err(ToolError::new(format!("There is no line {first}: the last is {skipped}.")));
     }
 
-    let (mut page, mut line, mut next) = (String::new(), Vec::new(), first);
+    let mut page = String::new();
+    let mut line = Vec::new();
+    let mut next = first;
     while next - first < limit {
         line.clear();
         if text.by_ref().take((PAGE_BYTES_MAX + margin) as u64).read_until(b'\n', &mut line)? == 0 {
@@ -44,7 +47,9 @@ pub(crate) fn page(
             Err(error) if unfinished && error.error_len().is_none() => error.valid_up_to(),
             Err(_) => {
                 let cause = TextError::Invalid { encoding: "UTF-8" };
-                return Err(ToolError::new(format!("Cannot read line {next}: {cause}. {NAME_THE_ENCODING}")));
+                return Err(ToolError::new(format!(
+                    "Cannot read line {next}: {cause}. {NAME_THE_ENCODING}"
+                )));
             }
         };
         let decoded = String::from_utf8_lossy(&line[..whole_characters]);

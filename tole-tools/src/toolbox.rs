@@ -9,7 +9,7 @@ use crate::{
     Skills, cora,
     fetch::FetchUrl,
     files::{Action, ChangeFile, ListFiles, ReadFile, SearchFiles},
-    program::Helper,
+    helper::Helper,
     memory::Remember,
     skills::LoadSkill,
     uteke,

@@ -10,7 +10,7 @@ use tole_core::{
 };
 
 use crate::{
-    program::{Helper, check_query, lines},
+    helper::{Helper, check_query, lines},
     spec::spec,
 };
 

@@ -5,6 +5,7 @@ use std::{
 };
 
 use serde_json::json;
+use tole_core::Secrets;
 use tole_import::{Error, Imported, Importer, Progress, Report};
 use tole_terminal::{Style, safe_line};
 
@@ -35,30 +36,44 @@ pub(super) struct Args {
     /// Name the session; further conversations of the file get NAME-2, NAME-3 and so on
     #[arg(long)]
     name: Option<String>,
-    /// Print {session, format, sessions, skipped}
+    /// Print {session, format, sessions, skipped, lost}
     #[arg(long)]
     json: bool,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let host = Host::new(global)?;
+        let mut host = Host::new(global)?;
+        let secrets = secrets(&mut host);
         let mut bar = Bar::new();
         let importer = Importer::new(host.stores.for_new()?)
             .beside(&host.stores.reachable())
+            .secrets(secrets)
             .on_progress(move |progress| bar.show(progress));
         let importer = self.name.iter().fold(importer, Importer::name);
         let imported = open(&self.file).map_err(Error::Read).and_then(|file| importer.run(file));
         let report = imported.map_err(|error| failure(error, &self.file))?;
 
-        if self.json {
-            let mut fields = json!(report);
-            fields["session"] = json!(report.sessions.first().map(|first| first.id));
-            output::json(&fields)?;
-        } else {
-            self.tell(&report)?;
+        let mut fields = json!(report);
+        fields["session"] = json!(report.sessions.first().map(|first| first.id));
+        let told = match self.json {
+            false => self.tell(&report),
+            true if report.lost.is_empty() => output::json(&fields),
+            true => Ok(()),
+        };
+        if report.lost.is_empty() {
+            told?;
+            return Ok(Exit::Done);
         }
-        Ok(Exit::Done)
+        let lost: Vec<_> =
+            report.lost.iter().map(|(what, count)| format!("{what}: {count}")).collect();
+        let path = self.file.display();
+        Err(Failure::new(format!(
+            "{path}: the import is not complete; it lacks {}",
+            lost.join("; ")
+        ))
+        .hint("the rest was imported; keep the file, which still holds all of it")
+        .with_json(fields))
     }
 
     fn tell(&self, report: &Report) -> io::Result<()> {
@@ -89,6 +104,15 @@ impl Args {
     }
 }
 
+fn secrets(host: &mut Host) -> Secrets {
+    // An import needs no model, but the credentials of one that is set up are secrets too.
+    let _ = host.provider();
+    let secrets = Secrets::new();
+    let of_servers = host.settings.values.mcp.values().flat_map(|server| server.credentials());
+    host.settings.secrets.iter().cloned().chain(of_servers).for_each(|secret| secrets.add(secret));
+    secrets
+}
+
 /// An import reads its file more than once, so a pipe is first copied to a private, nameless file.
 fn open(path: &Path) -> io::Result<File> {
     let mut pipe: Box<dyn io::Read> = match path.to_str() {
@@ -106,6 +130,7 @@ fn failure(error: Error, path: &Path) -> Failure {
     match error {
         Error::Session(error) => error.into(),
         Error::Read(_) => failure.hint("give the path of one file, or - for piped input"),
+        Error::Encoding { .. } | Error::TooLong { .. } => failure,
         Error::BadExport { .. } => {
             failure.hint("nothing was imported; make the export again with `tole export`")
         }

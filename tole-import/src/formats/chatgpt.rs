@@ -104,7 +104,8 @@ fn text(content: &Value, skipped: &mut Skipped) -> String {
 }
 
 fn read(message: &Value, writer: &mut Writer) {
-    let (kind, metadata) = (word(&message["content"]["content_type"]), &message["metadata"]);
+    let kind = word(&message["content"]["content_type"]);
+    let metadata = &message["metadata"];
     if metadata["is_visually_hidden_from_conversation"] == true
         || matches!(kind, "user_editable_context" | "model_editable_context" | "reasoning_recap")
     {

@@ -21,7 +21,8 @@ const NOT_TYPED: [&str; 4] =
 pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result<(), Error> {
     let mut fingerprint = Fingerprint::default();
     // The first line of each turn that stands, and the lines of those that do not.
-    let (mut turns, mut undone) = (Vec::new(), Vec::<Range<u64>>::new());
+    let mut turns = Vec::new();
+    let mut undone = Vec::<Range<u64>>::new();
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
         fingerprint.add(&line.text);
@@ -76,7 +77,8 @@ fn is_typed(item: &Value) -> bool {
 }
 
 fn read(item: &Value, model: &str, writer: &mut Writer) {
-    let (id, tool) = (word(&item["call_id"]), word(&item["name"]));
+    let id = word(&item["call_id"]);
+    let tool = word(&item["name"]);
     let mut reply = Reply::default();
     match word(&item["type"]) {
         "message" if is_typed(item) => {

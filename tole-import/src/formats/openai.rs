@@ -25,7 +25,8 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     })?;
     let ids: Vec<_> = fingerprints.into_iter().map(Fingerprint::id).collect();
 
-    let (mut current, mut writer) = (None, None::<Writer>);
+    let mut current = None;
+    let mut writer = None::<Writer>;
     elements::each(source, &mut |document, text| {
         if current.replace(document) != Some(document) {
             writer.take().map(|writer| writer.finish(target)).transpose()?;

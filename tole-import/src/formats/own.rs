@@ -6,7 +6,11 @@ use std::{collections::HashMap, fmt::Display, time::SystemTime};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
-use tole_core::{Digest, Direction, Entry, EntryId, Facts, Json, Limit, Payload, Scribe, Secrets, Seq, SessionId, StorageError, payload::{Notice, Origin}};
+use tole_core::{
+    Digest, Direction, Entry, EntryId, Facts, Json, Limit, Payload, Scribe, Secrets, Seq,
+    SessionId, StorageError,
+    payload::{Notice, Origin},
+};
 
 use crate::{
     Error, json,
@@ -101,14 +105,20 @@ fn outline(source: &mut Source<'_>) -> Result<Outline, Error> {
         return Err(bad(number, format!("its version is {found}, and this tole reads {VERSION}")));
     }
 
-    let (mut last, mut footer, mut entries) = (None, None::<Footer>, 0);
+    let mut last = None;
+    let mut footer = None::<Footer>;
+    let mut entries = 0;
     while let Some(line) = lines.next()? {
         number = line.number;
         if footer.is_some() {
             return Err(bad(number, "something follows its last line"));
         }
         if line.text.len() > DENSE_BYTES_MAX && json::has_too_many_values(&line.text) {
-            let cause = format!("it has more than {} values in over {} MiB", json::VALUES_MAX, DENSE_BYTES_MAX >> 20);
+            let cause = format!(
+                "it has more than {} values in over {} MiB",
+                json::VALUES_MAX,
+                DENSE_BYTES_MAX >> 20
+            );
             return Err(bad(number, cause));
         }
         match serde_json::from_str::<Entry>(&line.text) {
@@ -141,7 +151,9 @@ fn choose_id(
     let is_import = Facts::of(record.head())?.origin == Some(Origin::Import);
     let there = record.entries(last.seq, Direction::Forward, Limit { count: 1, bytes: 1 })?;
     // An entry that was rewritten without a secret has another hash, but its id and its time.
-    let is_same = |entry: &Entry| entry.hash == last.hash || (entry.id == last.id && entry.at == last.at && is_import);
+    let is_same = |entry: &Entry| {
+        entry.hash == last.hash || (entry.id == last.id && entry.at == last.at && is_import)
+    };
     if there.first().is_some_and(is_same) {
         return Ok(header.id);
     }
@@ -180,7 +192,9 @@ impl Copier<'_> {
     fn copy_entry(&mut self, mut entry: Entry, blobs: &[Digest]) -> Result<(), tole_core::Error> {
         entry.check_hash(&self.previous_hash)?;
         self.previous_hash = entry.hash;
-        for (old, new) in blobs.iter().map(|old| (old, self.blobs[old])).filter(|(old, new)| *old != new) {
+        for (old, new) in
+            blobs.iter().map(|old| (old, self.blobs[old])).filter(|(old, new)| *old != new)
+        {
             let renamed = entry.payload.as_str().replace(&old.to_string(), &new.to_string());
             entry.payload = Json::from_text(renamed).unwrap_or(entry.payload);
             self.is_rewriting = true;

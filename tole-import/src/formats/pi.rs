@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result<(), Error> {
-    let (mut tree, mut fingerprint) = (Tree::default(), Fingerprint::default());
+    let mut tree = Tree::default();
+    let mut fingerprint = Fingerprint::default();
     // The line of each compaction, and the first line that it keeps.
     let mut kept_from = HashMap::new();
     let mut entry_lines = Vec::new();
@@ -101,7 +102,8 @@ fn read(message: &Value, writer: &mut Writer) {
             }
         }
         "bashExecution" if message["excludeFromContext"] != true => {
-            let (command, output) = (word(&message["command"]), word(&message["output"]));
+            let command = word(&message["command"]);
+            let output = word(&message["output"]);
             writer.note(format!("The user ran `{command}`:\n{output}"));
         }
         "compactionSummary" | "branchSummary" => writer.note(word(&message["summary"]).into()),

@@ -34,7 +34,8 @@ fn a_log_that_was_reshaped_is_told_how_to_become_lines_again() {
 #[test]
 fn a_second_import_finds_the_first_in_any_store() {
     for file in ALL {
-        let (first, second) = (MemoryStore::new(), MemoryStore::new());
+        let first = MemoryStore::new();
+        let second = MemoryStore::new();
         let made = Importer::new(&first).name("old").run(Cursor::new(file)).unwrap().sessions;
         let again = Importer::new(&second).beside(&[&first]).name("old").run(Cursor::new(file));
         let found = again.unwrap().sessions;
@@ -55,7 +56,8 @@ fn a_later_chatgpt_export_adds_only_what_changed() {
 
 #[test]
 fn names_are_numbered_and_never_taken_from_another_session() {
-    let (store, other) = (MemoryStore::new(), MemoryStore::new());
+    let store = MemoryStore::new();
+    let other = MemoryStore::new();
     let named = |store, name: &str, file| {
         Importer::new(store).beside(&[&other]).name(name).run(Cursor::new(file))
     };
@@ -127,7 +129,8 @@ fn whatever_is_cut_out_of_a_file_what_is_imported_is_sound() {
 #[test]
 fn progress_rises_to_its_total() {
     for file in ALL {
-        let (store, mut seen) = (MemoryStore::new(), Vec::new());
+        let store = MemoryStore::new();
+        let mut seen = Vec::new();
         let importer = Importer::new(&store).on_progress(|progress| seen.push(progress));
         importer.run(Cursor::new(file)).unwrap();
         assert!(seen.is_sorted_by_key(|progress| progress.done_bytes));

@@ -169,7 +169,8 @@ fn every_session_is_sound_and_idle_and_its_calls_are_marked() {
             assert!(tole_core::verify(&store, info.id, None).unwrap().is_sound());
             assert_eq!((info.state, info.workspace), (Status::Idle, None));
         }
-        let (mut calls, mut marks) = (0, Vec::new());
+        let mut calls = 0;
+        let mut marks = Vec::new();
         for entry in entries(&store, id) {
             match entry.read().unwrap() {
                 Payload::Assistant(reply) => calls += reply.calls.len(),
@@ -205,7 +206,8 @@ impl Provider for Listener {
 
 #[test]
 fn a_compacted_session_goes_on_from_its_summary_and_what_that_kept() {
-    let (store, model) = (MemoryStore::new(), Arc::new(Listener::default()));
+    let store = MemoryStore::new();
+    let model = Arc::new(Listener::default());
     let id = import(&store, PI).unwrap().sessions[0].id;
     let mut session = Session::builder().provider(Arc::clone(&model)).open(&store, id).unwrap();
     session.send("Still there?").unwrap();

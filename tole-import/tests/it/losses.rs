@@ -72,12 +72,25 @@ fn a_message_typed_in_the_middle_of_a_turn_is_kept() {
             let queued = json!({"type": "queued_command", "prompt": prompt});
             let file = log(&[
                 claude("user", "u", "", "Go"),
-                claude("assistant", "a", "u", json!([{"type": "tool_use", "id": "t", "name": "ls"}])),
-                claude("user", "r", "a", json!([{"type": "tool_result", "tool_use_id": "t", "content": "x"}])),
+                claude(
+                    "assistant",
+                    "a",
+                    "u",
+                    json!([{"type": "tool_use", "id": "t", "name": "ls"}]),
+                ),
+                claude(
+                    "user",
+                    "r",
+                    "a",
+                    json!([{"type": "tool_result", "tool_use_id": "t", "content": "x"}]),
+                ),
                 json!({"type": "attachment", "uuid": "q", "parentUuid": "r", "attachment": queued}),
                 claude("assistant", "b", parent, "Done"),
             ]);
-            assert_eq!(kept(file), ["user: Go", "model: ls{}", "ls ok: x", "user: Use tabs", "model: Done"]);
+            assert_eq!(
+                kept(file),
+                ["user: Go", "model: ls{}", "ls ok: x", "user: Use tabs", "model: Done"]
+            );
         }
     }
 }
@@ -101,7 +114,8 @@ fn chatgpt(nodes: &[(&str, &str, &str, &str)]) -> String {
         (id.to_string(), json!({"parent": parent, "message": message}))
     };
     let mapping: Value = nodes.iter().map(node).collect();
-    json!([{"title": nodes[0].3, "current_node": nodes.last().unwrap().0, "mapping": mapping}]).to_string()
+    json!([{"title": nodes[0].3, "current_node": nodes.last().unwrap().0, "mapping": mapping}])
+        .to_string()
 }
 
 #[test]
@@ -113,14 +127,22 @@ fn every_result_of_a_chatgpt_call_is_kept_and_so_is_one_without_a_call() {
         ("d", "c", "tool", "first"),
         ("e", "d", "tool", "second"),
     ]);
-    let expected =
-        ["user: Go", "note: A tool returned:\na file", r#"model: web{"input":"q"}"#, "web ok: first\n\nsecond"];
+    let expected = [
+        "user: Go",
+        "note: A tool returned:\na file",
+        r#"model: web{"input":"q"}"#,
+        "web ok: first\n\nsecond",
+    ];
     assert_eq!(kept(file), expected);
 }
 
 #[test]
 fn a_missing_chatgpt_node_drops_nothing_before_it() {
-    let file = chatgpt(&[("a", "", "user", "One"), ("b", "a", "assistant", "Uno"), ("d", "c", "user", "Two")]);
+    let file = chatgpt(&[
+        ("a", "", "user", "One"),
+        ("b", "a", "assistant", "Uno"),
+        ("d", "c", "user", "Two"),
+    ]);
     assert_eq!(kept(file), ["user: One", "model: Uno", "user: Two"]);
 }
 
@@ -141,7 +163,8 @@ fn the_first_version_of_pi_names_what_a_compaction_keeps_by_index() {
 #[test]
 fn a_late_result_a_strange_role_and_very_many_calls_are_kept() {
     let call = |id: usize| json!({"id": id.to_string(), "function": {"name": "f"}});
-    let mut messages = vec![json!({"role": "assistant", "tool_calls": (0..1030).map(call).collect::<Value>()})];
+    let mut messages =
+        vec![json!({"role": "assistant", "tool_calls": (0..1030).map(call).collect::<Value>()})];
     messages.extend((0..70).map(|_| json!({"role": "critic", "content": "Hm"})));
     messages.push(json!({"role": "tool", "tool_call_id": "0", "content": "late"}));
     let all = kept(json!(messages).to_string()).join("\n");
@@ -214,7 +237,8 @@ fn a_secret_is_taken_out_before_a_title_or_a_long_text_is_cut() {
     let titled = format!("{} {KEY}", "x".repeat(65));
     let long = format!("{}{KEY}{}", "x".repeat((4 << 20) - 45), "x".repeat(5 << 20));
     for file in [
-        json!([{"role": "user", "content": titled}, {"role": format!("{:25}{KEY}", "x")}]).to_string(),
+        json!([{"role": "user", "content": titled}, {"role": format!("{:25}{KEY}", "x")}])
+            .to_string(),
         json!([{"role": "user", "content": long}]).to_string(),
         chatgpt(&[("a", "", "user", KEY), ("b", "a", "assistant>f", KEY), ("c", "b", "tool", KEY)]),
     ] {

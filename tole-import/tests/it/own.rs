@@ -21,7 +21,8 @@ fn exported(store: &MemoryStore, id: SessionId) -> String {
     user.attachments.push(attachment);
     let mut reply = Reply::call("delete_file", json!({"path": "a"}));
     reply.calls[0].id = "c1".into();
-    let (name, workspace) = (Some("menu".into()), Some("/".into()));
+    let name = Some("menu".into());
+    let workspace = Some("/".into());
     let payloads: [Payload; 4] = [
         Notice::Begun { origin: Origin::New, source: None, name, title: None, workspace }.into(),
         Notice::RuleAdded { rule: "write_file".parse().unwrap() }.into(),
@@ -42,7 +43,9 @@ fn exported(store: &MemoryStore, id: SessionId) -> String {
 
 #[test]
 fn it_keeps_every_hash_and_starts_idle_with_no_rule_or_workspace() {
-    let (source, store, id) = (MemoryStore::new(), MemoryStore::new(), SessionId::generate());
+    let source = MemoryStore::new();
+    let store = MemoryStore::new();
+    let id = SessionId::generate();
     let file = format!("\u{feff}{}", exported(&source, id).replace('\n', "\r\n\r\n"));
     let session = import(&store, &file).unwrap().sessions.remove(0);
 
@@ -61,7 +64,8 @@ fn it_keeps_every_hash_and_starts_idle_with_no_rule_or_workspace() {
 
 #[test]
 fn an_export_that_went_another_way_is_kept_beside_its_namesake_once() {
-    let (store, id) = (MemoryStore::new(), SessionId::generate());
+    let store = MemoryStore::new();
+    let id = SessionId::generate();
     exported(&store, id);
     let other = exported(&MemoryStore::new(), id);
 
@@ -99,7 +103,8 @@ fn a_secret_in_an_entry_or_a_blob_is_taken_out_and_the_rest_still_verifies() {
     let file = exported(&MemoryStore::new(), SessionId::generate());
     for secret in ["Read this", "plum cake"] {
         let store = MemoryStore::new();
-        let run = |file: &str| Importer::new(&store).secrets(secrets(secret)).run(Cursor::new(file));
+        let run =
+            |file: &str| Importer::new(&store).secrets(secrets(secret)).run(Cursor::new(file));
         let edited = run(&file.replace("delete_file", "remove_file")).unwrap_err().to_string();
         assert!(edited.contains("does not match its hash"), "{edited}");
 

@@ -34,12 +34,18 @@ fn overflow_is_known_by_each_servers_wording() {
         ("The number of tokens to keep is greater than the context length", None),
         ("The model is loaded with context length of only 4096 tokens", Some(4096)),
         ("exceeded max context length by 100 tokens", None),
-        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", Some(8192)),
+        (
+            "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+            Some(8192),
+        ),
         ("Input is too long for requested model.", None),
         ("Your request exceeded model token limit: 131072", Some(131_072)),
         ("Range of input length should be [1, 30720]", Some(30720)),
         ("invalid params, context window exceeds limit (2013)", None),
-        ("The maximum context length is 4096 tokens. You sent 5000, 900 of image input.", Some(4096)),
+        (
+            "The maximum context length is 4096 tokens. You sent 5000, 900 of image input.",
+            Some(4096),
+        ),
     ] {
         let error = refusal(error(400, message));
         let is_right = matches!(error, ProviderError::Overflow { window_tokens, .. } if window_tokens == window);

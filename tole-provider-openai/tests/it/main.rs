@@ -31,7 +31,9 @@ fn client(mock: &Mock) -> OpenAi {
 
 /// Cancels rather than sit through a wait of more than a second.
 fn ask(model: &OpenAi, request: &Request<'_>) -> Asked {
-    let (mut shown, mut warnings, mut waits) = (String::new(), Vec::new(), Vec::new());
+    let mut shown = String::new();
+    let mut warnings = Vec::new();
+    let mut waits = Vec::new();
     let cancel = Cancel::new();
     let mut on_delta = |delta: Delta<'_>| match delta {
         Delta::Text(text) => shown += text,

@@ -52,7 +52,8 @@ fn a_kept_connection_that_the_server_drops_is_replaced_without_a_wait() {
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     thread::spawn(move || {
         for (mut stream, text) in listener.incoming().flatten().zip(["a", "b"]) {
-            let (mut heard, mut piece) = (Vec::new(), [0; 4096]);
+            let mut heard = Vec::new();
+            let mut piece = [0; 4096];
             while !heard.ends_with(b"}") {
                 let count = stream.read(&mut piece).unwrap();
                 heard.extend(&piece[..count]);

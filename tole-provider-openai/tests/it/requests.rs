@@ -171,7 +171,8 @@ fn a_refused_field_is_dropped_and_that_is_remembered_across_a_restart() {
 #[test]
 fn each_objection_to_a_setting_is_met_once() {
     let images = vec![Image::new("image/png", "png")];
-    let (messages, schema) = ([Message::with_images("See", images)], json!({"x-mark": 1}));
+    let messages = [Message::with_images("See", images)];
+    let schema = json!({"x-mark": 1});
     let mut request = Request::new("", &messages);
     request.response_schema = Some(("verdict", &schema));
     for (unwanted, status, message, instead, warnings) in [

@@ -92,7 +92,8 @@ fn check_calls(fragments: Value, expected: &[&str]) -> Vec<String> {
 #[test]
 fn calls_are_joined_by_index_or_id_or_order() {
     let both = [r#"f{"a":1}"#, "g{}"];
-    let (open, close) = (r#"{"a":"#, "1}");
+    let open = r#"{"a":"#;
+    let close = "1}";
     check_calls(json!([[1, "x", "f", open], [2, "y", "g", "{}"], [1, null, null, close]]), &both);
     check_calls(
         json!([[null, "x", "f", open], [null, "y", "g", ""], [null, "x", "", close]]),
@@ -104,7 +105,8 @@ fn calls_are_joined_by_index_or_id_or_order() {
 
 #[test]
 fn parallel_calls_that_share_an_index_stay_apart_and_get_distinct_ids() {
-    let (one, two) = (r#"{"a":1}"#, r#"{"a":2}"#);
+    let one = r#"{"a":1}"#;
+    let two = r#"{"a":2}"#;
     for fragments in [
         json!([[0, "x", "f", one], [0, "y", "f", two]]),
         json!([[0, null, "f", one], [0, " ", "f", two]]),
@@ -174,7 +176,10 @@ fn a_truncated_filtered_or_refused_reply_says_so_in_one_word() {
     for (response, word) in [
         (Response::text("Hi").finish("MAX_TOKENS"), "length"),
         (Response::text("").finish("length"), "length"),
-        (Response::events([delta(json!({"content": "Hi"})), finish("length"), finish("stop")]), "length"),
+        (
+            Response::events([delta(json!({"content": "Hi"})), finish("length"), finish("stop")]),
+            "length",
+        ),
         (Response::text("").finish("content_filter"), "content_filter"),
         (Response::text("Hi").finish("RECITATION"), "content_filter"),
         (Response::events([call, native]), "content_filter"),
@@ -199,7 +204,8 @@ fn a_stream_that_adds_nothing_is_given_up() {
 fn a_server_that_drops_part_of_the_prompt_earns_one_warning() {
     let counts = [9_000, 4_096, 4_096].map(|tokens| Response::text("Hi").usage(tokens, 1));
     let mock = Mock::script(counts);
-    let (model, long) = (client(&mock), [Message::user("word ".repeat(8_000))]);
+    let model = client(&mock);
+    let long = [Message::user("word ".repeat(8_000))];
     assert_eq!(say(&model, &long).warnings, [""; 0]);
     assert!(say(&model, &long).warnings[0].contains("OLLAMA_CONTEXT_LENGTH"));
     assert_eq!(say(&model, &long).warnings, [""; 0]);
@@ -222,7 +228,8 @@ fn replies_and_events_have_a_limit() {
 #[test]
 fn a_call_in_the_old_function_call_form_is_read() {
     let piece = |call| delta(json!({"function_call": call}));
-    let (name, rest) = (json!({"name": "f", "arguments": "{\"a\""}), json!({"arguments": ":1}"}));
+    let name = json!({"name": "f", "arguments": "{\"a\""});
+    let rest = json!({"arguments": ":1}"});
     let reply =
         read(Response::events([piece(name), piece(rest), finish("function_call")])).unwrap();
     let calls: Vec<_> = reply.calls.iter().map(|c| (&*c.tool, &*c.arguments)).collect();

@@ -17,7 +17,11 @@ use tole_core::{
 };
 use tole_shell::{Boundary, Located, is_secret};
 
-use super::{disk::FILE_BYTES_MAX, locate, plan_to_read, relocate, walk::{Walked, check_length, walk}};
+use super::{
+    disk::FILE_BYTES_MAX,
+    locate, plan_to_read, relocate,
+    walk::{Walked, check_length, walk},
+};
 use crate::spec::spec;
 
 const NAMES_MAX: usize = 500;
@@ -74,7 +78,8 @@ impl Tool for ListFiles {
         let Listing { path, pattern } = self.spec.parse(permit.arguments())?;
         let root = relocate(&self.boundary, &path.unwrap_or_default(), permit, context)?;
         // Of a large tree, the names nearest to its top say the most.
-        let (mut nearest, mut count) = (BinaryHeap::new(), 0);
+        let mut nearest = BinaryHeap::new();
+        let mut count = 0;
         let mut walked = walk(&root, pattern.as_deref(), &self.boundary, context, |found| {
             let slash = if found.kind.is_dir() { "/" } else { "" };
             nearest.push((found.depth, found.name + slash));
@@ -85,7 +90,9 @@ impl Tool for ListFiles {
             ControlFlow::Continue(())
         })?;
         if count > NAMES_MAX {
-            walked.notes.push(format!("{} more are left out. Narrow path or pattern.", count - NAMES_MAX));
+            walked
+                .notes
+                .push(format!("{} more are left out. Narrow path or pattern.", count - NAMES_MAX));
         }
         let mut names: Vec<_> = nearest.into_iter().map(|(_, name)| name).collect();
         names.sort();
@@ -145,7 +152,9 @@ impl Tool for SearchFiles {
             .heap_limit(Some(FILE_BYTES_MAX))
             .build();
 
-        let (mut lines, mut secrets, mut unreadable) = (Vec::new(), 0, 0);
+        let mut lines = Vec::new();
+        let mut secrets = 0;
+        let mut unreadable = 0;
         let mut not_utf8 = false;
         let mut walked = walk(&root, glob.as_deref(), &self.boundary, context, |found| {
             let name = &found.name;
@@ -163,7 +172,10 @@ impl Tool for SearchFiles {
                 if shown {
                     not_utf8 |= str::from_utf8(line).is_err();
                     let line = String::from_utf8_lossy(line);
-                    lines.push(format!("{name}:{number}:{}", excerpt(&context.secrets().redact(&line))));
+                    lines.push(format!(
+                        "{name}:{number}:{}",
+                        excerpt(&context.secrets().redact(&line))
+                    ));
                 }
                 Ok(shown && lines.len() <= MATCHES_MAX)
             });
@@ -182,7 +194,9 @@ impl Tool for SearchFiles {
             walked.notes.push("More lines match. Narrow pattern, path or glob.".to_owned());
         }
         if not_utf8 {
-            walked.notes.push("Lines with \u{fffd} are not UTF-8. Use read_file with encoding.".to_owned());
+            walked
+                .notes
+                .push("Lines with \u{fffd} are not UTF-8. Use read_file with encoding.".to_owned());
         }
         if secrets > 0 {
             walked.notes.push(format!("Secret files not searched: {secrets}."));

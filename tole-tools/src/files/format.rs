@@ -96,7 +96,8 @@ impl Text {
 
         let new = with_line_ends(new, self.usual_line_end().unwrap_or("\n"));
         let in_body = |at: usize| at + dropped.partition_point(|&place| place < at);
-        let (mut body, mut copied) = (Vec::with_capacity(self.body.len()), 0);
+        let mut body = Vec::with_capacity(self.body.len());
+        let mut copied = 0;
         for start in finder.find_iter(&plain) {
             body.extend_from_slice(&self.body[copied..in_body(start)]);
             body.extend_from_slice(new.as_bytes());
@@ -140,7 +141,9 @@ fn with_line_ends(text: &str, line_end: &str) -> String {
 
 /// `body` with `\n` for each `\r\n`, and the places of those `\n` in it.
 fn without_returns(body: &[u8]) -> (Vec<u8>, Vec<usize>) {
-    let (mut plain, mut places, mut copied) = (Vec::with_capacity(body.len()), Vec::new(), 0);
+    let mut plain = Vec::with_capacity(body.len());
+    let mut places = Vec::new();
+    let mut copied = 0;
     for at in memmem::find_iter(body, "\r\n") {
         plain.extend_from_slice(&body[copied..at]);
         places.push(plain.len());

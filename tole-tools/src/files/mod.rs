@@ -4,67 +4,14 @@ pub(crate) mod change;
 pub(crate) mod disk;
 mod find;
 pub(crate) mod format;
+mod paths;
 mod read;
 pub(crate) mod text;
 mod walk;
 mod write;
 
-use std::path::Path;
-
 pub(crate) use find::{ListFiles, SearchFiles};
+pub(crate) use paths::is_open;
+use paths::{locate, mark_key, plan_to_read, relocate};
 pub(crate) use read::ReadFile;
-use serde_json::{Value, json};
-use tole_core::{Permit, Plan, Risk, Rule, ToolContext, ToolError};
-use tole_shell::{Boundary, Located};
 pub(crate) use write::{Action, ChangeFile};
-
-const PATH_BYTES_MAX: usize = 4096;
-
-fn locate(
-    boundary: &Boundary,
-    path: &str,
-    context: &ToolContext<'_>,
-) -> Result<Located, ToolError> {
-    if path.len() > PATH_BYTES_MAX || path.contains('\0') {
-        return Err(ToolError::new(format!(
-            "A path has at most {PATH_BYTES_MAX} bytes, and no NUL character."
-        )));
-    }
-    Ok(boundary.locate(context.workspace(), if path.is_empty() { "." } else { path }))
-}
-
-/// Whether reading needs no approval.
-pub(crate) fn is_open(file: &Located) -> bool {
-    file.inside && !file.secret && !file.protected
-}
-
-/// The key under which a file's hash is marked once the model knows its text.
-fn mark_key(path: &Path) -> String {
-    format!("file:{}", path.display())
-}
-
-/// The plan of a call that only looks at `file`. It touches nothing, so it reveals nothing.
-fn plan_to_read(tool: &str, file: &Located, title: String) -> Plan {
-    Plan::new(Risk::ReadOnly, title, "it only reads")
-        .part(file.read_part())
-        .suggest(Rule::exact(tool, &file.subject))
-        .memo(resolved(file))
-}
-
-/// Locates a path anew, and refuses if a link now leads somewhere that the gate has not judged.
-fn relocate(
-    boundary: &Boundary,
-    path: &str,
-    permit: &Permit<'_>,
-    context: &ToolContext<'_>,
-) -> Result<Located, ToolError> {
-    let file = locate(boundary, path, context)?;
-    if permit.memo() != Some(&resolved(&file)) {
-        return Err(ToolError::new(format!("{path} leads somewhere else now. Call again.")));
-    }
-    Ok(file)
-}
-
-fn resolved(file: &Located) -> Value {
-    json!({ "path": file.subject })
-}

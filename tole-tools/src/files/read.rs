@@ -14,7 +14,10 @@ use super::{
     disk::{self, FILE_BYTES_MAX},
     locate, mark_key, plan_to_read, relocate,
 };
-use crate::{page::{NAME_THE_ENCODING, page}, spec::spec};
+use crate::{
+    page::{NAME_THE_ENCODING, page},
+    spec::spec,
+};
 
 pub(crate) struct ReadFile {
     spec: ToolSpec,
@@ -34,7 +37,12 @@ impl ReadFile {
         let spec = spec(
             "read_file",
             "Read a text file. offset and limit count lines.",
-            &[("path", "string"), ("offset?", "integer"), ("limit?", "integer"), ("encoding?", "string")],
+            &[
+                ("path", "string"),
+                ("offset?", "integer"),
+                ("limit?", "integer"),
+                ("encoding?", "string"),
+            ],
         );
         Self { spec, boundary }
     }
@@ -76,7 +84,9 @@ impl Tool for ReadFile {
         let text = if changeable {
             match decode_text_as(&start, encoding) {
                 // Redacted as a whole, since a secret may span the end of a page.
-                Ok(text) => Ok(page(context.secrets().redact(&text).as_bytes(), offset, limit, context)?),
+                Ok(text) => {
+                    Ok(page(context.secrets().redact(&text).as_bytes(), offset, limit, context)?)
+                }
                 Err(cause) => Err(cause),
             }
         } else if encoding == UTF_8 && is_binary(&start) {
@@ -99,10 +109,12 @@ impl Tool for ReadFile {
         let output = match text {
             Ok(text) if text.is_empty() => Output::ok("[The file is empty.]"),
             Ok(text) => Output::ok(text),
-            Err(TextError::Binary) => {
-                Output::error(format!("{path} is not text: it is {length} bytes of binary data, or UTF-16 that needs encoding utf-16le."))
+            Err(TextError::Binary) => Output::error(format!(
+                "{path} is not text: it is {length} bytes of binary data, or UTF-16 that needs encoding utf-16le."
+            )),
+            Err(cause) => {
+                Output::error(format!("Cannot read {path}: {cause}. {NAME_THE_ENCODING}"))
             }
-            Err(cause) => Output::error(format!("Cannot read {path}: {cause}. {NAME_THE_ENCODING}")),
         };
         Ok(match changeable {
             true => output.mark(mark_key(&located.path), Digest::of(&start).to_string()),

@@ -12,7 +12,7 @@ use ignore::{Walk, WalkBuilder, gitignore::Gitignore};
 use tole_core::{ToolContext, ToolError};
 use tole_shell::{Boundary, Located, Program};
 
-use crate::program::find_program;
+use crate::helper::find_program;
 
 const PATTERN_BYTES_MAX: usize = 4096;
 const VISITS_MAX: usize = 1_000_000;
@@ -99,7 +99,9 @@ pub(super) fn walk(
         let name = name_of(root, below);
         let fits = |glob: &GlobMatcher| glob.is_match(below) || glob.is_match(&name);
         let depth = below.iter().count();
-        if glob.as_ref().is_none_or(fits) && visit(Found { path: &path, name, kind, depth }).is_break() {
+        if glob.as_ref().is_none_or(fits)
+            && visit(Found { path: &path, name, kind, depth }).is_break()
+        {
             break;
         }
     }
@@ -184,4 +186,3 @@ fn name_of(root: &Located, below: &Path) -> String {
         .collect::<Vec<_>>()
         .join("/")
 }
-

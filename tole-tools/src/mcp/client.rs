@@ -1,13 +1,12 @@
 //! Listing and calling a server's tools.
 
-use std::{
-    fmt,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use rmcp::{ErrorData, Peer, RoleClient, ServiceError, model::{CallToolRequestParams, ErrorCode}};
+use rmcp::{
+    ErrorData, Peer, RoleClient, ServiceError,
+    model::{CallToolRequestParams, ErrorCode},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tole_core::{Cancel, Secrets};
@@ -90,7 +89,8 @@ pub struct McpReply {
 impl McpClient {
     /// Starts nothing yet. A program is started without the variables that `boundary` hides.
     pub fn new(server: McpServer, boundary: Boundary) -> Self {
-        let client = Self { server, boundary, connection: Mutex::default(), secrets: Mutex::default() };
+        let client =
+            Self { server, boundary, connection: Mutex::default(), secrets: Mutex::default() };
         client.share_secrets(&Secrets::default());
         client
     }

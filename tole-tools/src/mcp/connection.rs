@@ -30,7 +30,11 @@ use ureq::{
     http::{HeaderName, HeaderValue},
 };
 
-use super::{error::McpError, http::{Http, not_sent}, server::McpServer};
+use super::{
+    error::McpError,
+    http::{Http, not_sent},
+    server::McpServer,
+};
 
 /// How long a server gets to notice that the session is over.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
@@ -73,8 +77,12 @@ impl Connection {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(unreachable)?;
         let handle = runtime.handle().clone();
-        let mut transport =
-            Transport { runtime: Some(runtime), program: None, agent: None, stderr: Arc::default() };
+        let mut transport = Transport {
+            runtime: Some(runtime),
+            program: None,
+            agent: None,
+            stderr: Arc::default(),
+        };
 
         let tole = Implementation::new("tole", env!("CARGO_PKG_VERSION"));
         let mut client = ClientConfig::new(ClientCapabilities::default(), tole);
@@ -97,7 +105,9 @@ impl Connection {
             transport.wait(serve, timeout, cancel)
         };
         let cause = match served {
-            Ok(Ok(service)) => return Ok(Self { peer: service.peer().clone(), service, transport }),
+            Ok(Ok(service)) => {
+                return Ok(Self { peer: service.peer().clone(), service, transport });
+            }
             Ok(Err(ClientInitializeError::TransportError { error, .. }))
                 if transport.agent.is_some() =>
             {

@@ -1,6 +1,9 @@
 //! Why a request got no reply, and whether the tool may have run.
 
-use tole_core::{Secrets, text::{clip, headline}};
+use tole_core::{
+    Secrets,
+    text::{clip, headline},
+};
 
 const CAUSE_BYTES_MAX: usize = 2000;
 

@@ -27,7 +27,8 @@ use super::error::McpError;
 const MESSAGE_BYTES_MAX: usize = 16 << 20;
 /// The statuses that turn a request away unread. After any other, a gateway's above all, the tool
 /// may have run.
-const REFUSALS: [u16; 17] = [301, 307, 308, 400, 402, 403, 404, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431];
+const REFUSALS: [u16; 17] =
+    [301, 307, 308, 400, 402, 403, 404, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431];
 const SESSION: &str = "mcp-session-id";
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -85,7 +86,8 @@ impl StreamableHttpClient for Http {
         let body = Some(serde_json::to_vec(&message)?);
         let response = self.send(Method::POST, &uri, session.as_deref(), headers, body).await?;
         let session = response.headers().get(SESSION).and_then(|id| id.to_str().ok());
-        let (status, session) = (response.status(), session.map(str::to_owned));
+        let status = response.status();
+        let session = session.map(str::to_owned);
         let mut body = response.into_body();
         let id = match message {
             JsonRpcMessage::Request(request) => Some(request.id),

@@ -14,7 +14,15 @@ const TIMEOUT_SECONDS_MAX: u64 = 24 * 60 * 60;
 const CREDENTIAL_WORDS: [&str; 9] =
     ["auth", "authorization", "bearer", "cookie", "jwt", "pass", "pat", "pwd", "sig"];
 const CREDENTIAL_ENDINGS: [&str; 9] = [
-    "credential", "credentials", "key", "passphrase", "passwd", "password", "secret", "signature", "token",
+    "credential",
+    "credentials",
+    "key",
+    "passphrase",
+    "passwd",
+    "password",
+    "secret",
+    "signature",
+    "token",
 ];
 const PLACE_WORDS: [&str; 10] =
     ["dir", "endpoint", "env", "file", "method", "mode", "path", "type", "uri", "url"];

@@ -13,7 +13,11 @@ use tole_core::{
     text::{clip, headline},
 };
 
-use super::{client::{McpClient, McpReply, McpTool}, error::McpError, server::McpServer};
+use super::{
+    client::{McpClient, McpReply, McpTool},
+    error::McpError,
+    server::McpServer,
+};
 use crate::files::disk;
 
 /// The longest name that OpenAI's API takes.
@@ -134,7 +138,8 @@ impl Server {
     }
 
     fn tier(&self, tool: &str) -> (Risk, &'static str) {
-        let (settings, listed) = (&self.client.server, self.listed.lock());
+        let settings = &self.client.server;
+        let listed = self.listed.lock();
         let found = listed.iter().find(|listed| listed.name == tool);
         found.map_or_else(|| set_tier(settings, tool), |found| found.tier(settings))
     }

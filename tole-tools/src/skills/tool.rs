@@ -48,7 +48,7 @@ impl Tool for LoadSkill {
         let skill = self.skills.load(&name, context.workspace())?;
         let (Some(file), Some(folder)) = (file.filter(|file| !file.is_empty()), &skill.folder)
         else {
-            return Ok(skill.prompt().into());
+            return Ok(Output::ok(skill.prompt()).pin(&skill.name));
         };
         // A cloned skill's folder may itself be a link, and then is no bound at all.
         let bound =

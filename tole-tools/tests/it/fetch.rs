@@ -98,7 +98,10 @@ fn a_stalled_request_can_be_cancelled() {
 fn a_page_is_read_in_the_encoding_that_it_declares_and_none_is_guessed() {
     let html = "content-type: text/html";
     assert_eq!(fetched(response(200, html, b"<meta charset='gbk'>\xc4\xe3\xba\xc3")), "你好\n");
-    assert_has(&fetched(response(200, html, b"caf\xe9")), "names no encoding, and it is not valid UTF-8");
+    assert_has(
+        &fetched(response(200, html, b"caf\xe9")),
+        "names no encoding, and it is not valid UTF-8",
+    );
 }
 
 #[test]

@@ -194,7 +194,8 @@ fn hints_raise_the_tiers_of_the_reference_file_server_and_never_lower_them() {
         toolbox.mcp("fs", server)
     });
     bench.put("a.txt", "hello");
-    let (file, folder) = (bench.path("a.txt"), bench.path("new"));
+    let file = bench.path("a.txt");
+    let folder = bench.path("new");
 
     let read = bench.call("fs__read_text_file", json!({"path": file}));
     assert_eq!((read.risk, &*read.output), (Some(Risk::ReadOnly), "hello"));
@@ -267,7 +268,8 @@ fn no_part_of_a_credential_or_of_the_key_is_left_in_an_error() {
     .say_yes();
     for variable in ["SHOP_TOKEN", "INHERITED"] {
         let message = format!("{}{{{variable}}}{}", "x".repeat(990), "x".repeat(3000));
-        for arguments in [json!({"code": -32603, "message": message}), json!({"message": message})] {
+        for arguments in [json!({"code": -32603, "message": message}), json!({"message": message})]
+        {
             assert_has(&bench.call("m__fail", arguments).output, "x[redacted]");
         }
     }
@@ -276,7 +278,8 @@ fn no_part_of_a_credential_or_of_the_key_is_left_in_an_error() {
 
 #[test]
 fn credentials_are_found_wherever_the_settings_hold_them() {
-    let args = ["--api-key", "arg1", "--token=arg2", "--root", "/srv", "postgres://me:arg%403@db/x"];
+    let args =
+        ["--api-key", "arg1", "--token=arg2", "--root", "/srv", "postgres://me:arg%403@db/x"];
     let mut server = McpServer::stdio("server", args);
     server.url = Some("https://url1@mcp.example.com/?apiKey=url2&team=blue".into());
     server.token_env = Some("CARGO_PKG_NAME".into());
@@ -285,7 +288,17 @@ fn credentials_are_found_wherever_the_settings_hold_them() {
     }
     server.headers.insert("Authorization".into(), "Bearer head1".into());
     server.headers.insert("Accept-Language".into(), "nl".into());
-    let expected =
-        ["Bearer head1", "arg%403", "arg1", "arg2", "arg@3", "env1", "head1", "tole-tools", "url1", "url2"];
+    let expected = [
+        "Bearer head1",
+        "arg%403",
+        "arg1",
+        "arg2",
+        "arg@3",
+        "env1",
+        "head1",
+        "tole-tools",
+        "url1",
+        "url2",
+    ];
     assert_eq!(server.credentials(), expected);
 }

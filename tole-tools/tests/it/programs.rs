@@ -11,7 +11,8 @@ use crate::support::{Bench, KEY, assert_has, response, serve};
 fn bench_with(name: &str, variables: &str) -> Option<Bench> {
     let program = tole_mock::program(name)?;
     Some(Bench::with(Policy::new().yes(), |toolbox, root| {
-        let (home, program) = (root.display(), program.display());
+        let home = root.display();
+        let program = program.display();
         let homes = format!("HOME={home} CODECORA_HOME={home}/c UTEKE_HOME={home}/u");
         let script = format!("#!/bin/sh\n{homes} {variables} exec {program} \"$@\"\n");
         fs::write(root.join(name), script).unwrap();
@@ -115,11 +116,9 @@ fn uteke_recalls_a_note_even_without_an_embedder() {
 #[test]
 fn a_document_is_saved_and_read_freely_but_deleted_only_by_a_person() {
     let Some(mut bench) = uteke(true) else { return };
-    let (save, get, delete) = (
-        json!({"action": "save", "slug": "runbook", "content": "# Runbook\nRestart it."}),
-        json!({"action": "get", "slug": "runbook"}),
-        json!({"action": "delete", "slug": "runbook"}),
-    );
+    let save = json!({"action": "save", "slug": "runbook", "content": "# Runbook\nRestart it."});
+    let get = json!({"action": "get", "slug": "runbook"});
+    let delete = json!({"action": "delete", "slug": "runbook"});
     assert_eq!(bench.call("uteke_document", save).status, CallStatus::Ok);
     assert_eq!(bench.call("uteke_document", delete.clone()).status, CallStatus::Denied);
     assert_eq!(bench.call("uteke_document", get.clone()).output, "# Runbook\nRestart it.");
@@ -143,7 +142,8 @@ fn a_write_that_fails_may_have_happened_and_its_error_holds_no_part_of_a_secret(
         ("echo Stored.", CallStatus::Ok),
     ] {
         let mut bench = Bench::with(Policy::new().yes(), |toolbox, root| {
-            fs::write(root.join("uteke"), format!("#!/bin/sh\necho {noise} >&2\n{ending}\n")).unwrap();
+            fs::write(root.join("uteke"), format!("#!/bin/sh\necho {noise} >&2\n{ending}\n"))
+                .unwrap();
             fs::set_permissions(root.join("uteke"), fs::Permissions::from_mode(0o755)).unwrap();
             toolbox
         });

@@ -169,9 +169,10 @@ fn a_file_in_another_encoding_is_refused_by_name_and_read_on_request() {
     let mut bench = Bench::new();
     // The second is too large to be read whole.
     for padding in [0, 17 << 20] {
-        for (bytes, encoding, text) in
-            [(&b"caf\xe9\n"[..], "windows-1252", "café\n"), (b"\xc4\xe3\xba\xc3\n", "GBK", "你好\n")]
-        {
+        for (bytes, encoding, text) in [
+            (&b"caf\xe9\n"[..], "windows-1252", "café\n"),
+            (b"\xc4\xe3\xba\xc3\n", "GBK", "你好\n"),
+        ] {
             bench.put("a", [bytes, &vec![b'x'; padding]].concat());
             let refused = bench.call("read_file", json!({"path": "a"}));
             assert_eq!(refused.status, CallStatus::Error);
@@ -180,9 +181,15 @@ fn a_file_in_another_encoding_is_refused_by_name_and_read_on_request() {
             assert!(read.output.starts_with(text), "{}", read.output);
         }
         bench.put("a", [&b"\xff\n"[..], &vec![b'x'; padding]].concat());
-        assert_has(&bench.call("read_file", json!({"path": "a", "encoding": "gbk"})).output, "not valid GBK");
+        assert_has(
+            &bench.call("read_file", json!({"path": "a", "encoding": "gbk"})).output,
+            "not valid GBK",
+        );
     }
-    assert_has(&bench.call("read_file", json!({"path": "a", "encoding": "x"})).output, "not an encoding");
+    assert_has(
+        &bench.call("read_file", json!({"path": "a", "encoding": "x"})).output,
+        "not an encoding",
+    );
 }
 
 #[test]
@@ -226,6 +233,12 @@ fn listing_and_search_agree_with_git() {
     assert_eq!(files, [".gitignore", "a.rs", "build/kept", "src/b.rs"]);
 
     let mut search = |arguments| bench.call("search_files", arguments).output;
-    assert_eq!(search(json!({"pattern": "plum"})), "a.rs:1:plum\nsrc/b.rs:1:plum\nbuild/kept:1:plum");
-    assert_eq!(search(json!({"pattern": "plum", "glob": "*.log"})), format!("No matches.\n{IGNORED}"));
+    assert_eq!(
+        search(json!({"pattern": "plum"})),
+        "a.rs:1:plum\nsrc/b.rs:1:plum\nbuild/kept:1:plum"
+    );
+    assert_eq!(
+        search(json!({"pattern": "plum", "glob": "*.log"})),
+        format!("No matches.\n{IGNORED}")
+    );
 }

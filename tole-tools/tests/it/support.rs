@@ -60,14 +60,17 @@ impl Bench {
             .policy(policy.clone())
             .search_path(&root);
         let tools = more(toolbox, root.clone()).tools();
-        let (store, shared) = (MemoryStore::new(), Arc::default());
+        let store = MemoryStore::new();
+        let shared = Arc::default();
         let mut bench = Self { root, store, session: None, tools, policy, shared, _folder: folder };
         bench.session = Some(bench.builder().create(&bench.store).unwrap());
         bench
     }
 
     pub(crate) fn builder(&self) -> SessionBuilder {
-        let (model, person, host) = (self.shared.clone(), self.shared.clone(), self.shared.clone());
+        let model = self.shared.clone();
+        let person = self.shared.clone();
+        let host = self.shared.clone();
         Session::builder()
             .provider(ScriptedProvider::from_fn(move |_| {
                 Ok(model.lock().unwrap().replies.pop_front().unwrap_or(Reply::text("Done.")))
@@ -172,13 +175,16 @@ pub(crate) struct Server {
 pub(crate) fn serve(answer: impl Fn(&str, Value) -> Vec<u8> + Send + Sync + 'static) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let (requests, answer) = (Arc::<Mutex<Vec<String>>>::default(), Arc::new(answer));
+    let requests = Arc::<Mutex<Vec<String>>>::default();
+    let answer = Arc::new(answer);
     let seen = requests.clone();
     thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let (seen, answer) = (seen.clone(), answer.clone());
+            let seen = seen.clone();
+            let answer = answer.clone();
             thread::spawn(move || {
-                let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+                let mut reader = BufReader::new(&stream);
+                let mut head = String::new();
                 while reader.read_line(&mut head).unwrap_or(0) > 2 {}
                 let length = head.lines().find_map(|line| {
                     line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
