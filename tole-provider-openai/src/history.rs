@@ -123,7 +123,8 @@ fn push<'a>(wire: &mut Vec<Wire<'a>>, mut next: Wire<'a>) {
             let mut earlier = wire.pop().unwrap_or_default();
             earlier.add_paragraph(&next.text);
             earlier.images.append(&mut next.images);
-            (next.text, next.images) = (earlier.text, earlier.images);
+            next.text = earlier.text;
+            next.images = earlier.images;
         }
         _ => {}
     }

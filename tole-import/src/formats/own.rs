@@ -175,7 +175,12 @@ impl Copier<'_> {
             self.blobs.insert(blob.blob, self.scribe.put_blob(&bytes)?);
             return Ok(false);
         };
-        let named = entry.read().map(|payload| payload.blobs()).unwrap_or_default();
+        let payload = entry.read().ok();
+        let mut named = payload.as_ref().map(Payload::blobs).unwrap_or_default();
+        if matches!(payload, Some(Payload::ToolStarted(_))) {
+            // An export leaves out the copies that were kept for undo.
+            named.retain(|digest| self.blobs.contains_key(digest));
+        }
         if let Some(missing) = named.iter().find(|digest| !self.blobs.contains_key(digest)) {
             return Err(bad(number, format!("it lacks the blob {missing}")));
         }

@@ -212,7 +212,7 @@ impl Read for Endless {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         buffer.fill(b'x');
         let mut rest = self.start.get(self.at as usize..).unwrap_or_default();
-        rest.read_exact(&mut buffer[..rest.len().min(buffer.len())]).unwrap();
+        Read::read(&mut rest, buffer).map(drop)?;
         self.at += buffer.len() as u64;
         Ok(buffer.len())
     }

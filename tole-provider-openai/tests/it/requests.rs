@@ -57,7 +57,8 @@ fn settings_tools_schemas_and_images_are_sent() {
     let schema = json!({"type": "object"});
     let tools = [ToolSpec::new("f", "Does", schema.clone())];
     let mut request = Request::new("", &messages);
-    (request.tools, request.temperature) = (&tools, Some(0.0));
+    request.tools = &tools;
+    request.temperature = Some(0.0);
     request.response_schema = Some(("verdict", &schema));
     ask(&model.build().unwrap(), &request).result.unwrap();
 
