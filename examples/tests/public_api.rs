@@ -257,8 +257,8 @@ mod other_signatures {
         fn(&[&dyn Store]) -> tole_audit::Listing = tole_audit::list;
         fn(PathBuf, Vec<Arc<dyn Store>>) -> Index = Index::new;
         fn(&Index) -> Result<Sql, AuditError> = Index::sql;
-        fn(&Index, &str, usize) -> Result<Vec<Hit>, AuditError> = Index::search;
-        fn(&Sql, UsageBy, &BTreeMap<String, Price>) -> Result<Vec<UsageRow>, AuditError> =
+        fn(&Index, &str, usize) -> Result<tole_audit::Partial<Vec<Hit>>, AuditError> = Index::search;
+        fn(&Sql, UsageBy, &BTreeMap<String, Price>) -> Result<tole_audit::Partial<Vec<UsageRow>>, AuditError> =
             Sql::usage;
     }
 }

@@ -11,6 +11,7 @@ mod engines;
 mod features;
 mod flow;
 mod gate;
+mod home;
 mod import;
 mod postgres;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]

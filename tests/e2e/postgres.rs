@@ -202,14 +202,13 @@ fn a_server_that_is_down_keeps_nobody_from_local_sessions() {
     }
     assert_eq!(knocks.try_iter().count(), 0);
 
-    assert_eq!(run("search again --json").ok().json()[0]["snippet"], "Again");
+    assert_eq!(run("search again --json").exits(1).json()[0]["snippet"], "Again");
     let counted = world.run(&["sql", "SELECT count(*) n FROM sessions", "--json"]);
-    assert_eq!(counted.ok().json()[0]["n"], 2);
+    assert_eq!(counted.exits(1).says("a store is left out").json()[0]["n"], 2);
     world.write("old.json", r#"[{"role": "user", "content": "Old"}]"#);
     let lines = [
         "import old.json --name old",
         "rm old --yes",
-        "usage",
         "run Hi --last",
         "fork notes --name copy",
         "rename copy other",
@@ -218,7 +217,7 @@ fn a_server_that_is_down_keeps_nobody_from_local_sessions() {
         run(line).ok().says("cannot connect to database team");
     }
     run("run Hi --session notes --store postgres").ok().says("left out");
-    assert_eq!(run("sessions --json").ok().json().as_array().unwrap().len(), 2);
+    assert_eq!(run("sessions --json").exits(1).json().as_array().unwrap().len(), 2);
 
     let lines = ["log theirs", "move notes --to postgres", "search Hi --store postgres"];
     for line in lines.into_iter().chain(["run Hi --session theirs --store postgres"]) {

@@ -140,7 +140,7 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
     let mut rows = 0;
     let answered = match job {
         "sessions" => !tole_audit::list(&[&*store]).sessions.is_empty(),
-        "first search" | "search, common word" => !index.search("w1", 20)?.is_empty(),
+        "first search" | "search, common word" => !index.search("w1", 20)?.whole()?.is_empty(),
         "search, rare word" => index.search("w40000", 20).map(|_| true)?,
         "first sql" | "sql, one session" => {
             let query = format!("SELECT * FROM tool_calls WHERE session = '{id}'");
@@ -150,7 +150,7 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
             })?;
             rows > 0
         }
-        "usage" => !index.sql()?.usage(UsageBy::Day, &Default::default())?.is_empty(),
+        "usage" => !index.sql()?.usage(UsageBy::Day, &Default::default())?.whole()?.is_empty(),
         "log --tail" => {
             Timeline::new(&*store, id).tail(20)?.read(|step| {
                 rows += Row::of(&step).blocks.len();

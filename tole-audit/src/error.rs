@@ -1,4 +1,4 @@
-use std::io;
+use std::{io, time::Duration};
 
 use tole_core::{Seq, SessionId, StorageError};
 
@@ -37,6 +37,15 @@ pub enum Error {
     /// A query or a search was refused, or failed.
     #[error("{0}")]
     Query(String),
+    /// A query ran into its time limit.
+    #[error("the query was stopped at its time limit of {0:?}")]
+    TimeLimit(Duration),
+    /// A query came across damage in a database. The index is built anew at its next use.
+    #[error("the query read a damaged page of the index or of the database")]
+    DamagedPage,
+    /// A part of the record could not be read, so the answer that was given may lack something.
+    #[error("the answer is incomplete: {}", .0.join("; "))]
+    Incomplete(Vec<String>),
     /// The caller's cancel handle fired.
     #[error("cancelled")]
     Cancelled,

@@ -28,18 +28,21 @@
 //! ```
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod copies;
 mod error;
 mod export;
 mod fork;
 #[cfg(feature = "sqlite")]
 mod index;
 mod listing;
+mod partial;
 mod relocate;
 mod removal;
 mod row;
 mod salvage;
 mod timeline;
 
+pub use copies::{StaleCopy, current_copy, stale_copies};
 pub use error::Error;
 pub use export::{Format, export};
 pub use fork::fork;
@@ -48,8 +51,9 @@ pub use index::{
     Hit, Index, IndexEvent, Price, Query, SearchHistory, Sql, UsageBy, UsageRow, csv_line,
 };
 pub use listing::{Listing, list};
+pub use partial::Partial;
 pub use relocate::move_session;
-pub use removal::{relatives, remove};
+pub use removal::{SEARCH_TOOL, relatives, remove};
 pub use row::{Block, Row, Tone};
 pub use salvage::{Salvaged, salvage};
 pub use timeline::{Step, Timeline};

@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use tole_core::{
-    Commit, Digest, Durability, Head, Record, Removal, SessionId, StorageError, Store, timestamp,
-    verify,
+    Commit, Digest, Durability, Head, Record, Removal, SessionId, Storage, StorageError, Store,
+    timestamp, verify,
 };
 
 use crate::{Error, fork::Copier, timeline::each_intact};
@@ -19,7 +19,7 @@ pub fn move_session(source: &dyn Store, id: SessionId, target: &dyn Store) -> Re
     // Opened to write for its lock: a turn must not run while the session is copied.
     let original = source.open(id)?;
     let hash = original.head().hash;
-    match target.open(id) {
+    let kept = match target.open(id) {
         Err(StorageError::NotFound(_)) => copy(&*original, id, target)?,
         Err(error) => return Err(error.into()),
         Ok(mut earlier) if verify(target, id, Some(hash))?.is_sound() => {
@@ -27,6 +27,7 @@ pub fn move_session(source: &dyn Store, id: SessionId, target: &dyn Store) -> Re
             let seq = earlier.head().seq;
             let empty = Commit { prev_seq: seq, seq: seq + 1, ..Commit::default() };
             earlier.append(&empty, Durability::Flushed)?;
+            earlier
         }
         Ok(earlier) => {
             let stale = earlier.head().hash;
@@ -36,21 +37,28 @@ pub fn move_session(source: &dyn Store, id: SessionId, target: &dyn Store) -> Re
             }
             drop(earlier);
             target.remove(&moved(id, stale, source))?;
-            copy(&*original, id, target)?;
+            copy(&*original, id, target)?
         }
-    }
-    let head = target.read(id)?.head().clone();
-    // A writer that slips in here changes the hash, and the store then refuses the removal.
+    };
+    // A copy is only ever removed while the other one is locked, so two opposite moves cannot each
+    // remove one. A writer that slips in here changes the hash, and the store refuses the removal.
     drop(original);
     source.remove(&moved(id, hash, target))?;
-    Ok(head)
+    Ok(kept.head().clone())
 }
 
-fn copy(original: &dyn Record, id: SessionId, target: &dyn Store) -> Result<(), Error> {
+/// Returns the copy, verified and locked.
+fn copy(
+    original: &dyn Record,
+    id: SessionId,
+    target: &dyn Store,
+) -> Result<Box<dyn Storage>, Error> {
     let mut copier = Copier::new(original, target, id)?;
     each_intact(original, |entry| copier.copy(entry).map(drop))?;
     copier.scribe.finish()?;
-    require_sound(target, id, original.head().hash)
+    let copy = target.open(id)?;
+    require_sound(target, id, original.head().hash)?;
+    Ok(copy)
 }
 
 fn require_sound(store: &dyn Store, id: SessionId, hash: Digest) -> Result<(), Error> {

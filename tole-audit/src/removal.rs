@@ -7,7 +7,10 @@ use tole_core::{
     StorageError, Store, timestamp,
 };
 
-use crate::{Error, list};
+use crate::{error::Error, listing::list};
+
+/// The tool through which a model reads other sessions.
+pub const SEARCH_TOOL: &str = "search_history";
 
 /// Removes session `id` from each of `stores` that holds it, and returns the records that they
 /// keep. With `seen`, a session whose head hash has moved on since is refused.
@@ -19,27 +22,39 @@ pub fn remove(
     seen: Option<Digest>,
 ) -> Result<Vec<Removal>, Error> {
     let mut copies = Vec::new();
+    let mut unfinished = Ok(());
     for &store in stores {
         match store.read(id) {
             Ok(record) => copies.push((store, Some(record.head().hash))),
             Err(StorageError::Damaged { .. }) => copies.push((store, None)),
+            // An interrupted removal or a move may have left traces, which this clears away.
+            Err(StorageError::NotFound(_)) => match store.remove(&erasure(id, None)) {
+                Ok(()) | Err(StorageError::NotFound(_)) => {}
+                Err(error) => unfinished = Err(error),
+            },
             // Another program's file holds no session.
-            Err(StorageError::NotFound(_) | StorageError::Foreign { .. }) => {}
+            Err(StorageError::Foreign { .. }) => {}
             Err(error) => return Err(error.into()),
         }
     }
     if copies.is_empty() {
-        return Err(StorageError::NotFound(id.to_string()).into());
+        return Err(unfinished.err().unwrap_or(StorageError::NotFound(id.to_string())).into());
     }
     if seen.is_some() && copies.iter().all(|(_, hash)| *hash != seen) {
         return Err(StorageError::Changed(id).into());
     }
-    let remove = |(store, hash): (&dyn Store, _)| {
-        let removal = Removal { id, at: timestamp(SystemTime::now()), hash, moved_to: None };
+    let mut removals = Vec::new();
+    for (store, hash) in copies {
+        let removal = erasure(id, hash);
         store.remove(&removal)?;
-        Ok(removal)
-    };
-    copies.into_iter().map(remove).collect()
+        removals.push(removal);
+    }
+    unfinished?;
+    Ok(removals)
+}
+
+fn erasure(id: SessionId, hash: Option<Digest>) -> Removal {
+    Removal { id, at: timestamp(SystemTime::now()), hash, moved_to: None }
 }
 
 /// The other sessions that share entries with session `id` of `store`: its forks and salvages,

@@ -179,3 +179,14 @@ impl From<Error> for Failure {
         }
     }
 }
+
+impl From<tole::Error> for Failure {
+    fn from(error: tole::Error) -> Self {
+        match error {
+            tole::Error::Session(error) => error.into(),
+            tole::Error::Audit(error) => error.into(),
+            tole::Error::Sessions(error) => error.into(),
+            error => Self::new(error),
+        }
+    }
+}

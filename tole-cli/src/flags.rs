@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use tole::sessions::StoreKind;
 use tole_core::{AskFrom, Rule};
 
-use crate::{settings::Layer, stores::StoreKind};
+use crate::{home, settings::Layer};
 
 /// Which conversation to continue.
 #[derive(Args, Clone, Debug, Default)]
@@ -69,7 +70,7 @@ fn ask_from(word: &str) -> Result<AskFrom, &'static str> {
 #[derive(Args, Clone, Debug, Default)]
 pub(crate) struct Global {
     /// Where new sessions go [default: jsonl]; an existing one is found in any store
-    #[arg(long, global = true, ignore_case = true)]
+    #[arg(long, global = true, value_parser = home::store_kind(), ignore_case = true)]
     pub(crate) store: Option<StoreKind>,
 }
 

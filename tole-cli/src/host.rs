@@ -22,14 +22,13 @@ use crate::{
     output,
     settings::{self, Settings},
     signals::Signals,
-    stores::Stores,
 };
 
 /// What every command starts from.
 #[derive(Clone)]
 pub(crate) struct Host {
     pub(crate) settings: Settings,
-    pub(crate) stores: Stores,
+    pub(crate) stores: tole::Sessions,
     pub(crate) flags: TurnFlags,
 }
 
@@ -41,7 +40,9 @@ impl Host {
 
     pub(crate) fn with_flags(global: &Global, flags: TurnFlags) -> Result<Self> {
         let settings = Settings::load(flags.layer(global))?;
-        Ok(Self { stores: Stores::new(&settings)?, settings, flags })
+        let url = settings.values.database_url.clone();
+        let stores = crate::home::open(&settings.folders.data, settings.values.store, url)?;
+        Ok(Self { stores, settings, flags })
     }
 
     /// The folder that holds the record.
@@ -83,7 +84,7 @@ impl Host {
         let with_own = |toolbox: Toolbox| {
             let own: Vec<Arc<dyn Tool>> = vec![
                 #[cfg(feature = "sqlite")]
-                Arc::new(tole_audit::SearchHistory::new(self.home(), self.stores.shared())),
+                self.stores.search_tool(),
             ];
             [toolbox.tools(), own, flows.clone()].concat()
         };
@@ -151,7 +152,7 @@ impl Host {
     /// Opens the session that `pick` names, or drafts a new one.
     pub(crate) fn session(&self, builder: SessionBuilder, pick: &Pick) -> Result<Session> {
         let found = match &pick.session {
-            _ if pick.last => Some(self.stores.last()?),
+            _ if pick.last => Some(self.stores.last(&env::current_dir()?)?),
             // An id that is not there is a mistake, not a new name.
             Some(id) if id.parse::<SessionId>().is_ok() => Some(self.stores.find(id)?),
             Some(wanted) => self.stores.try_find(wanted)?,

@@ -3,11 +3,11 @@
 mod commands;
 mod failure;
 mod flags;
+mod home;
 mod host;
 mod output;
 mod settings;
 mod signals;
-mod stores;
 
 use std::{env, process::ExitCode};
 
@@ -32,5 +32,6 @@ fn main() -> ExitCode {
             Ok(if error.use_stderr() { Exit::Usage } else { Exit::Done })
         }
     };
+    home::close();
     ExitCode::from(outcome.unwrap_or_else(|failure| failure.report(json)) as u8)
 }

@@ -85,6 +85,7 @@ impl Signals {
 
 fn exit() -> ! {
     tole_terminal::restore_terminal();
+    crate::home::close();
     process::exit(Exit::Interrupted as i32)
 }
 

@@ -1,6 +1,7 @@
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
+use uuid::Uuid;
 
 /// Where a session gets the time and new ids. A simulation supplies its own, to replay a seed.
 pub trait Clock: Send {
@@ -21,8 +22,16 @@ impl Clock for SystemClock {
     }
 
     fn uuid(&mut self) -> u128 {
-        uuid::Uuid::now_v7().as_u128()
+        new_uuid().as_u128()
     }
+}
+
+/// A UUIDv7. It cannot hold a time before 1970, and the library panics at one.
+pub(crate) fn new_uuid() -> Uuid {
+    if SystemTime::now() < UNIX_EPOCH {
+        return Uuid::new_v7(uuid::Timestamp::from_unix(uuid::NoContext, 0, 0));
+    }
+    Uuid::now_v7()
 }
 
 /// `time` as the record holds it: UTC text that sorts by time and that SQLite reads.

@@ -68,7 +68,7 @@ pub use prompt::Prompt;
 pub use provider::{Delta, Image, Message, Provider, ProviderError, Request};
 pub use record::{
     Branch, CallId, Commit, Digest, Entries, Entry, EntryId, Head, InvalidId, Json, Seq, SessionId,
-    checked_blob,
+    checked_blob, checked_entry,
 };
 #[cfg(feature = "validation")]
 pub use schema::{Schema, SchemaError};

@@ -56,6 +56,9 @@ pub trait Store: Send + Sync {
 
     /// Removes a session, damaged or not, so that none of its text remains, and keeps `removal`.
     /// Refuses one that is in use, and one whose head hash is not the one in `removal`.
+    ///
+    /// For a session that is gone, it clears away what an interrupted removal left, and then
+    /// returns [`StorageError::NotFound`].
     fn remove(&self, removal: &Removal) -> Result<(), StorageError>;
 
     /// What was removed, oldest first.
@@ -97,7 +100,7 @@ pub trait Storage: Record {
         Ok(())
     }
 
-    /// The torn writes that opening cut off, for the session to record.
+    /// The torn writes that opening set aside, for the session to record.
     fn repairs(&self) -> &[Repair] {
         &[]
     }
@@ -167,7 +170,7 @@ pub enum Finding {
     },
 }
 
-/// A torn write that was cut off.
+/// A torn write that was set aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repair {
     /// How much was cut.

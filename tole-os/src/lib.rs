@@ -16,10 +16,12 @@ mod file;
 mod flush;
 mod lock;
 mod private;
+mod replace;
 mod text;
 
 pub use file::{file_identity, read_at, write_at};
 pub use flush::flush_dir;
 pub use lock::Lock;
 pub use private::{create_private_dir, private_dir, private_file};
+pub use replace::{is_disk_full, remove_file, replace_file};
 pub use text::{TextError, decode_text, decode_text_as, find_encoding, is_binary};

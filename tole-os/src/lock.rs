@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::private_file;
+use crate::private::private_file;
 
 /// Long enough to outlast a reader's [`Lock::is_held`], and a killed holder's exit.
 const PATIENCE: Duration = Duration::from_millis(400);

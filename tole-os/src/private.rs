@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use crate::flush_dir;
+use crate::flush::flush_dir;
 
 /// Options that read and write, and create with mode 0600.
 pub fn private_file() -> OpenOptions {

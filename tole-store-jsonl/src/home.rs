@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, ErrorKind},
-    mem,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -152,10 +151,8 @@ impl Home {
     /// The lines of such a list, without those that were torn.
     pub(crate) fn rows<T: DeserializeOwned>(&self, path: PathBuf) -> Result<Vec<T>> {
         let Some(file) = self.find(path, Access::Read)? else { return Ok(Vec::new()) };
-        let (bytes, mut start) = (file.read_all()?, 0);
-        let ends = memchr::memchr_iter(b'\n', &bytes).chain([bytes.len()]);
-        let lines = ends.map(|end| &bytes[mem::replace(&mut start, end + 1)..end]);
-        Ok(lines.filter_map(|text| line::object(text).ok()).collect())
+        let bytes = file.read_all()?;
+        Ok(line::split(&bytes).filter_map(|text| line::object(text).ok()).collect())
     }
 
     pub(crate) fn stat(&self, path: &Path) -> Result<Option<Stat>> {
@@ -261,6 +258,13 @@ impl<T> At<T> for io::Result<T> {
 pub(crate) fn or_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if is_absent(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub(crate) fn unless_full<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(StorageError::Io { cause, .. }) if tole_os::is_disk_full(&cause) => Ok(None),
         result => result.map(Some),
     }
 }

@@ -32,6 +32,7 @@ mod log;
 mod names;
 mod reader;
 mod removal;
+mod removals;
 mod rewrite;
 mod store;
 mod tails;

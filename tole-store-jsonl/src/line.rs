@@ -97,6 +97,13 @@ fn checked(text: &[u8]) -> Result<&[u8], Cause> {
     }
 }
 
+/// The lines of a short file, without their line feeds.
+pub(crate) fn split(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
+    ends.map(move |end| &bytes[std::mem::replace(&mut start, end + 1)..end])
+}
+
 /// Reads a line that [`push`] wrote.
 pub(crate) fn object<T: DeserializeOwned>(text: &[u8]) -> Result<T, Cause> {
     // Checking the whole line at once spares the parser a check of each string.

@@ -13,7 +13,7 @@ use tole_core::{Digest, SessionId, StorageError};
 use crate::{
     catalogue::{self, Listing},
     disk::{Access, DiskLock, Flush, Patience},
-    home::{At, Handle, Home, Result},
+    home::{At, Handle, Home, Result, unless_full},
     reader::Reader,
 };
 
@@ -117,6 +117,11 @@ impl Names {
         // The index may be deleted at any time, even under a writer.
         home.create_folder(&home.index())?;
         Self::take(home, Patience::Endless)
+    }
+
+    /// `None` if the index is behind, and the disk has no room to bring it up to date.
+    pub(crate) fn lock_unless_full(home: &Arc<Home>) -> Result<Option<Self>> {
+        unless_full(Self::lock(home))
     }
 
     fn take(home: &Arc<Home>, patience: Patience) -> Result<Self> {

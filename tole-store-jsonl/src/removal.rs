@@ -3,14 +3,14 @@
 //! A log that is being removed becomes a draft again. Its name among the drafts goes last, so if
 //! the process dies, whoever next sweeps the drafts finishes the work.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use tole_core::{Removal, SessionId, StorageError};
 
 use crate::{
     catalogue,
     disk::{DiskLock, Flush, Patience},
-    home::{At, Home, Result, or_absent},
+    home::{At, Home, Result, or_absent, unless_full},
     names::Names,
     reader::Reader,
 };
@@ -25,6 +25,14 @@ impl Home {
 
     pub(crate) fn remove(self: &Arc<Self>, removal: &Removal) -> Result<()> {
         let id = removal.id;
+        if self.stat(&self.log(id))?.is_none() && self.stat(&self.draft(id))?.is_some() {
+            // This finishes an interrupted removal, unless the draft is a live writer's.
+            if let Ok(lock) = self.lock(id, Patience::Brief)
+                && self.clear(id)?
+            {
+                let _ = lock.remove_file(&self.lock_file(id));
+            }
+        }
         let lock = self.lock_existing(id)?;
         match (Reader::open(self, id), removal.hash) {
             (Ok(log), Some(seen)) if log.head.hash != seen => {
@@ -35,27 +43,14 @@ impl Home {
             (Err(error), _) => return Err(error),
         }
         self.sweep(id)?;
-        let names = Names::lock(self)?;
-        self.record(removal)?;
+        let names = Names::lock_unless_full(self)?;
+        // It comes first, so that no session goes without a trace.
+        self.record_removal(removal)?;
         // A rename onto a second name of the same file would do nothing; the sweep has removed any.
         self.rename(&self.log(id), &self.draft(id))?;
-        names.release();
+        names.into_iter().for_each(Names::release);
         self.erase(id)?;
         lock.remove_file(&self.lock_file(id)).at("remove", &self.lock_file(id))
-    }
-
-    fn removals_file(&self) -> PathBuf {
-        self.sessions.join("removals")
-    }
-
-    /// Comes first, so that no session goes without a trace.
-    fn record(&self, removal: &Removal) -> Result<()> {
-        self.add_row(self.removals_file(), removal, Flush::Removal)?;
-        self.flush_folder(&self.sessions, Flush::Removal)
-    }
-
-    pub(crate) fn removals(&self) -> Result<Vec<Removal>> {
-        self.rows(self.removals_file())
     }
 
     /// Clears away the drafts whose writers are dead, and any of `own`, whose lock the caller holds.
@@ -96,10 +91,17 @@ impl Home {
     fn erase(self: &Arc<Self>, id: SessionId) -> Result<()> {
         self.flush_folder(&self.drafts(), Flush::Erase)?;
         self.flush_folder(&self.sessions, Flush::Erase)?;
-        let names = Names::lock(self)?;
-        names.forget(id)?;
-        catalogue::forget(self, id)?;
-        drop(names);
+        match Names::lock_unless_full(self)? {
+            Some(names) => {
+                // A claim that stays holds no text, and does no harm.
+                unless_full(names.forget(id))?;
+                catalogue::forget(self, id)?;
+            }
+            None => {
+                let _lock = self.lock_index(Patience::Endless)?;
+                catalogue::forget(self, id)?;
+            }
+        }
         self.flush_folder(&self.index(), Flush::Erase)?;
         self.remove_blobs(id)?;
         self.remove_file(&self.draft(id))?;

@@ -4,8 +4,8 @@ use postgres::types::ToSql;
 use tole_core::{Digest, Durability, Entry, Facts, Head, SessionId, SessionInfo};
 
 use crate::{
+    connection::Connection,
     error::Result,
-    link::Link,
     rows::{KIND, to_sql},
 };
 
@@ -88,7 +88,7 @@ impl Change<'_> {
     /// Returns false, and changes nothing, if the session or the version is not as expected.
     pub(crate) fn send<'e>(
         &self,
-        link: &mut Link,
+        connection: &mut Connection,
         entries: impl IntoIterator<Item = &'e Entry>,
     ) -> Result<bool> {
         let info = SessionInfo::new(self.id, KIND, self.to);
@@ -124,22 +124,26 @@ impl Change<'_> {
         if let Some((epoch, seq, hash)) = &from {
             params.extend_from_slice(&[epoch, seq, hash]);
         }
-        Ok(link.row(if from.is_some() { EXTEND } else { PUBLISH }, &params)?.is_some())
+        Ok(connection.row(if from.is_some() { EXTEND } else { PUBLISH }, &params)?.is_some())
     }
 }
 
 /// Adds entries of a draft, inside its transaction.
-pub(crate) fn insert_entries(link: &mut Link, id: SessionId, entries: &[Entry]) -> Result<()> {
+pub(crate) fn insert_entries(
+    connection: &mut Connection,
+    id: SessionId,
+    entries: &[Entry],
+) -> Result<()> {
     const INSERT: &str = concat!("WITH head AS (SELECT) ", insert_entries!());
-    link.rows(INSERT, &Columns::of(id, entries).params()).map(drop)
+    connection.rows(INSERT, &Columns::of(id, entries).params()).map(drop)
 }
 
 pub(crate) fn insert_blob(
-    link: &mut Link,
+    connection: &mut Connection,
     id: SessionId,
     digest: &Digest,
     bytes: &[u8],
 ) -> Result<()> {
     let insert = "INSERT INTO blobs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-    link.rows(insert, &[&id.to_string(), &digest.to_string(), &bytes]).map(drop)
+    connection.rows(insert, &[&id.to_string(), &digest.to_string(), &bytes]).map(drop)
 }

@@ -8,11 +8,11 @@ use std::{
 use postgres::error::{Severity, SqlState};
 use tole_core::StorageError;
 
-pub(crate) type Result<T> = std::result::Result<T, Failure>;
+pub(crate) type Result<T> = std::result::Result<T, ServerError>;
 
 /// An error that does not know yet what was being done, and where.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum ServerError {
     #[error(transparent)]
     Postgres(#[from] postgres::Error),
     #[error(transparent)]
@@ -21,7 +21,7 @@ pub(crate) enum Failure {
     Storage(#[from] StorageError),
 }
 
-impl Failure {
+impl ServerError {
     fn io_kind(&self) -> Option<ErrorKind> {
         let Self::Postgres(error) = self else { return None };
         error.source()?.downcast_ref().map(io::Error::kind)

@@ -20,9 +20,9 @@
 
 mod address;
 mod commit;
+mod connection;
 mod error;
-mod hold;
-mod link;
+mod lease;
 mod lock;
 mod migrate;
 mod query;

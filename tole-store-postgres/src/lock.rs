@@ -7,7 +7,7 @@ use std::{
 
 use tole_core::{SessionId, StorageError};
 
-use crate::{error::Result, link::Link};
+use crate::{connection::Connection, error::Result};
 
 /// Long enough for the server to notice that a holder was killed.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -31,12 +31,12 @@ macro_rules! held {
 pub(crate) use held;
 
 /// Takes the lock, and returns the number of the server process that holds it.
-pub(crate) fn acquire(link: &mut Link, id: SessionId) -> Result<i32> {
+pub(crate) fn acquire(connection: &mut Connection, id: SessionId) -> Result<i32> {
     const TRY: &str =
         concat!("SELECT pg_backend_pid() WHERE pg_try_advisory_lock(", key!("$1"), ")");
     let began = Instant::now();
     loop {
-        match link.row(TRY, &[&id.to_string()])? {
+        match connection.row(TRY, &[&id.to_string()])? {
             Some(row) => return Ok(row.try_get(0)?),
             None if began.elapsed() > PATIENCE => return Err(StorageError::InUse(id).into()),
             None => thread::sleep(Duration::from_millis(10)),
@@ -46,16 +46,16 @@ pub(crate) fn acquire(link: &mut Link, id: SessionId) -> Result<i32> {
 
 /// Ends the caller's own earlier connection `pid`, if the server has not noticed that it is lost
 /// and it still holds the lock.
-pub(crate) fn end_lost_holder(link: &mut Link, id: SessionId, pid: i32) -> Result<()> {
+pub(crate) fn end_lost_holder(connection: &mut Connection, id: SessionId, pid: i32) -> Result<()> {
     const END: &str = concat!(
         "SELECT pg_terminate_backend(pid, 5000) FROM (",
         held!(),
         ") held WHERE pid = $2 AND key = ",
         key!("$1"),
     );
-    link.rows(END, &[&id.to_string(), &pid]).map(drop)
+    connection.rows(END, &[&id.to_string(), &pid]).map(drop)
 }
 
-pub(crate) fn release(link: &mut Link) -> Result<()> {
-    link.run("SELECT pg_advisory_unlock_all()")
+pub(crate) fn release(connection: &mut Connection) -> Result<()> {
+    connection.run("SELECT pg_advisory_unlock_all()")
 }

@@ -7,29 +7,29 @@ use tole_core::StorageError;
 use tole_migrations::{Applied, Database};
 
 use crate::{
+    connection::{Connection, Server},
     error::{Result, to_io},
-    link::{Link, Server},
 };
 
 /// The storage version, or 0 if there are no tables. Refuses newer and foreign ones.
-pub(crate) fn version(server: &Server, link: &mut Link) -> Result<u32> {
+pub(crate) fn version(server: &Server, connection: &mut Connection) -> Result<u32> {
     let place = || server.address.place.clone();
-    let found = match link.row("SELECT version FROM tole_storage", &[]) {
+    let found = match connection.row("SELECT version FROM tole_storage", &[]) {
         Ok(row) => row.and_then(|row| u32::try_from(row.try_get::<_, i32>(0).ok()?).ok()),
-        Err(failure) if failure.code() == Some(&SqlState::UNDEFINED_TABLE) => {
+        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
             // One snapshot, since another process may be creating the tables just now.
             let clash = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                 WHERE nspname = current_schema()
                 HAVING bool_or(relname IN ('sessions', 'entries', 'messages', 'refinery_schema_history'))
                     AND NOT bool_or(relname = 'tole_storage')";
-            if link.row(clash, &[])?.is_none() {
+            if connection.row(clash, &[])?.is_none() {
                 return Ok(0);
             }
             let cause = "its schema holds another program's tables; give tole a database of its \
                          own, or add options=-csearch_path%3DSCHEMA to the URL";
             return Err(io::Error::other(cause).into());
         }
-        Err(failure) => return Err(failure),
+        Err(error) => return Err(error),
     };
     let supported = server.migrations.len() as u32;
     match found {
@@ -41,13 +41,13 @@ pub(crate) fn version(server: &Server, link: &mut Link) -> Result<u32> {
     }
 }
 
-/// Applies what is missing in one transaction. After an error, `link` must be dropped.
-pub(crate) fn migrate(server: &Server, link: &mut Link) -> Result<()> {
+/// Applies what is missing in one transaction. After an error, `connection` must be dropped.
+pub(crate) fn migrate(server: &Server, connection: &mut Connection) -> Result<()> {
     // Locks with two keys never clash with the sessions', which have one.
-    link.run("SELECT pg_advisory_lock(1953459301, 0)")?;
-    let (found, latest) = (version(server, link)?, server.migrations.len() as i32);
+    connection.run("SELECT pg_advisory_lock(1953459301, 0)")?;
+    let (found, latest) = (version(server, connection)?, server.migrations.len() as i32);
     if found.cast_signed() < latest {
-        let mut transaction = link.client.transaction()?;
+        let mut transaction = connection.client.transaction()?;
         if transaction.query_one("SHOW server_encoding", &[])?.try_get::<_, &str>(0)? != "UTF8" {
             return Err(io::Error::other("its encoding must be UTF8").into());
         }
@@ -58,7 +58,7 @@ pub(crate) fn migrate(server: &Server, link: &mut Link) -> Result<()> {
         transaction.execute("UPDATE tole_storage SET version = $1", &[&latest])?;
         transaction.commit()?;
     }
-    link.run("SELECT pg_advisory_unlock(1953459301, 0)")
+    connection.run("SELECT pg_advisory_unlock(1953459301, 0)")
 }
 
 struct Migrating<'a, 'b>(&'a mut Transaction<'b>);

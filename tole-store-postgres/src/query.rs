@@ -2,15 +2,15 @@
 
 use std::{io, time::Duration, vec};
 
-use postgres::{SimpleQueryMessage, SimpleQueryRow, types::Type};
+use postgres::{SimpleQueryMessage, SimpleQueryRow, error::SqlState, types::Type};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tole_core::{Seq, SessionId, StorageError};
 
 use crate::{
     PostgresStore,
-    error::{Failure, to_io},
-    link::Link,
+    connection::Connection,
+    error::{ServerError, to_io},
     rows::{self, Decoded, to_sql},
 };
 
@@ -36,7 +36,10 @@ const SEARCH: &str = r"
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum QueryError {
-    /// It is wrong, would write, or ran into its time limit.
+    /// It ran into its time limit.
+    #[error("the query was stopped at its time limit")]
+    TimeLimit,
+    /// It is wrong, or would write.
     #[error("{0}")]
     Refused(String),
     /// The database could not be reached or read.
@@ -50,7 +53,7 @@ pub enum QueryError {
 pub struct Query {
     store: PostgresStore,
     /// It is closed afterwards and never reused, since a query can change its settings.
-    link: Option<Link>,
+    connection: Option<Connection>,
     columns: Vec<String>,
     types: Vec<Type>,
     page: vec::IntoIter<Vec<Value>>,
@@ -80,18 +83,20 @@ impl PostgresStore {
     ///
     /// `time_limit` holds for each fetch of a few hundred rows.
     pub fn sql(&self, query: &str, time_limit: Duration) -> Result<Query, QueryError> {
-        let (mut link, _) = self.0.take()?;
+        let (mut connection, _) = self.0.take()?;
         let mut start = || {
-            begin(&mut link, time_limit)?;
-            let statement = link.client.prepare(query)?;
+            begin(&mut connection, time_limit)?;
+            let statement = connection.client.prepare(query)?;
             if statement.columns().is_empty() || !statement.params().is_empty() {
                 return Err(io::Error::other("give one SELECT, without parameters").into());
             }
             // A cursor takes nothing but a query.
-            link.client.execute(&format!("DECLARE answer NO SCROLL CURSOR FOR {query}"), &[])?;
+            connection
+                .client
+                .execute(&format!("DECLARE answer NO SCROLL CURSOR FOR {query}"), &[])?;
             Ok(statement)
         };
-        let statement = start().map_err(|failure| self.explain(failure))?;
+        let statement = start().map_err(|error| self.explain(error))?;
         let mut columns = Vec::new();
         for name in statement.columns().iter().map(|column| column.name()) {
             let numbered = (2..).map(|n| format!("{name}:{n}"));
@@ -101,7 +106,7 @@ impl PostgresStore {
         let types = statement.columns().iter().map(|column| column.type_().clone()).collect();
         Ok(Query {
             store: self.clone(),
-            link: Some(link),
+            connection: Some(connection),
             columns,
             types,
             page: vec![].into_iter(),
@@ -118,13 +123,13 @@ impl PostgresStore {
         }
         let text = text.replace('\0', " ");
         let words: Vec<_> = text.split_whitespace().collect();
-        let (mut link, version) = self.0.take()?;
+        let (mut connection, version) = self.0.take()?;
         let Some(longest) = words.iter().max_by_key(|word| word.len()).filter(|_| version > 0)
         else {
             return Ok(Vec::new());
         };
-        let found = begin(&mut link, SEARCH_TIME_LIMIT)
-            .and_then(|()| link.rows(SEARCH, &[longest, &words, &to_sql(limit)]));
+        let found = begin(&mut connection, SEARCH_TIME_LIMIT)
+            .and_then(|()| connection.rows(SEARCH, &[longest, &words, &to_sql(limit)]));
         let decode = |row| -> Decoded<Hit> {
             let snippet: Vec<_> = rows::text(row, "snippet")?.split_whitespace().collect();
             Ok(Hit {
@@ -136,23 +141,26 @@ impl PostgresStore {
                 snippet: snippet.join(" "),
             })
         };
-        let found = found.map_err(|failure| self.explain(failure))?;
+        let found = found.map_err(|error| self.explain(error))?;
         let hits = found.iter().map(decode).collect::<Decoded<_>>();
         Ok(hits.map_err(|error| rows::damaged("a row of entries", error))?)
     }
 
-    fn explain(&self, failure: Failure) -> QueryError {
-        match failure {
-            failure if failure.is_disconnect() => failure.on("read", self.place()).into(),
-            Failure::Postgres(error) => QueryError::Refused(to_io(error).to_string()),
+    fn explain(&self, error: ServerError) -> QueryError {
+        match error {
+            error if error.is_disconnect() => error.on("read", self.place()).into(),
+            ServerError::Postgres(error) if error.code() == Some(&SqlState::QUERY_CANCELED) => {
+                QueryError::TimeLimit
+            }
+            ServerError::Postgres(error) => QueryError::Refused(to_io(error).to_string()),
             other => QueryError::Refused(other.to_string()),
         }
     }
 }
 
-fn begin(link: &mut Link, time_limit: Duration) -> Result<(), Failure> {
+fn begin(connection: &mut Connection, time_limit: Duration) -> Result<(), ServerError> {
     let ms = time_limit.as_millis().clamp(1, i32::MAX as u128);
-    link.run(&format!("BEGIN READ ONLY; SET LOCAL statement_timeout = {ms}"))
+    connection.run(&format!("BEGIN READ ONLY; SET LOCAL statement_timeout = {ms}"))
 }
 
 impl Query {
@@ -188,8 +196,8 @@ impl Iterator for Query {
         if let Some(row) = self.page.next() {
             return Some(Ok(row));
         }
-        let mut link = self.link.take()?;
-        let messages = match link.client.simple_query("FETCH 256 FROM answer") {
+        let mut connection = self.connection.take()?;
+        let messages = match connection.client.simple_query("FETCH 256 FROM answer") {
             Ok(messages) => messages,
             Err(error) => return Some(Err(self.store.explain(error.into()))),
         };
@@ -199,7 +207,7 @@ impl Iterator for Query {
         });
         self.page = rows.collect::<Vec<_>>().into_iter();
         let row = self.page.next()?;
-        self.link = Some(link);
+        self.connection = Some(connection);
         Some(Ok(row))
     }
 }

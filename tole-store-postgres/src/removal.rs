@@ -3,14 +3,14 @@
 use tole_core::{Removal, StorageError};
 
 use crate::{
+    connection::Connection,
     error::Result,
-    link::Link,
     rows::{Decoded, damaged, not_found, text},
 };
 
-pub(crate) fn delete(link: &mut Link, removal: &Removal) -> Result<()> {
+pub(crate) fn delete(connection: &mut Connection, removal: &Removal) -> Result<()> {
     let (session, hash) = (removal.id.to_string(), removal.hash.map(|hash| hash.to_string()));
-    let mut transaction = link.client.transaction()?;
+    let mut transaction = connection.client.transaction()?;
     let query = "SELECT hash = coalesce($2, hash) FROM sessions WHERE id = $1";
     let row = transaction.query_opt(query, &[&session, &hash])?;
     if !row.ok_or_else(|| not_found(removal.id))?.try_get::<_, bool>(0)? {
@@ -25,7 +25,7 @@ pub(crate) fn delete(link: &mut Link, removal: &Removal) -> Result<()> {
     Ok(transaction.commit()?)
 }
 
-pub(crate) fn list(link: &mut Link) -> Result<Vec<Removal>> {
+pub(crate) fn list(connection: &mut Connection) -> Result<Vec<Removal>> {
     let decode = |row| -> Decoded<Removal> {
         Ok(Removal {
             id: text(row, "session")?.parse()?,
@@ -35,6 +35,6 @@ pub(crate) fn list(link: &mut Link) -> Result<Vec<Removal>> {
         })
     };
     let rows =
-        link.rows("SELECT session, at, hash, moved_to FROM removals ORDER BY number", &[])?;
+        connection.rows("SELECT session, at, hash, moved_to FROM removals ORDER BY number", &[])?;
     Ok(rows.iter().map(decode).collect::<Decoded<_>>().map_err(|e| damaged("a removal", e))?)
 }

@@ -8,8 +8,8 @@ use tole_core::{
 };
 
 use crate::{
+    connection::Connection,
     error::Result,
-    link::Link,
     lock::{held, key},
 };
 
@@ -38,9 +38,9 @@ pub(crate) fn not_found(id: SessionId) -> StorageError {
     StorageError::NotFound(id.to_string())
 }
 
-pub(crate) fn session(link: &mut Link, id: SessionId) -> Result<Option<Row>> {
+pub(crate) fn session(connection: &mut Connection, id: SessionId) -> Result<Option<Row>> {
     let query = "SELECT seq, hash, registers, epoch, inherited_before FROM sessions WHERE id = $1";
-    link.row(query, &[&id.to_string()])
+    connection.row(query, &[&id.to_string()])
 }
 
 pub(crate) fn head(session: &Row) -> std::result::Result<Head, StorageError> {
@@ -52,7 +52,7 @@ pub(crate) fn head(session: &Row) -> std::result::Result<Head, StorageError> {
 }
 
 /// A row without a valid id is no session that anyone could ask for, and is left out.
-pub(crate) fn list(link: &mut Link) -> Result<Vec<SessionInfo>> {
+pub(crate) fn list(connection: &mut Connection) -> Result<Vec<SessionInfo>> {
     const LIST: &str = concat!(
         "SELECT id, name, title, workspace, state, created_at, updated_at, seq, hash, damage, ",
         key!("id"),
@@ -79,14 +79,14 @@ pub(crate) fn list(link: &mut Link) -> Result<Vec<SessionInfo>> {
         let unreadable = |error| SessionInfo::damaged(id, KIND, &damaged("the head", error));
         Some(decode(id, row).unwrap_or_else(unreadable))
     };
-    Ok(link.rows(LIST, &[])?.iter().filter_map(describe).collect())
+    Ok(connection.rows(LIST, &[])?.iter().filter_map(describe).collect())
 }
 
 /// Rows by their seq, each an entry or the reason why it is none.
 pub(crate) type Page = Vec<(i64, std::result::Result<Entry, StorageError>)>;
 
 pub(crate) fn page(
-    link: &mut Link,
+    connection: &mut Connection,
     id: SessionId,
     seqs: RangeInclusive<i64>,
     direction: Direction,
@@ -113,7 +113,8 @@ pub(crate) fn page(
     }
     let query = if direction == Direction::Forward { page!("ASC") } else { page!("DESC") };
     let (count, bytes) = (to_sql(limit.count.max(1)), to_sql(limit.bytes.max(1)));
-    let rows = link.rows(query, &[&id.to_string(), seqs.start(), seqs.end(), &count, &bytes])?;
+    let rows =
+        connection.rows(query, &[&id.to_string(), seqs.start(), seqs.end(), &count, &bytes])?;
     let decode = |row: &Row| {
         let seq = row.try_get("seq")?;
         Ok((seq, entry(row).map_err(|error| damaged(format!("seq {seq}"), error))))
@@ -135,7 +136,7 @@ fn entry(row: &Row) -> Decoded<Entry> {
 
 /// [`Record::entries`](tole_core::Record::entries) for a session at `head`.
 pub(crate) fn entries(
-    link: &mut Link,
+    connection: &mut Connection,
     (id, head): (SessionId, &Head),
     from: Seq,
     direction: Direction,
@@ -147,7 +148,7 @@ pub(crate) fn entries(
         Direction::Backward => 0..=to_sql(from.min(head.seq)),
     };
     let mut entries = Vec::new();
-    for (_, entry) in page(link, id, seqs, direction, limit)? {
+    for (_, entry) in page(connection, id, seqs, direction, limit)? {
         match entry {
             Ok(entry) => entries.push(entry),
             Err(error) if entries.is_empty() => return Err(error.into()),
@@ -157,8 +158,8 @@ pub(crate) fn entries(
     Ok(entries)
 }
 
-pub(crate) fn blob(link: &mut Link, id: SessionId, digest: &Digest) -> Result<Vec<u8>> {
+pub(crate) fn blob(connection: &mut Connection, id: SessionId, digest: &Digest) -> Result<Vec<u8>> {
     let query = "SELECT bytes FROM blobs WHERE session = $1 AND digest = $2";
-    let row = link.row(query, &[&id.to_string(), &digest.to_string()])?;
+    let row = connection.row(query, &[&id.to_string(), &digest.to_string()])?;
     Ok(row.ok_or(StorageError::MissingBlob(*digest))?.try_get(0)?)
 }

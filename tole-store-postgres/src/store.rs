@@ -11,9 +11,9 @@ use tole_migrations::postgres::MIGRATIONS;
 use crate::{
     InvalidUrl,
     address::Address,
+    connection::{Connection, Server},
     error,
-    hold::Hold,
-    link::{Link, Server},
+    lease::Lease,
     migrate::migrate,
     removal,
     rows::{self, KIND, damaged, not_found},
@@ -51,25 +51,26 @@ impl PostgresStore {
     fn in_session<T>(
         &self,
         id: SessionId,
-        read: impl FnOnce(&mut Link, postgres::Row) -> error::Result<T>,
+        read: impl FnOnce(&mut Connection, postgres::Row) -> error::Result<T>,
     ) -> Result<T, StorageError> {
-        let found =
-            self.0.read(|link| rows::session(link, id)?.map(|row| read(link, row)).transpose());
+        let found = self.0.read(|connection| {
+            rows::session(connection, id)?.map(|row| read(connection, row)).transpose()
+        });
         found?.flatten().ok_or_else(|| not_found(id))
     }
 
     fn locked<T>(
         &self,
         id: SessionId,
-        write: impl FnOnce(Hold) -> error::Result<T>,
+        write: impl FnOnce(Lease) -> error::Result<T>,
     ) -> Result<T, StorageError> {
-        let (mut link, version) = self.0.take()?;
+        let (mut connection, version) = self.0.take()?;
         if (version as usize) < self.0.migrations.len() {
-            let migrated = migrate(&self.0, &mut link);
-            migrated.map_err(|failure| failure.on("set up the tables of", self.place()))?;
+            let migrated = migrate(&self.0, &mut connection);
+            migrated.map_err(|error| error.on("set up the tables of", self.place()))?;
         }
-        let outcome = Hold::take(self.0.clone(), link, id).and_then(write);
-        outcome.map_err(|failure| failure.on("write", self.place()))
+        let outcome = Lease::take(self.0.clone(), connection, id).and_then(write);
+        outcome.map_err(|error| error.on("write", self.place()))
     }
 
     /// The views hide the entries below `sessions.inherited_before`, so it must be the true one.
@@ -93,9 +94,9 @@ impl Store for PostgresStore {
     }
 
     fn create(&self, id: SessionId) -> Result<Box<dyn Storage>, StorageError> {
-        let writer = self.locked(id, |mut hold| match rows::session(hold.link()?, id)? {
+        let writer = self.locked(id, |mut lease| match rows::session(lease.connection()?, id)? {
             Some(_) => Err(StorageError::Exists(id).into()),
-            None => Ok(Writer::new(hold, Head::default())),
+            None => Ok(Writer::new(lease, Head::default())),
         });
         match writer {
             Err(StorageError::InUse(_)) if self.in_session(id, |_, _| Ok(())).is_ok() => {
@@ -107,7 +108,9 @@ impl Store for PostgresStore {
 
     fn open(&self, id: SessionId) -> Result<Box<dyn Storage>, StorageError> {
         self.in_session(id, |_, _| Ok(()))?;
-        Ok(Box::new(self.locked(id, |mut hold| hold.claim().map(|head| Writer::new(hold, head)))?))
+        Ok(Box::new(
+            self.locked(id, |mut lease| lease.claim().map(|head| Writer::new(lease, head)))?,
+        ))
     }
 
     fn read(&self, id: SessionId) -> Result<Box<dyn Record>, StorageError> {
@@ -123,8 +126,9 @@ impl Store for PostgresStore {
         if name.contains('\0') {
             return Ok(None);
         }
-        let row =
-            self.0.read(|link| link.row("SELECT id FROM sessions WHERE name = $1", &[&name]))?;
+        let row = self.0.read(|connection| {
+            connection.row("SELECT id FROM sessions WHERE name = $1", &[&name])
+        })?;
         let decode = |row| -> rows::Decoded<_> { Ok(rows::text(&row, "id")?.parse()?) };
         row.flatten().map(decode).transpose().map_err(|e| damaged(format!("session `{name}`"), e))
     }
@@ -136,8 +140,8 @@ impl Store for PostgresStore {
     ) -> Result<(), StorageError> {
         let mut next = Some(i64::MIN);
         while let Some(from) = next.take() {
-            let page = self.in_session(id, |link, _| {
-                rows::page(link, id, from..=i64::MAX, Direction::Forward, SCAN_PAGE)
+            let page = self.in_session(id, |connection, _| {
+                rows::page(connection, id, from..=i64::MAX, Direction::Forward, SCAN_PAGE)
             });
             for (seq, row) in page? {
                 next = seq.checked_add(1);
@@ -160,14 +164,14 @@ impl Store for PostgresStore {
     }
 
     fn blob(&self, id: SessionId, digest: &Digest) -> Result<Vec<u8>, StorageError> {
-        self.in_session(id, |link, _| rows::blob(link, id, digest))
+        self.in_session(id, |connection, _| rows::blob(connection, id, digest))
     }
 
     /// Deletes the rows. Their bytes stay on the server's disk until it reuses the space, and in
     /// its WAL archives, replicas and backups.
     fn remove(&self, removal: &Removal) -> Result<(), StorageError> {
         self.in_session(removal.id, |_, _| Ok(()))?;
-        self.locked(removal.id, |mut hold| removal::delete(hold.link()?, removal))
+        self.locked(removal.id, |mut lease| removal::delete(lease.connection()?, removal))
     }
 
     fn removals(&self) -> Result<Vec<Removal>, StorageError> {
@@ -194,8 +198,9 @@ impl Record for Reader {
         limit: Limit,
     ) -> Result<Vec<Entry>, StorageError> {
         let session = (self.id, &self.head);
-        self.store
-            .in_session(self.id, |link, _| rows::entries(link, session, from, direction, limit))
+        self.store.in_session(self.id, |connection, _| {
+            rows::entries(connection, session, from, direction, limit)
+        })
     }
 
     fn blob(&self, digest: &Digest) -> Result<Vec<u8>, StorageError> {

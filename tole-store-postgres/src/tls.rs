@@ -86,7 +86,7 @@ impl Tls {
         let is_socket = !hosts.is_empty() && !hosts.iter().any(|host| matches!(host, Host::Tcp(_)));
         // The second way is tried only if the server was there, and refused the first.
         let or = |first: Result<Client>, second: &dyn Fn() -> Result<Client>| match first {
-            Err(failure) if failure.is_refusal() => second().map_err(|_| failure),
+            Err(error) if error.is_refusal() => second().map_err(|_| error),
             first => first,
         };
         match self.mode() {

@@ -9,41 +9,41 @@ use tole_core::{
 
 use crate::{
     commit::{self, Change},
-    error::{self, Failure},
-    hold::{FIRST_EPOCH, Hold, Stage, taken_over},
-    link::Link,
+    connection::Connection,
+    error::{self, ServerError},
+    lease::{FIRST_EPOCH, Lease, Stage, taken_over},
     migrate, rows,
 };
 
 const HELD_BYTES_MAX: usize = 256 << 10;
 
 pub(crate) struct Writer {
-    hold: RefCell<Hold>,
+    lease: RefCell<Lease>,
     head: Head,
 }
 
 impl Writer {
-    pub(crate) fn new(hold: Hold, head: Head) -> Self {
-        Self { hold: hold.into(), head }
+    pub(crate) fn new(lease: Lease, head: Head) -> Self {
+        Self { lease: lease.into(), head }
     }
 
     /// Runs `work`, which may be repeated, where the server sees all of the session.
     fn on_server<T>(
         &self,
         verb: &str,
-        mut work: impl FnMut(&mut Link) -> error::Result<T>,
+        mut work: impl FnMut(&mut Connection) -> error::Result<T>,
     ) -> Result<T, StorageError> {
-        let mut hold = self.hold.borrow_mut();
-        let outcome = hold.persist(&self.head, None, |hold| {
-            hold.spill()?;
-            work(hold.link()?)
+        let mut lease = self.lease.borrow_mut();
+        let outcome = lease.persist(&self.head, None, |lease| {
+            lease.spill()?;
+            work(lease.connection()?)
         });
-        outcome.map_err(|failure| failure.on(verb, &hold.server.address.place))
+        outcome.map_err(|error| error.on(verb, &lease.server.address.place))
     }
 
     fn add_to_draft(&mut self, added: &[Entry]) -> Result<(), StorageError> {
-        let hold = self.hold.get_mut();
-        if let Stage::Held { entries, bytes } = &mut hold.stage {
+        let lease = self.lease.get_mut();
+        if let Stage::Held { entries, bytes } = &mut lease.stage {
             *bytes +=
                 added.iter().map(|e| size_of::<Entry>() + e.payload.as_str().len()).sum::<usize>();
             if *bytes <= HELD_BYTES_MAX {
@@ -51,39 +51,40 @@ impl Writer {
                 return Ok(());
             }
         }
-        let id = hold.id;
-        self.on_server("write", |link| commit::insert_entries(link, id, added))
+        let id = lease.id;
+        self.on_server("write", |connection| commit::insert_entries(connection, id, added))
     }
 
     fn commit(&mut self, to: &Head, added: &[Entry], durability: Durability) -> error::Result<()> {
-        let (hold, head) = (self.hold.get_mut(), &self.head);
-        let (id, version) = (hold.id, hold.server.migrations.len() as i32);
-        let epoch = if let Stage::Published { epoch } = hold.stage { Some(epoch) } else { None };
+        let (lease, head) = (self.lease.get_mut(), &self.head);
+        let (id, version) = (lease.id, lease.server.migrations.len() as i32);
+        let epoch = if let Stage::Published { epoch } = lease.stage { Some(epoch) } else { None };
         let change = Change { id, from: epoch.map(|epoch| (epoch, head)), to, version, durability };
-        hold.persist(head, Some((to, ())), |hold| send(hold, &change, added))?;
-        hold.stage = Stage::Published { epoch: epoch.unwrap_or(FIRST_EPOCH) };
+        lease.persist(head, Some((to, ())), |lease| send(lease, &change, added))?;
+        lease.stage = Stage::Published { epoch: epoch.unwrap_or(FIRST_EPOCH) };
         Ok(())
     }
 }
 
-fn send(hold: &mut Hold, change: &Change, added: &[Entry]) -> error::Result<()> {
-    let (server, is_spilled) = (hold.server.clone(), matches!(hold.stage, Stage::Spilled));
-    let held = if let Stage::Held { entries, .. } = &hold.stage { entries.clone() } else { vec![] };
-    let link = hold.link()?;
+fn send(lease: &mut Lease, change: &Change, added: &[Entry]) -> error::Result<()> {
+    let (server, is_spilled) = (lease.server.clone(), matches!(lease.stage, Stage::Spilled));
+    let held =
+        if let Stage::Held { entries, .. } = &lease.stage { entries.clone() } else { vec![] };
+    let connection = lease.connection()?;
     if is_spilled {
-        link.run("SAVEPOINT draft")?;
+        connection.run("SAVEPOINT draft")?;
     }
-    match change.send(link, held.iter().chain(added)) {
-        Ok(true) if is_spilled => link.run("COMMIT"),
+    match change.send(connection, held.iter().chain(added)) {
+        Ok(true) if is_spilled => connection.run("COMMIT"),
         Ok(true) => Ok(()),
-        Ok(false) => migrate::version(&server, link).and(Err(taken_over())),
-        Err(Failure::Postgres(error)) if takes_a_name(&error) => {
+        Ok(false) => migrate::version(&server, connection).and(Err(taken_over())),
+        Err(ServerError::Postgres(error)) if takes_a_name(&error) => {
             if is_spilled {
-                link.run("ROLLBACK TO draft")?;
+                connection.run("ROLLBACK TO draft")?;
             }
             Err(StorageError::NameTaken(change.to.name().unwrap_or_default()).into())
         }
-        Err(failure) => Err(failure),
+        Err(error) => Err(error),
     }
 }
 
@@ -115,36 +116,37 @@ impl Record for Writer {
         direction: Direction,
         limit: Limit,
     ) -> Result<Vec<Entry>, StorageError> {
-        if let Stage::Held { entries, .. } = &self.hold.borrow().stage {
+        if let Stage::Held { entries, .. } = &self.lease.borrow().stage {
             return Ok(match direction {
                 Direction::Forward => page(entries.iter().filter(|e| e.seq >= from), limit),
                 Direction::Backward => page(entries.iter().rev().filter(|e| e.seq <= from), limit),
             });
         }
-        let session = (self.hold.borrow().id, &self.head);
-        self.on_server("read", |link| rows::entries(link, session, from, direction, limit))
+        let session = (self.lease.borrow().id, &self.head);
+        self.on_server("read", |connection| {
+            rows::entries(connection, session, from, direction, limit)
+        })
     }
 
     fn blob(&self, digest: &Digest) -> Result<Vec<u8>, StorageError> {
-        let id = self.hold.borrow().id;
-        self.on_server("read", |link| rows::blob(link, id, digest))
+        let id = self.lease.borrow().id;
+        self.on_server("read", |connection| rows::blob(connection, id, digest))
     }
 }
 
 impl Storage for Writer {
     fn append(&mut self, commit: &Commit, durability: Durability) -> Result<(), StorageError> {
-        let hold = self.hold.get_mut();
-        hold.link().map_err(|_| StorageError::Stopped)?;
+        let lease = self.lease.get_mut();
+        lease.connection().map_err(|_| StorageError::Stopped)?;
         self.head.admit(commit)?;
         let mut head = self.head.clone();
         head.apply(commit);
-        if durability == Durability::Written && !matches!(hold.stage, Stage::Published { .. }) {
+        if durability == Durability::Written && !matches!(lease.stage, Stage::Published { .. }) {
             self.add_to_draft(&commit.entries)?;
         } else {
             let outcome = self.commit(&head, &commit.entries, durability);
-            outcome.map_err(|failure| {
-                failure.on("write", &self.hold.get_mut().server.address.place)
-            })?;
+            outcome
+                .map_err(|error| error.on("write", &self.lease.get_mut().server.address.place))?;
         }
         self.head = head;
         Ok(())
@@ -152,8 +154,8 @@ impl Storage for Writer {
 
     /// Flushed at once: after a restart of the server, the head would not show that it was lost.
     fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest, StorageError> {
-        let (id, digest) = (self.hold.get_mut().id, Digest::of(bytes));
-        self.on_server("write", |link| commit::insert_blob(link, id, &digest, bytes))?;
+        let (id, digest) = (self.lease.get_mut().id, Digest::of(bytes));
+        self.on_server("write", |connection| commit::insert_blob(connection, id, &digest, bytes))?;
         Ok(digest)
     }
 }

@@ -1,4 +1,4 @@
-//! One connection: its settings, its transactions, and what it does when it closes.
+//! One connection: its settings and its transactions.
 
 use std::{
     cell::Cell,
@@ -21,9 +21,6 @@ use crate::{
 /// write lock for many seconds.
 pub(crate) const BUSY_WAIT: Duration = Duration::from_secs(120);
 
-/// A checkpoint costs several flushes, and a WAL left in place costs the next process one read.
-const WAL_BYTES_LEFT_MAX: u64 = 1 << 20;
-
 const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
@@ -38,7 +35,6 @@ pub(crate) struct Connection {
     /// The newest storage version that this release knows.
     supported: u32,
     durability: Cell<Durability>,
-    has_written: Cell<bool>,
 }
 
 impl Connection {
@@ -55,10 +51,16 @@ impl Connection {
         sqlite.busy_timeout(BUSY_WAIT)?;
         sqlite.set_prepared_statement_cache_capacity(32);
         sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        let (durability, has_written) = (Cell::new(Durability::Flushed), Cell::new(false));
-        let connection = Self { sqlite, path, identity, supported, durability, has_written };
+        let durability = Cell::new(Durability::Flushed);
+        let connection = Self { sqlite, path, identity, supported, durability };
         // The settings make SQLite parse the schema, which may be beyond it in a newer database.
-        connection.version()?;
+        if let Err(error) = connection.version() {
+            // Reading made the side files of a database that is not tole's to change.
+            if fs::metadata(beside(&connection.path, "-wal")).is_ok_and(|wal| wal.len() == 0) {
+                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            }
+            return Err(error);
+        }
         connection.execute_batch(SETTINGS)?;
         Ok(connection)
     }
@@ -100,7 +102,6 @@ impl Connection {
         let transaction = Transaction::new_unchecked(self, TransactionBehavior::Immediate)?;
         // A later release may have migrated the database since it was opened.
         self.version()?;
-        self.has_written.set(true);
         Ok(transaction)
     }
 
@@ -120,22 +121,5 @@ impl Deref for Connection {
 
     fn deref(&self) -> &Self::Target {
         &self.sqlite
-    }
-}
-
-impl Drop for Connection {
-    /// SQLite's own checkpoints cannot bound the WAL of processes that come one after another,
-    /// since each forgets how far the last one got. Failing here loses nothing.
-    fn drop(&mut self) {
-        match fs::metadata(beside(&self.path, "-wal")).map(|wal| wal.len()) {
-            // Reading made the side files, and an ordinary close takes them away again.
-            Ok(0) if !self.has_written.get() => {
-                let _ = self.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false);
-            }
-            Ok(bytes) if bytes > WAL_BYTES_LEFT_MAX && self.has_written.get() => {
-                let _ = self.empty_wal(Duration::ZERO);
-            }
-            _ => {}
-        }
     }
 }

@@ -8,35 +8,43 @@ use std::{
 use rusqlite::ErrorCode;
 use tole_core::StorageError;
 
-pub(crate) type Result<T> = std::result::Result<T, Failure>;
+pub(crate) type Result<T> = std::result::Result<T, DatabaseError>;
 
 /// An error that does not know yet what was being done, and to which file.
 #[derive(Debug)]
-pub(crate) enum Failure {
+pub(crate) enum DatabaseError {
     Sqlite(rusqlite::Error),
     Io(io::Error),
     Storage(StorageError),
 }
 
-impl From<rusqlite::Error> for Failure {
+impl From<rusqlite::Error> for DatabaseError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(error)
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for DatabaseError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
     }
 }
 
-impl From<StorageError> for Failure {
+impl From<StorageError> for DatabaseError {
     fn from(error: StorageError) -> Self {
         Self::Storage(error)
     }
 }
 
-impl Failure {
+impl DatabaseError {
+    pub(crate) fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Sqlite(error) => is_disk_full(error),
+            Self::Io(error) => tole_os::is_disk_full(error),
+            Self::Storage(_) => false,
+        }
+    }
+
     pub(crate) fn on(self, verb: &str, path: &Path) -> StorageError {
         let place = path.display().to_string();
         let cause = match self {
@@ -54,9 +62,16 @@ impl Failure {
     }
 }
 
+fn is_disk_full(error: &rusqlite::Error) -> bool {
+    use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+    error
+        .sqlite_error()
+        .is_some_and(|e| matches!(e.extended_code, SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+}
+
 pub(crate) fn to_io(error: rusqlite::Error) -> io::Error {
     let kind = match error.sqlite_error_code() {
-        Some(ErrorCode::DiskFull) => ErrorKind::StorageFull,
+        _ if is_disk_full(&error) => ErrorKind::StorageFull,
         Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
             ErrorKind::PermissionDenied
         }

@@ -4,14 +4,18 @@
 //! release the POSIX locks of every connection in the process.
 
 use std::{
-    fs, io,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use tole_core::{SessionId, StorageError};
+use tole_migrations::sqlite::MIGRATIONS;
 use tole_os::Lock;
 
 use crate::error::Result;
+
+const RESERVE_BYTES: usize = 512 << 10;
 
 /// `database` with `suffix` added, beside the real file if it is a link, as SQLite does it.
 pub(crate) fn beside(database: &Path, suffix: &str) -> PathBuf {
@@ -20,7 +24,7 @@ pub(crate) fn beside(database: &Path, suffix: &str) -> PathBuf {
     path.into()
 }
 
-/// The folder of lock files: one for each session, and one for migrations.
+/// The folder of lock files: one for each session, one for migrations and one for checkpoints.
 pub(crate) struct Locks(PathBuf);
 
 impl Locks {
@@ -35,6 +39,27 @@ impl Locks {
 
     pub(crate) fn is_held(&self, id: SessionId) -> bool {
         Lock::is_held(&self.0.join(id.to_string()))
+    }
+
+    /// Gives up after a while, so that a stopped process keeps no other from ending.
+    pub(crate) fn checkpoint(&self) -> Option<Lock> {
+        tole_os::private_dir().create(&self.0).ok()?;
+        (0..5).find_map(|_| Lock::try_acquire(&self.0.join("checkpoint")).transpose())?.ok()
+    }
+
+    /// Keeps some space on the disk, because even deleting a row writes to the WAL first.
+    pub(crate) fn reserve_space(&self) {
+        let path = self.0.join("reserve");
+        if let Ok(mut file) = tole_os::private_file().create_new(true).open(&path)
+            && file.write_all(&vec![0; RESERVE_BYTES]).is_err()
+        {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    /// Returns whether there was any.
+    pub(crate) fn release_space(&self) -> bool {
+        fs::remove_file(self.0.join("reserve")).is_ok()
     }
 
     pub(crate) fn migration(&self) -> io::Result<Lock> {
@@ -61,10 +86,18 @@ impl Identity {
     }
 }
 
-/// The copies that migrations left beside `database`.
+/// The copies that migrations left beside `database`, and a WAL that was set aside.
 pub(crate) fn backups(database: &Path) -> Vec<PathBuf> {
-    let copies = (1..crate::STORAGE_VERSION).map(|version| backup(database, version));
-    copies.filter(|path| path.exists()).collect()
+    let copies = (1..MIGRATIONS.len() as u32).map(|version| backup(database, version));
+    copies.chain([stale_wal(database)]).filter(|path| path.exists()).collect()
+}
+
+pub(crate) fn stale_wal(database: &Path) -> PathBuf {
+    beside(database, "-wal.stale")
+}
+
+pub(crate) fn flush_folder_of(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), tole_os::flush_dir)
 }
 
 pub(crate) fn backup(database: &Path, version: u32) -> PathBuf {

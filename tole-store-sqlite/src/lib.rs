@@ -18,8 +18,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The newest commits stay in `tole.db-wal` after a process ends, so that file is part of the
-//! database: back up with `sqlite3 tole.db ".backup FILE"`, never by copying `tole.db` alone.
+//! While a store is in use, its newest commits are in `tole.db-wal`. They are moved into `tole.db`
+//! when it is dropped, or by [`SqliteStore::checkpoint`], and that file is then the whole database.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod connection;
@@ -33,6 +33,7 @@ mod rows;
 mod store;
 #[cfg(test)]
 mod tests;
+mod wal;
 mod writer;
 
 pub use store::SqliteStore;

@@ -14,7 +14,7 @@ use tole_migrations::{Applied, Database, Migration};
 use crate::{
     connection::{BUSY_WAIT, Connection},
     error::{Result, to_io},
-    files::{self, Locks},
+    files::{self, Locks, flush_folder_of},
 };
 
 /// Opens the database with all of `migrations` applied. A crash leaves the old form or the new.
@@ -75,10 +75,6 @@ fn back_up(source: &Connection, to: &Path) -> Result<()> {
     drop(file);
     fs::rename(&partial, to)?;
     Ok(flush_folder_of(to)?)
-}
-
-fn flush_folder_of(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), tole_os::flush_dir)
 }
 
 struct Migrating<'a>(&'a rusqlite::Connection);

@@ -6,13 +6,17 @@
 use std::{
     io,
     path::PathBuf,
-    sync::{Arc, Mutex, OnceLock, TryLockError},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
+use parking_lot::Mutex;
 use tole_core::StorageError;
 use tole_migrations::Migration;
 
-use crate::{connection::Connection, error::Result, migrate::migrate};
+use crate::{connection::Connection, error::Result, files::Locks, migrate::migrate, wal};
 
 const POOLED_READERS_MAX: u32 = 16;
 
@@ -21,11 +25,19 @@ pub(crate) struct Connections {
     migrations: &'static [Migration],
     first: Mutex<Option<Connection>>,
     pool: OnceLock<r2d2::Pool<Readers>>,
+    /// Whether the database has been opened through this.
+    used: AtomicBool,
 }
 
 impl Connections {
     pub(crate) fn new(path: PathBuf, migrations: &'static [Migration]) -> Arc<Self> {
-        Arc::new(Self { path, migrations, first: Mutex::default(), pool: OnceLock::new() })
+        Arc::new(Self {
+            path,
+            migrations,
+            first: Mutex::default(),
+            pool: OnceLock::new(),
+            used: AtomicBool::new(false),
+        })
     }
 
     fn latest(&self) -> u32 {
@@ -37,7 +49,7 @@ impl Connections {
         &self,
         read: impl FnOnce(&Connection) -> Result<T>,
     ) -> std::result::Result<Option<T>, StorageError> {
-        self.try_read(read).map_err(|failure| failure.on("read", &self.path))
+        self.try_read(read).map_err(|error| error.on("read", &self.path))
     }
 
     fn try_read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<Option<T>> {
@@ -48,22 +60,40 @@ impl Connections {
             let _snapshot = connection.unchecked_transaction()?;
             (connection.version()? > 0).then(|| read(connection)).transpose()
         };
-        let mut first = match self.first.try_lock() {
-            Ok(first) => first,
-            Err(TryLockError::Poisoned(first)) => first.into_inner(),
-            Err(TryLockError::WouldBlock) => {
-                let pool = self.pool.get_or_init(|| self.start_pool());
-                let mut slot = pool.get().map_err(io::Error::other)?;
-                return on(self.fill(&mut slot)?);
-            }
+        let Some(mut first) = self.first.try_lock() else {
+            let pool = self.pool.get_or_init(|| self.start_pool());
+            let mut slot = pool.get().map_err(io::Error::other)?;
+            return on(self.fill(&mut slot)?);
         };
         on(self.fill(&mut first)?)
     }
 
     fn fill<'a>(&self, slot: &'a mut Option<Connection>) -> Result<&'a Connection> {
+        let kept = slot.take().filter(Connection::is_in_place);
+        Ok(slot.insert(kept.map_or_else(|| self.open(), Ok)?))
+    }
+
+    fn open(&self) -> Result<Connection> {
+        wal::set_aside_if_stale(&self.path)?;
         let open = || Connection::open(&self.path, self.latest());
-        let connection = slot.take().filter(Connection::is_in_place).map_or_else(open, Ok)?;
-        Ok(slot.insert(connection))
+        let connection = match open() {
+            // Even a reader needs room for the index of the WAL.
+            Err(error) if error.is_disk_full() && Locks::of(&self.path).release_space() => open(),
+            opened => opened,
+        }?;
+        self.used.store(true, Ordering::Relaxed);
+        Ok(connection)
+    }
+
+    /// Makes the file the whole database, unless another process is at work and will do so later.
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        if !wal::has_commits(&self.path) || !self.path.try_exists()? {
+            return Ok(());
+        }
+        let mut slot = self.first.try_lock().and_then(|mut first| first.take());
+        let connection = self.fill(&mut slot)?;
+        connection.version()?;
+        wal::checkpoint(connection, &self.path)
     }
 
     fn start_pool(&self) -> r2d2::Pool<Readers> {
@@ -77,7 +107,7 @@ impl Connections {
     /// A connection for the caller alone, to a database that exists and is up to date.
     pub(crate) fn writer(&self) -> Result<Connection> {
         if self.path.try_exists()? {
-            let mut slot = self.first.try_lock().ok().and_then(|mut first| first.take());
+            let mut slot = self.first.try_lock().and_then(|mut first| first.take());
             let connection = self.fill(&mut slot)?;
             // A restored backup is not in WAL mode.
             let ready = connection.version()? == self.latest()
@@ -88,7 +118,17 @@ impl Connections {
                 return Ok(connection);
             }
         }
+        self.used.store(true, Ordering::Relaxed);
         migrate(&self.path, self.migrations)
+    }
+}
+
+impl Drop for Connections {
+    /// Failing here loses nothing: the commits stay in the WAL for the next process.
+    fn drop(&mut self) {
+        if *self.used.get_mut() {
+            let _ = self.checkpoint();
+        }
     }
 }
 

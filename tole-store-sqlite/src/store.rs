@@ -5,6 +5,7 @@ use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use tole_core::{
@@ -15,7 +16,7 @@ use tole_migrations::sqlite::MIGRATIONS;
 
 use crate::{
     connection::Connection,
-    error::{self, Failure},
+    error::{self, DatabaseError},
     files::{self, Locks},
     pool::Connections,
     removal,
@@ -41,7 +42,16 @@ impl SqliteStore {
         &self.0.path
     }
 
-    /// The copies that were made before migrations. Removing a session leaves them as they are.
+    /// Makes the file the whole database, so that a plain copy of it lacks nothing. If another
+    /// process is at work on it, that one does so when it ends.
+    ///
+    /// Dropping the last clone of a store, and its sessions, does the same.
+    pub fn checkpoint(&self) -> Result<(), StorageError> {
+        self.0.checkpoint().map_err(|error| error.on("empty the WAL of", self.path()))
+    }
+
+    /// The copies that were made before migrations, and a WAL that was set aside because a backup
+    /// was restored beside it. Removing a session leaves them as they are.
     pub fn backups(&self) -> Vec<PathBuf> {
         files::backups(self.path())
     }
@@ -61,7 +71,7 @@ impl SqliteStore {
         write: impl FnOnce(Connection, tole_os::Lock) -> error::Result<T>,
     ) -> Result<T, StorageError> {
         let run = || write(self.0.writer()?, Locks::of(self.path()).session(id)?);
-        run().map_err(|failure: Failure| failure.on("write", self.path()))
+        run().map_err(|error: DatabaseError| error.on("write", self.path()))
     }
 
     /// The rows from `from` on. Where SQLite cannot read one, the index still gives its seq.
@@ -103,17 +113,21 @@ impl Store for SqliteStore {
     }
 
     fn create(&self, id: SessionId) -> Result<Box<dyn Storage>, StorageError> {
-        match self.locked(id, |db, lock| Writer::create(db, self.path().into(), id, lock)) {
+        match self.locked(id, |db, lock| Writer::create(db, self.0.clone(), id, lock)) {
             Err(StorageError::InUse(_)) if self.in_session(id, |_| Ok(())).is_ok() => {
                 Err(StorageError::Exists(id))
             }
-            writer => Ok(Box::new(writer?)),
+            writer => {
+                let writer = writer?;
+                Locks::of(self.path()).reserve_space();
+                Ok(Box::new(writer))
+            }
         }
     }
 
     fn open(&self, id: SessionId) -> Result<Box<dyn Storage>, StorageError> {
         self.in_session(id, |_| Ok(()))?;
-        Ok(Box::new(self.locked(id, |db, lock| Writer::open(db, self.path().into(), id, lock))?))
+        Ok(Box::new(self.locked(id, |db, lock| Writer::open(db, self.0.clone(), id, lock))?))
     }
 
     fn read(&self, id: SessionId) -> Result<Box<dyn Record>, StorageError> {
@@ -170,12 +184,31 @@ impl Store for SqliteStore {
     /// Rebuilds the database, which takes time in proportion to its size. For a session that was
     /// moved, it only zeroes the rows and empties the WAL, so that many can be moved in turn.
     fn remove(&self, removal: &Removal) -> Result<(), StorageError> {
-        self.in_session(removal.id, |_| Ok(()))?;
-        let db = self.locked(removal.id, |db, _lock| removal::delete(&db, removal).map(|()| db))?;
-        let erase = if removal.moved_to.is_some() { removal::empty_wal } else { removal::rebuild };
-        erase(&db).map_err(|failure| {
-            failure.on("erase the last traces of the removed session from", self.path())
-        })
+        let id = removal.id;
+        let is_erasure = removal.moved_to.is_none();
+        let present =
+            self.0.read(|db| Ok((rows::exists(db, id)?, removal::is_recorded(db, id)?)))?;
+        let (exists, was_removed) = present.unwrap_or_default();
+        if !(exists || was_removed && is_erasure) {
+            return Err(not_found(id));
+        }
+        let locks = Locks::of(self.path());
+        let (db, _lock) = self.locked(id, |db, lock| {
+            if exists {
+                removal::delete(&db, removal, &locks)?;
+            }
+            Ok((db, lock))
+        })?;
+        let finish = || {
+            removal::delete_leftovers(&db, id)?;
+            if is_erasure { removal::rebuild(&db) } else { removal::empty_wal(&db) }
+        };
+        finish().map_err(|error| {
+            // A rebuild that ran out of room leaves the WAL full.
+            let _ = db.empty_wal(Duration::ZERO);
+            error.on("erase the last traces of the removed session from", self.path())
+        })?;
+        if exists { Ok(()) } else { Err(not_found(id)) }
     }
 
     fn removals(&self) -> Result<Vec<Removal>, StorageError> {

@@ -1,6 +1,6 @@
 //! A session that is open to write.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use rusqlite::params;
 use tole_core::{
@@ -12,14 +12,16 @@ use tole_os::Lock;
 use crate::{
     connection::Connection,
     draft,
-    error::{Failure, Result},
+    error::{DatabaseError, Result},
+    pool::Connections,
     removal,
     rows::{self, KIND, Tables},
 };
 
 pub(crate) struct Writer {
     db: Connection,
-    path: PathBuf,
+    /// Comes after `db`, since the last to let go of it empties the WAL.
+    store: Arc<Connections>,
     id: SessionId,
     head: Head,
     tables: Tables,
@@ -28,18 +30,28 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn create(db: Connection, path: PathBuf, id: SessionId, lock: Lock) -> Result<Self> {
+    pub(crate) fn create(
+        db: Connection,
+        store: Arc<Connections>,
+        id: SessionId,
+        lock: Lock,
+    ) -> Result<Self> {
         if rows::exists(&db, id)? {
             return Err(StorageError::Exists(id).into());
         }
         draft::begin(&db)?;
         let head = Head::default();
-        Ok(Self { db, path, id, head, tables: Tables::Draft, stopped: false, _lock: lock })
+        Ok(Self { db, store, id, head, tables: Tables::Draft, stopped: false, _lock: lock })
     }
 
-    pub(crate) fn open(db: Connection, path: PathBuf, id: SessionId, lock: Lock) -> Result<Self> {
+    pub(crate) fn open(
+        db: Connection,
+        store: Arc<Connections>,
+        id: SessionId,
+        lock: Lock,
+    ) -> Result<Self> {
         let head = rows::head(&db, id)?;
-        Ok(Self { db, path, id, head, tables: Tables::Published, stopped: false, _lock: lock })
+        Ok(Self { db, store, id, head, tables: Tables::Published, stopped: false, _lock: lock })
     }
 
     /// A refusal changes nothing. After any other failure, what is stored is uncertain.
@@ -50,9 +62,9 @@ impl Writer {
         if self.stopped {
             return Err(StorageError::Stopped);
         }
-        write(self).map_err(|failure| {
-            self.stopped = !matches!(failure, Failure::Storage(_));
-            failure.on("write", &self.path)
+        write(self).map_err(|error| {
+            self.stopped = !matches!(error, DatabaseError::Storage(_));
+            error.on("write", &self.store.path)
         })
     }
 
@@ -151,12 +163,12 @@ impl Record for Writer {
         limit: Limit,
     ) -> std::result::Result<Vec<Entry>, StorageError> {
         rows::entries(&self.db, self.tables, (self.id, &self.head), from, direction, limit)
-            .map_err(|failure| failure.on("read", &self.path))
+            .map_err(|error| error.on("read", &self.store.path))
     }
 
     fn blob(&self, digest: &Digest) -> std::result::Result<Vec<u8>, StorageError> {
         rows::blob(&self.db, self.tables, self.id, digest)
-            .map_err(|failure| failure.on("read", &self.path))
+            .map_err(|error| error.on("read", &self.store.path))
     }
 }
 
@@ -185,6 +197,6 @@ impl Storage for Writer {
     /// Registers are overwritten in place, so the only space to free is the whole database's.
     fn compact(&mut self) -> std::result::Result<(), StorageError> {
         self.guarded(|_| Ok(()))?;
-        removal::rebuild(&self.db).map_err(|failure| failure.on("compact", &self.path))
+        removal::rebuild(&self.db).map_err(|error| error.on("compact", &self.store.path))
     }
 }

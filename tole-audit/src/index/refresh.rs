@@ -4,13 +4,19 @@ use std::collections::HashMap;
 
 use rusqlite::Connection;
 use tole_core::{
-    Direction, Entries, Entry, Finding, Head, Limit, Record, Seq, SessionId, SessionInfo,
+    Digest, Direction, Entries, Entry, Finding, Head, Record, Seq, SessionId, SessionInfo,
     StorageError, Store,
 };
 
-use super::{Index, IndexEvent, file::Failure};
-use crate::timeline::try_scan;
+use super::{
+    database::FileError,
+    handle::{Index, IndexEvent},
+};
+use crate::{copies::entry_at, timeline::try_scan};
 
+/// How often the stores are listed again because a session moved under the reader.
+pub(super) const LISTINGS_MAX: usize = 20;
+pub(super) const KEPT_MOVING: &str = "sessions kept moving between stores while they were read";
 /// An interrupted first build keeps what it had committed.
 const ENTRIES_PER_COMMIT: u64 = 50_000;
 
@@ -33,17 +39,27 @@ pub(super) struct Target {
 }
 
 #[derive(Clone, Copy)]
-struct Cursor {
+pub(super) struct Cursor {
     key: i64,
     seq: Seq,
-    hash: Option<[u8; 32]>,
+    pub(super) hash: Option<[u8; 32]>,
+}
+
+/// What bringing a file up to date came to.
+#[derive(Default)]
+pub(super) struct Refreshed {
+    pub(super) changed: bool,
+    /// A session was moved or removed after it was listed, so the list is out of date.
+    pub(super) outrun: bool,
+    /// The damage that kept entries out.
+    pub(super) missing: Vec<String>,
 }
 
 pub(super) fn session_id(bytes: [u8; 16]) -> SessionId {
     SessionId::from_u128(u128::from_be_bytes(bytes))
 }
 
-fn cursors(db: &Connection) -> rusqlite::Result<HashMap<SessionId, Cursor>> {
+pub(super) fn cursors(db: &Connection) -> rusqlite::Result<HashMap<SessionId, Cursor>> {
     let read = |row: &rusqlite::Row<'_>| {
         let seq = row.get::<_, i64>(2)?.cast_unsigned();
         Ok((session_id(row.get(1)?), Cursor { key: row.get(0)?, seq, hash: row.get(3)? }))
@@ -52,12 +68,12 @@ fn cursors(db: &Connection) -> rusqlite::Result<HashMap<SessionId, Cursor>> {
 }
 
 impl Index {
-    /// Makes `db` hold exactly `sessions`, which come newest first. Returns whether it changed.
+    /// Makes `db` hold exactly `sessions`, which come newest first.
     pub(super) fn refresh<M: Mirror>(
         &self,
         db: &Connection,
         sessions: &[SessionInfo],
-    ) -> Result<bool, Failure> {
+    ) -> Result<Refreshed, FileError> {
         let mut vanished = cursors(db)?;
         let mut behind = Vec::new();
         // Oldest first, so that a higher rowid means a newer entry as far as that is possible.
@@ -68,7 +84,7 @@ impl Index {
             }
         }
         if behind.is_empty() && vanished.is_empty() {
-            return Ok(false);
+            return Ok(Refreshed::default());
         }
         let due = |(info, cursor): &(&SessionInfo, Option<Cursor>)| {
             info.seq.saturating_sub(cursor.map_or(0, |cursor| cursor.seq))
@@ -81,10 +97,18 @@ impl Index {
             M::clear(db, &Target { key, id: id.to_string() })?;
             db.execute("DELETE FROM cursors WHERE key = ?1", [key])?;
         }
+        let mut refreshed = Refreshed { changed: true, ..Refreshed::default() };
         let mut uncommitted = 0;
         for session @ (info, cursor) in behind {
             let Some(store) = self.store(&info.store) else { continue };
-            self.catch_up::<M>(db, store, info, cursor)?;
+            match self.catch_up::<M>(db, store, info, cursor)? {
+                None => {}
+                Some(StorageError::NotFound(_)) => refreshed.outrun = true,
+                Some(cause) => {
+                    let id = info.id;
+                    refreshed.missing.push(format!("a part of session {id} is left out: {cause}"));
+                }
+            }
             uncommitted = due(&session).saturating_add(uncommitted);
             if uncommitted >= ENTRIES_PER_COMMIT {
                 db.execute_batch("COMMIT; BEGIN IMMEDIATE")?;
@@ -92,16 +116,17 @@ impl Index {
             }
         }
         db.execute_batch("COMMIT")?;
-        Ok(true)
+        Ok(refreshed)
     }
 
+    /// Adds the session's new entries that pass their hash, and returns why others are left out.
     fn catch_up<M: Mirror>(
         &self,
         db: &Connection,
         store: &dyn Store,
         info: &SessionInfo,
         cursor: Option<Cursor>,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<StorageError>, FileError> {
         let key = match cursor {
             Some(cursor) => cursor.key,
             None => db
@@ -110,76 +135,78 @@ impl Index {
         };
         let target = Target { key, id: info.id.to_string() };
         let record = store.read(info.id).ok();
-        let kept = cursor.filter(|cursor| record.as_deref().is_some_and(|r| holds(r, cursor)));
+        let kept = cursor.zip(record.as_deref()).and_then(|(cursor, record)| {
+            entry_at(record, cursor.seq).filter(|(_, hash)| Some(*hash.as_bytes()) == cursor.hash)
+        });
         if cursor.is_some() && kept.is_none() {
             M::clear(db, &target)?;
         }
-        let (mut seq, mut hash) = kept.map_or((0, None), |cursor| (cursor.seq, cursor.hash));
-        let from = seq.saturating_add(1);
-        let mut add = |entry: Entry| {
+        let (seq, hash) = kept.unwrap_or_default();
+        let mut chain = Chain { seq, hash, fault: None };
+        let add = |chain: &mut Chain, entry: Entry| {
             if self.cancel.is_cancelled() {
-                return Err(Failure::Cancelled);
+                return Err(FileError::Cancelled);
             }
-            if entry.seq > seq && i64::try_from(entry.seq).is_ok() {
-                (seq, hash) = (entry.seq, Some(*entry.hash.as_bytes()));
+            if chain.admit(&entry) {
                 M::add(db, &target, &entry)?;
             }
             Ok(())
         };
 
-        let mut whole = record.is_some();
+        let mut readable = record.is_some();
+        let from = seq.saturating_add(1);
         for entry in record.iter().flat_map(|r| Entries::new(&**r, from, Direction::Forward)) {
             match entry {
-                Ok(entry) => add(entry)?,
-                Err(_) => whole = false,
+                Ok(entry) => add(&mut chain, entry)?,
+                Err(_) => readable = false,
             }
-        }
-        if !whole {
-            self.read_past_damage(store, info.id, &mut add)?;
         }
         let head = record.as_deref().map(Record::head);
+        if !readable {
+            let scanned = try_scan(store, info.id, |finding| match finding {
+                Finding::Entry(entry) => add(&mut chain, entry),
+                Finding::Damage { place, cause } => {
+                    chain.fault.get_or_insert(StorageError::Damaged { place, cause });
+                    Ok(())
+                }
+                _ => Ok(()),
+            });
+            match scanned {
+                Ok(added) => added?,
+                Err(error) => chain.fault = Some(error),
+            }
+            chain.fault = chain.fault.or_else(|| store.read(info.id).err());
+        } else if head.is_some_and(|head| head.hash != chain.hash) {
+            let place = format!("seq {}", chain.seq);
+            let cause = "the entries after it are gone".into();
+            chain.fault.get_or_insert(StorageError::Damaged { place, cause });
+        }
         let now = head.map(|head| SessionInfo::new(info.id, &info.store, head));
         M::close(db, now.as_ref().unwrap_or(info), head)?;
-        // A damaged session gets no cursor, so its warning recurs and a restored copy is noticed.
-        db.prepare_cached("UPDATE cursors SET seq = ?2, hash = ?3 WHERE key = ?1")?.execute((
-            key,
-            seq.cast_signed(),
-            hash.filter(|_| whole),
-        ))?;
-        Ok(())
-    }
-
-    fn read_past_damage(
-        &self,
-        store: &dyn Store,
-        id: SessionId,
-        add: &mut dyn FnMut(Entry) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        let mut damage = None;
-        let scanned = try_scan(store, id, |finding| match finding {
-            Finding::Entry(entry) => add(entry),
-            Finding::Damage { place, cause } => {
-                damage.get_or_insert(StorageError::Damaged { place, cause });
-                Ok(())
-            }
-            _ => Ok(()),
-        });
-        let failure = match scanned {
-            Ok(added) => added.map(|()| None)?,
-            Err(error) => Some(error),
-        };
-        match damage.or(failure).or_else(|| store.read(id).err()) {
-            // It was removed or moved since it was listed.
-            None | Some(StorageError::NotFound(_)) => {}
-            Some(cause) => self.warn(format!("a part of session {id} is left out: {cause}")),
-        }
-        Ok(())
+        // A damaged session gets no hash, so it is reported again and a restored copy is noticed.
+        let hash = (readable && chain.fault.is_none()).then(|| *chain.hash.as_bytes());
+        let update = "UPDATE cursors SET seq = ?2, hash = ?3 WHERE key = ?1";
+        db.prepare_cached(update)?.execute((key, chain.seq.cast_signed(), hash))?;
+        Ok(chain.fault)
     }
 }
 
-/// Whether the entry at which the last read stopped is still there, unchanged.
-fn holds(record: &dyn Record, cursor: &Cursor) -> bool {
-    let limit = Limit { count: 1, bytes: 1 };
-    let page = record.entries(cursor.seq, Direction::Backward, limit).unwrap_or_default();
-    page.first().is_some_and(|entry| Some(*entry.hash.as_bytes()) == cursor.hash)
+/// The last entry that was read of a session, and the first thing that was wrong.
+struct Chain {
+    seq: Seq,
+    hash: Digest,
+    fault: Option<StorageError>,
+}
+
+impl Chain {
+    /// Moves on to `entry`, and returns whether it is new and passes its hash.
+    fn admit(&mut self, entry: &Entry) -> bool {
+        if entry.seq <= self.seq || i64::try_from(entry.seq).is_err() {
+            return false;
+        }
+        let checked = entry.check_hash(&self.hash);
+        self.seq = entry.seq;
+        self.hash = entry.hash;
+        checked.map_err(|fault| self.fault.get_or_insert(fault)).is_ok()
+    }
 }

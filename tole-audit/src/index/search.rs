@@ -9,19 +9,20 @@ use std::{
 
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use tole_core::{Direction, Entry, Limit, Payload, Seq, SessionId, SessionInfo, payload::Notice};
+use tole_core::{
+    Entry, Payload, Seq, SessionId, SessionInfo, StorageError, checked_entry, payload::Notice,
+};
 
 use super::{
-    Index,
-    refresh::{Mirror, Target, session_id},
-    tool,
+    database::SEARCH_FILE,
+    handle::Index,
+    refresh::{KEPT_MOVING, LISTINGS_MAX, Mirror, Target, session_id},
     words::{each_word, spaced},
 };
-use crate::Error;
+use crate::{error::Error, partial::Partial, removal::SEARCH_TOOL};
 
-pub(super) const FILE: &str = "search.db";
 /// The comment takes part in the file's version: change it when the words of an entry change.
-const SCHEMA: &str = "
+pub(super) const SCHEMA: &str = "
     -- words, first edition
     CREATE TABLE texts (id INTEGER PRIMARY KEY, session INTEGER NOT NULL, seq INTEGER NOT NULL);
     CREATE INDEX texts_by_session ON texts (session);
@@ -77,33 +78,41 @@ impl Index {
     ///
     /// No character is syntax. What is typed without a space, such as `main.rs`, must occur in
     /// that order. An entry that fails its hash is never returned.
-    pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit>, Error> {
+    pub fn search(&self, text: &str, limit: usize) -> Result<Partial<Vec<Hit>>, Error> {
         if text.len() > QUERY_BYTES_MAX {
             return Err(Error::Query(format!("a search takes at most {QUERY_BYTES_MAX} bytes")));
         }
         let phrases = phrases(text);
         if phrases.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Partial::default());
         }
         let query: String = phrases.iter().flat_map(|phrase| ["\"", phrase, "\" "]).collect();
 
-        let (sessions, places) = self.best(&query, limit)?;
-        let hit = |(id, seq): Place| {
-            let info = sessions.iter().find(|info| info.id == id)?;
-            let hit = self.hit(info, seq, &phrases);
-            if hit.is_none() {
-                self.warn(format!(
-                    "a match at seq {seq} of session {id} is left out: it is damaged"
-                ));
+        let mut listings = 0;
+        loop {
+            listings += 1;
+            let Ranking { sessions, places, mut outrun, mut missing } = self.rank(&query, limit)?;
+            let mut found = Vec::new();
+            for (id, seq) in places {
+                let Some(info) = sessions.iter().find(|info| info.id == id) else { continue };
+                match self.hit(info, seq, &phrases) {
+                    Ok(hit) => found.extend(hit),
+                    Err(StorageError::NotFound(_)) => outrun = true,
+                    Err(cause) => missing
+                        .push(format!("a match at seq {seq} of session {id} is left out: {cause}")),
+                }
             }
-            hit
-        };
-        Ok(places.into_iter().filter_map(hit).collect())
+            if outrun && listings < LISTINGS_MAX {
+                continue;
+            }
+            missing.extend(outrun.then(|| KEPT_MOVING.into()));
+            return Ok(Partial { found, missing });
+        }
     }
 
     /// Listing many sessions takes about as long as ranking a common word. So the two overlap, and
     /// the ranking is repeated only if the list shows that the index was behind.
-    fn best(&self, query: &str, limit: usize) -> Result<(Vec<SessionInfo>, Vec<Place>), Error> {
+    fn rank(&self, query: &str, limit: usize) -> Result<Ranking, Error> {
         let rank = |db: &Connection| -> rusqlite::Result<Vec<Place>> {
             let bounds = (query, RANKED_MAX as i64, limit.min(RANKED_MAX) as i64);
             let read = |row: &rusqlite::Row<'_>| {
@@ -113,31 +122,44 @@ impl Index {
         };
         let _lock = self.lock()?;
         thread::scope(|scope| {
-            let listing = thread::Builder::new().spawn_scoped(scope, || self.sessions());
-            let (mut listing, mut sessions) = (Some(listing.map_err(|e| self.failed(e))?), vec![]);
-            let places = self.with_file(FILE, SCHEMA, |db| {
+            let lister = thread::Builder::new().spawn_scoped(scope, || self.list());
+            let mut lister = Some(lister.map_err(|error| self.failed(error))?);
+            let mut listed = Partial::default();
+            let (places, refreshed) = self.with_file(SEARCH_FILE, SCHEMA, |db| {
                 let places = rank(db)?;
-                if let Some(listing) = listing.take() {
-                    sessions = listing.join().unwrap_or_else(|panic| resume_unwind(panic));
+                if let Some(lister) = lister.take() {
+                    listed = lister.join().unwrap_or_else(|panic| resume_unwind(panic));
                 }
-                Ok(if self.refresh::<Words>(db, &sessions)? { rank(db)? } else { places })
+                let refreshed = self.refresh::<Words>(db, &listed.found)?;
+                Ok((if refreshed.changed { rank(db)? } else { places }, refreshed))
             })?;
-            Ok((sessions, places))
+            let missing = [listed.missing, refreshed.missing].concat();
+            Ok(Ranking { sessions: listed.found, places, outrun: refreshed.outrun, missing })
         })
     }
 
-    fn hit(&self, info: &SessionInfo, seq: Seq, phrases: &[String]) -> Option<Hit> {
-        let record = self.store(&info.store)?.read(info.id).ok()?;
-        let limit = Limit { count: 2, bytes: usize::MAX };
-        let mut page = record.entries(seq, Direction::Backward, limit).ok()?.into_iter();
-        let entry = page.next().filter(|entry| entry.seq == seq)?;
-        let previous = page.next().map(|older| older.hash).unwrap_or_default();
-        let text = searchable(&entry).filter(|_| entry.hash_after(&previous) == entry.hash)?;
+    fn hit(
+        &self,
+        info: &SessionInfo,
+        seq: Seq,
+        phrases: &[String],
+    ) -> Result<Option<Hit>, StorageError> {
+        let Some(store) = self.store(&info.store) else { return Ok(None) };
+        let entry = checked_entry(&*store.read(info.id)?, seq)?;
+        let Some(text) = searchable(&entry) else { return Ok(None) };
         let snippet = snippet(&text, phrases);
         let matches = matches(&snippet, phrases, usize::MAX);
         let Entry { at, kind, .. } = entry;
-        Some(Hit { session: info.id, name: info.name.clone(), seq, at, kind, snippet, matches })
+        Ok(Some(Hit { session: info.id, name: info.name.clone(), seq, at, kind, snippet, matches }))
     }
+}
+
+/// The best matches, and the list of sessions that the index held when it found them.
+struct Ranking {
+    sessions: Vec<SessionInfo>,
+    places: Vec<Place>,
+    outrun: bool,
+    missing: Vec<String>,
 }
 
 fn phrases(text: &str) -> Vec<String> {
@@ -152,7 +174,7 @@ fn searchable(entry: &Entry) -> Option<String> {
         Payload::User(user) => Some(user.text),
         Payload::Assistant(reply) => Some(reply.text),
         // Each search would otherwise find the results of the one before it.
-        Payload::ToolResult(result) if result.tool != tool::NAME => Some(result.output),
+        Payload::ToolResult(result) if result.tool != SEARCH_TOOL => Some(result.output),
         Payload::Notice(Notice::Note { text }) => Some(text),
         _ => None,
     }

@@ -2,10 +2,11 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use rusqlite::{
     Connection, ErrorCode, Statement,
     hooks::{AuthAction, AuthContext, Authorization},
@@ -13,9 +14,12 @@ use rusqlite::{
     types::ValueRef,
 };
 use serde_json::Value;
-use tole_core::Cancel;
 
-use crate::Error;
+use super::{
+    database::{self, SQL_FILE},
+    handle::Index,
+};
+use crate::error::Error;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const QUERY_BYTES_MAX: i32 = 1 << 20;
@@ -23,20 +27,31 @@ const QUERY_BYTES_MAX: i32 = 1 << 20;
 const VALUE_BYTES_MAX: i32 = 256 << 20;
 const STEPS_PER_CHECK: i32 = 1000;
 const PRAGMAS: &[&str] = &["table_info", "table_xinfo", "table_list", "index_list", "index_info"];
-const READ_ONLY: &str = "a query can only read: it cannot write, attach or change a setting";
+const READ_ONLY: &str =
+    "a query can only read: it cannot write, attach, change a setting or see `blobs`";
 
-/// The audit views of all sessions, open to read. [`Index::sql`](super::Index::sql) makes one.
+/// The audit views of all sessions, open to read. [`Index::sql`] makes one.
 pub struct Sql {
     db: Connection,
-    cancel: Cancel,
+    /// Comes after `db`, so that the stores are closed last.
+    index: Index,
+    missing: Missing,
     time_limit: Duration,
     deadline: Arc<Mutex<Instant>>,
+}
+
+/// What the views leave out, as sentences.
+pub(super) struct Missing {
+    pub(super) sessions: Vec<String>,
+    /// These concern only a query of the view `removals`.
+    pub(super) removals: Vec<String>,
 }
 
 /// A query that SQLite has accepted, and that has not run yet.
 pub struct Query<'a> {
     sql: &'a Sql,
     statement: Statement<'a>,
+    missing: Vec<String>,
 }
 
 impl Sql {
@@ -44,19 +59,22 @@ impl Sql {
     pub const NAMES: &[&str] = tole_migrations::sqlite::AUDIT_NAMES;
 
     /// `db` is read-only already. That alone would still allow ATTACH, VACUUM INTO and TEMP tables.
-    pub(super) fn new(mut db: Connection, cancel: Cancel) -> rusqlite::Result<Self> {
+    pub(super) fn new(
+        mut db: Connection,
+        index: Index,
+        missing: Missing,
+    ) -> rusqlite::Result<Self> {
         db.execute_batch("PRAGMA query_only = ON")?;
         db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         db.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, QUERY_BYTES_MAX)?;
         db.set_limit(Limit::SQLITE_LIMIT_LENGTH, VALUE_BYTES_MAX)?;
         db.authorizer(Some(authorize))?;
         let deadline = Arc::new(Mutex::new(Instant::now()));
-        let (due, stop) = (deadline.clone(), cancel.clone());
-        let is_over = move || {
-            stop.is_cancelled() || due.lock().is_ok_and(|deadline| Instant::now() > *deadline)
-        };
+        let due = deadline.clone();
+        let cancel = index.cancel.clone();
+        let is_over = move || cancel.is_cancelled() || Instant::now() > *due.lock();
         db.progress_handler(STEPS_PER_CHECK, Some(is_over))?;
-        Ok(Self { db, cancel, time_limit: TIME_LIMIT, deadline })
+        Ok(Self { db, index, missing, time_limit: TIME_LIMIT, deadline })
     }
 
     /// How long a query may work, the time that its visitor takes aside; a minute by default.
@@ -72,12 +90,16 @@ impl Sql {
         if !statement.readonly() {
             return Err(Error::Query(READ_ONLY.into()));
         }
-        Ok(Query { sql: self, statement })
+        let mut missing = self.missing.sessions.clone();
+        if text.to_ascii_lowercase().contains("removals") {
+            missing.extend_from_slice(&self.missing.removals);
+        }
+        Ok(Query { sql: self, statement, missing })
     }
 
     fn allow(&self, time: Duration) -> Instant {
         let deadline = Instant::now() + time;
-        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+        *self.deadline.lock() = deadline;
         deadline
     }
 
@@ -88,11 +110,13 @@ impl Sql {
             other => other.sqlite_error_code(),
         };
         Error::Query(match (code, error) {
-            (Some(ErrorCode::OperationInterrupted), _) if self.cancel.is_cancelled() => {
+            (Some(ErrorCode::OperationInterrupted), _) if self.index.cancel.is_cancelled() => {
                 return Error::Cancelled;
             }
-            (Some(ErrorCode::OperationInterrupted), _) => {
-                format!("the query was stopped at its time limit of {:?}", self.time_limit)
+            (Some(ErrorCode::OperationInterrupted), _) => return Error::TimeLimit(self.time_limit),
+            (_, error) if database::is_damage(&error) => {
+                database::mark_damaged(&self.index.folder.join(SQL_FILE));
+                return Error::DamagedPage;
             }
             (Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly), _) => {
                 READ_ONLY.into()
@@ -124,11 +148,15 @@ impl Query<'_> {
     }
 
     /// Runs it, a row at a time. A blob comes as hex digits.
+    ///
+    /// If a part of the record could not be read, this visits the rows of the rest and then returns
+    /// [`Error::Incomplete`].
     pub fn each_row(
         mut self,
         mut visit: impl FnMut(Vec<Value>) -> io::Result<()>,
     ) -> Result<(), Error> {
-        let (sql, width) = (self.sql, self.statement.column_count());
+        let sql = self.sql;
+        let width = self.statement.column_count();
         let mut rows = self.statement.query([]).map_err(|error| sql.explain(error))?;
         let mut deadline = sql.allow(sql.time_limit);
         while let Some(row) = rows.next().map_err(|error| sql.explain(error))? {
@@ -137,12 +165,14 @@ impl Query<'_> {
             visit(cells.map_err(|error| sql.explain(error))?)?;
             deadline = sql.allow(left);
         }
-        Ok(())
+        if self.missing.is_empty() { Ok(()) } else { Err(Error::Incomplete(self.missing)) }
     }
 }
 
 fn authorize(context: AuthContext<'_>) -> Authorization {
     let allowed = match context.action {
+        // It holds exact copies of files, which may have keys in them.
+        AuthAction::Read { table_name: "blobs", .. } => false,
         AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
         AuthAction::Function { function_name } => {
             !matches!(function_name, "load_extension" | "fts3_tokenizer")

@@ -3,20 +3,20 @@
 //! The SQLite store's file is read in place. Every other store is copied into a file with the same
 //! schema, and each audit name then unites the two, so that both halves use their own indexes.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
-use rusqlite::{Connection, OpenFlags};
-use tole_core::{Entry, Facts, Head, SessionInfo, Store};
+use rusqlite::Connection;
+use tole_core::{Entry, Facts, Head, Removal, SessionInfo, Store};
 use tole_migrations::sqlite::{APPLICATION_ID, AUDIT_NAMES, MIGRATIONS};
 
 use super::{
-    Index, Sql,
-    file::{BUSY_TIMEOUT, user_version},
-    refresh::{Mirror, Target},
+    database::{SQL_FILE, read_only, user_version},
+    handle::Index,
+    refresh::{KEPT_MOVING, LISTINGS_MAX, Mirror, Target},
+    sql::{Missing, Sql},
 };
-use crate::Error;
+use crate::{error::Error, partial::Partial};
 
-pub(super) const FILE: &str = "sql.db";
 const NATIVE_KIND: &str = "sqlite";
 
 /// The store's triggers guard the record. A copy must be free to drop a session, and a check
@@ -27,44 +27,104 @@ const UNGUARD: &str = "
     DROP TRIGGER sessions_no_replace;
     PRAGMA application_id = 0;";
 
+pub(super) fn schema() -> String {
+    MIGRATIONS.iter().map(|file| file.sql).chain([UNGUARD]).collect()
+}
+
 impl Index {
-    /// Brings the index up to date, and opens all sessions to read-only SQL.
+    /// Brings the index up to date, and opens all sessions as they stand now to read-only SQL.
     pub fn sql(&self) -> Result<Sql, Error> {
-        let native = self.database.as_deref().filter(|path| is_current(path));
+        // The store looks at its file first, since it knows how to mend what a crash left.
+        let is_usable = self.store(NATIVE_KIND).is_none_or(|store| store.named("").is_ok());
+        let native = self.database.as_deref().filter(|path| is_usable && is_current(path));
         let in_place = |kind: &str| native.is_some() && kind == NATIVE_KIND;
-        let mut copied = self.stores();
-        copied.retain(|store| !in_place(store.kind()));
-        let removals: Vec<_> =
-            copied.iter().flat_map(|store| store.removals().unwrap_or_default()).collect();
-        let copy = self.folder.join(FILE);
-        // Someone who uses only the SQLite store needs no index, and so no folder to write to.
-        let nothing_to_copy = || {
-            let is_empty = |store: &&dyn Store| store.list().is_ok_and(|list| list.is_empty());
-            !copy.exists() && removals.is_empty() && copied.iter().all(is_empty)
-        };
-        let open = |db: rusqlite::Result<Connection>| {
-            db.and_then(|db| Sql::new(db, self.cancel.clone())).map_err(|error| self.failed(error))
-        };
-        if let Some(native) = native.filter(|_| nothing_to_copy()) {
-            return open(read_only(native));
+        let stores = self.stores.iter().map(|store| &**store);
+        let copied: Vec<_> = stores.filter(|store| !in_place(store.kind())).collect();
+        let copy = self.folder.join(SQL_FILE);
+
+        // Someone who uses only the SQLite store needs no index, and so no folder to write to. The
+        // snapshot comes first: a session that it lacks is then in another store, or left a removal.
+        if let Some(Ok(db)) = native.filter(|_| !copy.exists()).map(snapshot) {
+            let is_unused = |store: &&dyn Store| {
+                store.list().is_ok_and(|sessions| sessions.is_empty())
+                    && store.removals().is_ok_and(|removals| removals.is_empty())
+            };
+            if copied.iter().all(is_unused) {
+                let sessions = damaged_sessions(&db).map_err(|error| self.failed(error))?;
+                return self.open(db, Missing { sessions, removals: Vec::new() });
+            }
         }
 
         let _lock = self.lock()?;
-        let mut sessions = self.sessions();
-        sessions.retain(|info| !in_place(&info.store));
-        let schema: String = MIGRATIONS.iter().map(|file| file.sql).chain([UNGUARD]).collect();
-        self.with_file(FILE, &schema, |db| {
-            self.refresh::<Tables>(db, &sessions)?;
-            Ok(copy_removals(db, &removals)?)
-        })?;
-        open(unite(&copy, native))
+        let mut listings = 0;
+        loop {
+            listings += 1;
+            let Partial { found: listed, mut missing } = self.list();
+            let (native_sessions, sessions): (Vec<_>, Vec<_>) =
+                listed.into_iter().partition(|info| in_place(&info.store));
+            let removals = removals(&copied);
+            let refreshed = self.with_file(SQL_FILE, &schema(), |db| {
+                let refreshed = self.refresh::<Tables>(db, &sessions)?;
+                copy_removals(db, &removals.found)?;
+                Ok(refreshed)
+            })?;
+            let db = unite(&copy, native).map_err(|error| self.failed(error))?;
+            let is_whole = holds_all(&db, &native_sessions).map_err(|error| self.failed(error))?;
+            if refreshed.outrun || !is_whole {
+                if listings < LISTINGS_MAX {
+                    continue;
+                }
+                missing.push(KEPT_MOVING.into());
+            }
+            missing.extend(refreshed.missing);
+            let damaged = |info: &SessionInfo| Some(left_out(info.id, info.damage.as_ref()?));
+            missing.extend(native_sessions.iter().filter_map(damaged));
+            return self.open(db, Missing { sessions: missing, removals: removals.missing });
+        }
+    }
+
+    fn open(&self, db: Connection, missing: Missing) -> Result<Sql, Error> {
+        Sql::new(db, self.clone(), missing).map_err(|error| self.failed(error))
     }
 }
 
-fn read_only(path: &Path) -> rusqlite::Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let db = Connection::open_with_flags(path, flags)?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
+fn left_out(session: impl std::fmt::Display, damage: &str) -> String {
+    format!("session {session} cannot be read: {damage}")
+}
+
+fn damaged_sessions(db: &Connection) -> rusqlite::Result<Vec<String>> {
+    let mut query = db.prepare("SELECT id, damage FROM sessions WHERE damage IS NOT NULL")?;
+    let describe =
+        |row: &rusqlite::Row<'_>| Ok(left_out(row.get::<_, String>(0)?, &row.get::<_, String>(1)?));
+    query.query_map([], describe)?.collect()
+}
+
+fn removals(stores: &[&dyn Store]) -> Partial<Vec<Removal>> {
+    let mut all = Partial::<Vec<_>>::default();
+    for store in stores {
+        match store.removals() {
+            Ok(removals) => all.found.extend(removals),
+            Err(error) => all.missing.push(format!("some removals are left out: {error}")),
+        }
+    }
+    all
+}
+
+/// Whether none of the sessions that were listed in the database has been moved out of it since.
+fn holds_all(db: &Connection, sessions: &[SessionInfo]) -> rusqlite::Result<bool> {
+    if sessions.is_empty() {
+        return Ok(true);
+    }
+    let mut query = db.prepare("SELECT id FROM store.sessions")?;
+    let ids: HashSet<String> = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    Ok(sessions.iter().all(|info| ids.contains(&info.id.to_string())))
+}
+
+/// Opens the database, and keeps its present state for all later queries.
+fn snapshot(path: &Path) -> rusqlite::Result<Connection> {
+    let db = read_only(path)?;
+    db.execute_batch("BEGIN")?;
+    user_version(&db)?;
     Ok(db)
 }
 
@@ -79,14 +139,16 @@ fn is_current(path: &Path) -> bool {
 }
 
 fn unite(copy: &Path, native: Option<&Path>) -> rusqlite::Result<Connection> {
+    let Some(native) = native else { return snapshot(copy) };
     let db = read_only(copy)?;
-    let Some(native) = native else { return Ok(db) };
     // An attached database is as read-only as the main one.
     db.execute("ATTACH ?1 AS store", [native.to_string_lossy()])?;
+    // The first query fixes the state of both files for all later ones.
+    db.execute_batch("BEGIN")?;
     let overlap = "SELECT EXISTS (SELECT 1 FROM main.sessions JOIN store.sessions USING (id))";
     let overlap: bool = db.query_row(overlap, [], |row| row.get(0))?;
     for &name in AUDIT_NAMES {
-        // An interrupted move leaves a session in both, and it must not count twice.
+        // A session that is being moved is in both, and must not count twice.
         let filter = match name {
             "sessions" if overlap => "WHERE id NOT IN (SELECT id FROM main.sessions)",
             _ if overlap && name != "removals" => {
@@ -102,19 +164,24 @@ fn unite(copy: &Path, native: Option<&Path>) -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-fn copy_removals(db: &Connection, removals: &[tole_core::Removal]) -> rusqlite::Result<()> {
-    // Removals are only ever added.
-    let known: i64 = db.query_row("SELECT count(*) FROM removals", [], |row| row.get(0))?;
-    if known.try_into() == Ok(removals.len()) {
+fn copy_removals(db: &Connection, removals: &[Removal]) -> rusqlite::Result<()> {
+    type Columns = (String, String, Option<String>, Option<String>);
+    let columns = |removal: &Removal| -> Columns {
+        let hash = removal.hash.map(|hash| hash.to_string());
+        (removal.id.to_string(), removal.at.clone(), hash, removal.moved_to.clone())
+    };
+    let rows: Vec<_> = removals.iter().map(columns).collect();
+    let mut query =
+        db.prepare("SELECT session, at, hash, moved_to FROM removals ORDER BY rowid")?;
+    let known: Vec<Columns> =
+        query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    if known == rows {
         return Ok(());
     }
     db.execute_batch("BEGIN IMMEDIATE; DELETE FROM removals")?;
     let mut insert =
         db.prepare("INSERT INTO removals (session, at, hash, moved_to) VALUES (?1, ?2, ?3, ?4)")?;
-    for removal in removals {
-        let hash = removal.hash.map(|hash| hash.to_string());
-        insert.execute((removal.id.to_string(), &removal.at, hash, &removal.moved_to))?;
-    }
+    rows.into_iter().try_for_each(|row| insert.execute(row).map(drop))?;
     db.execute_batch("COMMIT")
 }
 

@@ -6,9 +6,9 @@ use tole_core::{
     Output, Permit, Plan, Risk, Store, Tool, ToolContext, ToolError, ToolSpec, text::headline,
 };
 
-use super::{Hit, Index};
+use super::{handle::Index, search::Hit};
+use crate::{partial::Partial, removal::SEARCH_TOOL};
 
-pub(super) const NAME: &str = "search_history";
 const HITS_MAX: usize = 10;
 
 /// The tool `search_history`: [`Index::search`] for a model.
@@ -31,7 +31,10 @@ impl SearchHistory {
             "required": ["query"],
         });
         let description = "Search past conversations. Give a few keywords; all must occur.";
-        Self { index: Index::new(home, stores), spec: ToolSpec::new(NAME, description, parameters) }
+        Self {
+            index: Index::new(home, stores),
+            spec: ToolSpec::new(SEARCH_TOOL, description, parameters),
+        }
     }
 }
 
@@ -48,10 +51,7 @@ impl Tool for SearchHistory {
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
         let Arguments { query } = self.spec.parse(permit.arguments())?;
         let index = self.index.clone().cancel_handle(context.cancel().clone());
-        let hits = index.search(&query, HITS_MAX)?;
-        if hits.is_empty() {
-            return Ok("No match. Try fewer or other words.".into());
-        }
+        let Partial { found: hits, missing } = index.search(&query, HITS_MAX)?;
         let line = |Hit { session, name, seq, at, kind, snippet, .. }: Hit| {
             let place = if session == context.session() {
                 "this session".into()
@@ -60,6 +60,13 @@ impl Tool for SearchHistory {
             };
             format!("[{}, {place}, seq {seq}, {kind}] {snippet}", at.get(..10).unwrap_or(&at))
         };
-        Ok(hits.into_iter().map(line).collect::<Vec<_>>().join("\n").into())
+        let mut lines: Vec<_> = hits.into_iter().map(line).collect();
+        if lines.is_empty() {
+            lines.push("No match. Try fewer or other words.".into());
+        }
+        if !missing.is_empty() {
+            lines.push("Some sessions could not be read, so there may be other matches.".into());
+        }
+        Ok(lines.join("\n").into())
     }
 }

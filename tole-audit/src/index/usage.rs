@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Sql;
-use crate::Error;
+use super::sql::Sql;
+use crate::{error::Error, partial::Partial};
 
 /// What to add tokens up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ impl Sql {
         &self,
         by: UsageBy,
         prices: &BTreeMap<String, Price>,
-    ) -> Result<Vec<UsageRow>, Error> {
+    ) -> Result<Partial<Vec<UsageRow>>, Error> {
         let key = match by {
             UsageBy::Day => "substr(at, 1, 10)",
             UsageBy::Model => "model",
@@ -99,7 +99,7 @@ impl Sql {
              FROM usage GROUP BY 1, 2, cost IS NULL"
         );
         let mut rows = BTreeMap::<String, UsageRow>::new();
-        self.query(&query)?.each_row(|cells| {
+        let read = self.query(&query)?.each_row(|cells| {
             let text = |i: usize| cells[i].as_str().unwrap_or("unknown");
             let [requests, input, output, cached] =
                 [2, 3, 4, 5].map(|i| cells[i].as_f64().unwrap_or(0.0));
@@ -116,7 +116,12 @@ impl Sql {
             };
             rows.entry(text(0).to_owned()).or_default().add(&part);
             Ok(())
-        })?;
-        Ok(rows.into_iter().map(|(key, row)| UsageRow { key, ..row }).collect())
+        });
+        let missing = match read {
+            Err(Error::Incomplete(missing)) => missing,
+            read => read.map(|()| Vec::new())?,
+        };
+        let found = rows.into_iter().map(|(key, row)| UsageRow { key, ..row }).collect();
+        Ok(Partial { found, missing })
     }
 }

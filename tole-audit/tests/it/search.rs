@@ -15,7 +15,7 @@ fn marked(home: &Home, query: &str) -> Vec<String> {
         }
         snippet
     };
-    home.index().search(query, 10).unwrap().into_iter().map(mark).collect()
+    home.index().search(query, 10).unwrap().found.into_iter().map(mark).collect()
 }
 
 #[test]

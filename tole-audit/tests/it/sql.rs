@@ -94,13 +94,17 @@ fn a_damaged_session_hides_neither_others_nor_its_own_sound_part() {
     let id = sample(&home.jsonl, "a");
     start(&home.sqlite, "hi", "other answer");
     home.edit_log(id, "first answer", "FIRST answer");
-    let (index, events) = watched(home.index());
     for _ in 0..2 {
-        assert_eq!(
-            rows(&index, "SELECT count(*) FROM messages WHERE text LIKE '%answer'")[0][0],
-            4
-        );
-        assert!(format!("{:?}", events()).contains(&format!("a part of session {id} is left out")));
+        let sql = home.index().sql().unwrap();
+        let query = sql.query("SELECT count(*) FROM messages WHERE text LIKE '%answer'").unwrap();
+        let mut rows = Vec::new();
+        let error = query.each_row(|row| {
+            rows.push(row);
+            Ok(())
+        });
+        assert_eq!(json!(rows), json!([[4]]));
+        let error = error.unwrap_err().to_string();
+        assert!(error.contains(&format!("a part of session {id} is left out")), "{error}");
     }
 }
 
@@ -111,7 +115,7 @@ fn a_spoiled_or_deleted_index_is_built_anew() {
     let folder = home.folder.path().join("index");
     let check = || {
         assert_eq!(rows(&home.index(), "SELECT name FROM sessions"), json!([["a"]]));
-        assert_eq!(home.index().search("walrus", 9).unwrap().len(), 1);
+        assert_eq!(home.index().search("walrus", 9).unwrap().found.len(), 1);
     };
     check();
     for name in ["sql.db", "search.db"] {
@@ -219,7 +223,7 @@ fn readers_share_one_index_while_a_session_grows() {
         for _ in 0..3 {
             scope.spawn(|| {
                 for _ in 0..5 {
-                    let found = home.index().search("otter", 99).unwrap().len();
+                    let found = home.index().search("otter", 99).unwrap().found.len();
                     assert!(rows(&home.index(), count)[0][0].as_u64().unwrap() >= found as u64);
                 }
             });
@@ -227,7 +231,7 @@ fn readers_share_one_index_while_a_session_grows() {
         (0..10).for_each(|_| say(&home.jsonl, id, "otter"));
     });
     assert_eq!(rows(&home.index(), count), json!([[10]]));
-    assert_eq!(home.index().search("otter", 99).unwrap().len(), 10);
+    assert_eq!(home.index().search("otter", 99).unwrap().found.len(), 10);
 }
 
 #[test]
@@ -253,7 +257,7 @@ fn cost_is_reported_or_priced_and_never_taken_for_zero() {
     scribe.finish().unwrap();
     let prices = [("priced".to_owned(), Price::new(2.0, 8.0, Some(0.5)))].into();
     let usage = |by| {
-        let rows = home.index().sql().unwrap().usage(by, &prices).unwrap();
+        let rows = home.index().sql().unwrap().usage(by, &prices).unwrap().whole().unwrap();
         json!(
             rows.iter()
                 .map(|r| (&r.key, r.cached_tokens, r.cost, r.unpriced_requests))

@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::json;
+use tole::sessions::StoreKind;
 use tole_core::{Message, Policy, Reply, Request, ScriptedProvider, Session};
 use tole_terminal::{Replies, Screen, Style};
 use tole_tools::{Boundary, Toolbox};
@@ -15,8 +16,6 @@ use crate::{
     failure::{Exit, Failure, Result},
     flags::Global,
     output,
-    settings::Folders,
-    stores::{StoreKind, Stores},
 };
 
 const SESSION: &str = "demo";
@@ -96,7 +95,7 @@ fn direct(store: StoreKind) -> Result {
 /// Begins the turn, or resumes it if an earlier process began it.
 fn act(folder: &Path, store: StoreKind) -> Result {
     let home = folder.join("home");
-    let stores = Stores::local(&Folders { config: home.clone(), data: home.clone() }, Some(store));
+    let stores = crate::home::open(&home, Some(store), None)?;
     let screen = Screen::new(Replies::Stream);
     let shown = screen.clone();
     let mut session = Session::builder()

@@ -70,12 +70,22 @@ impl Args {
 
     fn choose<'a>(&self, host: &'a Host) -> Result<Option<(&'a dyn Store, SessionId)>> {
         match &self.session {
-            Some(wanted) => return host.stores.find(wanted).map(Some),
-            None if self.last => return host.stores.last().map(Some),
+            Some(wanted) => return Ok(Some(host.stores.find(wanted)?)),
+            None if self.last => return Ok(Some(host.stores.last(&std::env::current_dir()?)?)),
             None => {}
         }
         let asks = !self.json && io::stdin().is_terminal();
-        let mut sessions = if asks { host.stores.list()? } else { host.stores.here()? };
+        let listed = if asks {
+            host.stores.list()
+        } else {
+            host.stores.in_folder(&std::env::current_dir()?)
+        };
+        let mut sessions = if listed.found.is_empty() {
+            listed.whole()?
+        } else {
+            listed.missing.iter().for_each(output::warn);
+            listed.found
+        };
         sessions.retain(|s| {
             s.damage.is_none() && matches!(s.state, Status::Interrupted | Status::Failed)
         });
@@ -87,7 +97,7 @@ impl Args {
         } else {
             0
         };
-        sessions.get(chosen).map(|session| host.stores.locate(session)).transpose()
+        Ok(sessions.get(chosen).map(|session| host.stores.locate(session)).transpose()?)
     }
 
     fn nothing_to_finish(&self, id: Option<SessionId>) -> Result {

@@ -3,12 +3,10 @@
 use std::{collections::BTreeMap, env, fmt::Display, num::NonZero, path::PathBuf, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use tole::sessions::StoreKind;
 use tole_core::{AskFrom, Rule};
 
-use crate::{
-    failure::{Failure, Result},
-    stores::StoreKind,
-};
+use crate::failure::{Failure, Result};
 
 macro_rules! settings {
     (one { $($one:ident: $value:ty,)* } many { $($many:ident: $values:ty,)* }) => {

@@ -3,6 +3,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::clock::new_uuid;
+
 /// Text that is not an id or a hash.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("expected {0}")]
@@ -18,7 +20,7 @@ macro_rules! uuid_id {
         impl $name {
             /// A new UUIDv7.
             pub fn generate() -> Self {
-                Self(Uuid::now_v7())
+                Self(new_uuid())
             }
 
             /// The id with these bits.
@@ -73,7 +75,7 @@ pub struct CallId(String);
 impl CallId {
     /// A new id.
     pub fn generate() -> Self {
-        Self::from_uuid(Uuid::now_v7().as_u128())
+        Self::from_uuid(new_uuid().as_u128())
     }
 
     pub(crate) fn from_uuid(bits: u128) -> Self {

@@ -13,5 +13,4 @@ pub use digest::Digest;
 pub use entry::{Entry, Seq};
 pub use id::{CallId, EntryId, InvalidId, SessionId};
 pub use json::Json;
-pub(crate) use walk::checked_entry;
-pub use walk::{Branch, Entries, checked_blob};
+pub use walk::{Branch, Entries, checked_blob, checked_entry};

@@ -99,7 +99,7 @@ impl Iterator for Branch<'_> {
 }
 
 /// The entry at `seq`, checked against its hash.
-pub(crate) fn checked_entry(record: &dyn Record, seq: Seq) -> Result<Entry, StorageError> {
+pub fn checked_entry(record: &dyn Record, seq: Seq) -> Result<Entry, StorageError> {
     let limit = Limit { count: 2, bytes: usize::MAX };
     let mut page = record.entries(seq, Direction::Backward, limit)?.into_iter();
     let entry = page.next().filter(|entry| entry.seq == seq).ok_or_else(|| {

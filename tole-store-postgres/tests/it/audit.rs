@@ -127,7 +127,7 @@ fn a_calls_steps_are_found_by_index_and_a_query_only_reads() {
         json!([[1, 1.5, true, null, "2026-01-02"]])
     );
     let mut slow = store.sql("SELECT pg_sleep(9)", crate::MINUTE / 200).unwrap();
-    assert!(slow.next().unwrap().unwrap_err().to_string().contains("timeout"));
+    assert!(slow.next().unwrap().unwrap_err().to_string().contains("time limit"));
     for refused in [
         "",
         "SELECT nothing",

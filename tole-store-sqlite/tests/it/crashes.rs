@@ -95,7 +95,8 @@ fn only_a_flushed_commit_takes_a_flush() {
         let mut session =
             assistant([calls, vec![Reply::text("ok")]].concat()).draft(&store).unwrap();
         session.send("go").unwrap();
-        return;
+        // Closing would add the flushes of a checkpoint.
+        return std::mem::forget(session);
     }
     for (tool, expected) in [("look", 2), ("change", 5)] {
         let (folder, store) = new_store();

@@ -115,15 +115,15 @@ fn a_writer_whose_lock_was_deleted_cannot_mix_its_history_in() {
 }
 
 #[test]
-fn the_wal_stays_small_over_many_short_processes() {
-    let (_folder, store) = new_store();
-    let sizes = (0..12).map(|_| {
-        one_turn(&SqliteStore::new(store.path()), &"x".repeat(200_000));
-        fs::metadata(wal(&store)).unwrap().len()
-    });
-    let sizes: Vec<_> = sizes.collect();
-    assert!(sizes.iter().all(|&size| size <= 1 << 20), "{sizes:?}");
-    assert!(sizes.iter().filter(|&&size| size == 0).count() <= 4, "{sizes:?}");
+fn the_file_is_the_whole_database_once_the_store_and_its_sessions_are_gone() {
+    let (folder, store) = new_store();
+    let mut session = assistant([Reply::text("ok")]).create(&store).unwrap();
+    drop(store);
+    session.send("hi").unwrap();
+    drop(session);
+    let copy = SqliteStore::new(folder.path().join("copy.db"));
+    fs::copy(folder.path().join("tole.db"), copy.path()).unwrap();
+    assert_eq!(rows(&copy, "SELECT text FROM messages ORDER BY seq"), ["hi", "ok"]);
 }
 
 #[test]

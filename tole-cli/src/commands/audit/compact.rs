@@ -1,5 +1,3 @@
-use tole_core::{Event, Session};
-
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -18,17 +16,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, id) = host.stores.find(&self.session)?;
-        let mut session = Session::builder().on_event(warn).open(store, id)?;
-        session.compact()?;
-        output::line(format!("{} compacted, head {}", id.short(), session.record().head().hash))?;
+        let (_, id) = host.stores.find(&self.session)?;
+        let head = host.stores.compact(id)?;
+        output::line(format!("{} compacted, head {}", id.short(), head.hash))?;
         Ok(Exit::Done)
-    }
-}
-
-/// Opening a session to write may set a torn tail aside, which the person must be told.
-pub(super) fn warn(event: &Event) {
-    if let Event::Warning { text } = event {
-        output::warn(text);
     }
 }

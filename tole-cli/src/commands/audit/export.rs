@@ -1,4 +1,4 @@
-use super::buffered;
+use super::report::buffered;
 use crate::{
     failure::{Exit, Result},
     host::Host,

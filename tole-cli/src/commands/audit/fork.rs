@@ -1,11 +1,12 @@
 use serde_json::json;
-use tole_core::{Seq, SessionId, Store};
+use tole::sessions::StoreKind;
+use tole_core::Seq;
 
 use crate::{
     failure::{Exit, Result},
+    home,
     host::Host,
     output,
-    stores::StoreKind,
 };
 
 /// Start a new session that continues from an entry of another, and print its id
@@ -20,8 +21,9 @@ pub(crate) struct Args {
     /// A name for the new session
     #[arg(long)]
     name: Option<String>,
-    /// Which copy to fork, if an interrupted move left one in each store
-    #[arg(long, value_name = "STORE", ignore_case = true, hide_short_help = true)]
+    /// Which copy to fork, if several stores hold the session
+    #[arg(long, value_name = "STORE", value_parser = home::store_kind(), ignore_case = true)]
+    #[arg(hide_short_help = true)]
     from: Option<StoreKind>,
     /// Print {session, source}
     #[arg(long)]
@@ -30,9 +32,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, source) = host.stores.find(&self.session)?;
-        let store = self.from.map_or(Ok(store), |kind| host.stores.get(kind))?;
-        let id = create(host, store, source, self.at, self.name.as_deref())?;
+        let (_, source) = host.stores.find(&self.session)?;
+        let name = self.name.as_deref();
+        let id = match self.from {
+            Some(store) => host.stores.fork_copy(store, source, self.at, name)?,
+            None => host.stores.fork(source, self.at, name)?,
+        };
         if self.json {
             output::json(&json!({"session": id, "source": source}))?;
         } else {
@@ -41,20 +46,4 @@ impl Args {
         }
         Ok(Exit::Done)
     }
-}
-
-pub(crate) fn create(
-    host: &Host,
-    store: &dyn Store,
-    source: SessionId,
-    at: Option<Seq>,
-    name: Option<&str>,
-) -> Result<SessionId> {
-    host.stores.require_free(name, None)?;
-    Ok(tole_audit::fork(store, source, at, name, target(host, store)?)?)
-}
-
-/// A copy stays beside its source, unless the settings say where new sessions go.
-pub(super) fn target<'a>(host: &'a Host, source: &'a dyn Store) -> Result<&'a dyn Store> {
-    host.settings.values.store.map_or(Ok(source), |kind| host.stores.get(kind))
 }

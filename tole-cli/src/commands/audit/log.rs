@@ -1,4 +1,5 @@
 use std::{
+    env,
     io::{self, Write},
     thread,
     time::Duration,
@@ -9,7 +10,7 @@ use tole_audit::{Block, Row, Timeline, Tone};
 use tole_core::{StorageError, text::headline};
 use tole_terminal::{Style, safe, safe_line};
 
-use super::buffered;
+use super::report::buffered;
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -51,14 +52,15 @@ impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
         let (store, id) = match &self.session {
             Some(wanted) => host.stores.find(wanted)?,
-            None => host.stores.last()?,
+            None => host.stores.last(&env::current_dir()?)?,
         };
         let mut timeline = Timeline::new(store, id);
         if let Some(count) = self.tail {
             timeline = timeline.tail(count)?;
         }
         let mut printer = Printer { style: Style::stdout(), full: self.full, day: String::new() };
-        let (mut out, mut edited) = (buffered(), None);
+        let mut out = buffered();
+        let mut edited = None;
         loop {
             timeline.read(|step| {
                 edited = edited.or((!step.intact).then_some(step.entry.seq));
@@ -70,7 +72,8 @@ impl Args {
             })?;
             out.flush()?;
             if let Some(seq) = edited {
-                let (place, cause) = (format!("seq {seq}"), "it does not match its hash".into());
+                let place = format!("seq {seq}");
+                let cause = "it does not match its hash".into();
                 return Err(StorageError::Damaged { place, cause }.into());
             }
             if !self.follow {
@@ -129,7 +132,8 @@ impl Printer {
             Block::Aside { title, text } if self.full => ("┊", format!("{title}:\n{}", safe(text))),
             _ => return Ok(()),
         };
-        let (first, later) = (style.dim(mark), if mark == "→" { " " } else { mark });
+        let first = style.dim(mark);
+        let later = if mark == "→" { " " } else { mark };
         shown.lines().try_for_each(|line| self.line(&format!("{INDENT}{first} {line}"), later, out))
     }
 
@@ -139,7 +143,8 @@ impl Printer {
         let Some(width) = self.style.width().filter(|width| *width >= WRAP_COLUMNS_MIN) else {
             return writeln!(out, "{line}");
         };
-        let (line, indent) = (line.replace('\t', "    "), format!("{INDENT}{mark} "));
+        let line = line.replace('\t', "    ");
+        let indent = format!("{INDENT}{mark} ");
         let options = Options::new(width)
             .subsequent_indent(&indent)
             .word_splitter(WordSplitter::NoHyphenation);

@@ -1,13 +1,13 @@
 //! The commands that read and manage the record.
 
 pub(crate) mod compact;
+mod errors;
 pub(crate) mod export;
 pub(crate) mod fork;
-#[cfg(feature = "sqlite")]
-mod index;
 pub(crate) mod log;
 pub(crate) mod r#move;
 pub(crate) mod rename;
+mod report;
 pub(crate) mod rm;
 pub(crate) mod salvage;
 pub(crate) mod search;
@@ -17,15 +17,7 @@ mod table;
 pub(crate) mod usage;
 pub(crate) mod verify;
 
-use std::io::{self, BufWriter, Write};
-
-use tole_audit::Error;
-
-use crate::{
-    failure::{Failure, Result},
-    flags::Global,
-    host::Host,
-};
+use crate::{failure::Result, flags::Global, host::Host};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -66,43 +58,4 @@ impl Command {
             Self::Rm(args) => args.run(host),
         }
     }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let failure = Self::new(&error);
-        match error {
-            Error::Core(error) => error.into(),
-            Error::Output(error) => error.into(),
-            Error::NoSuchEntry { .. } => {
-                Self::usage(failure.message).hint("`tole log SESSION` shows each entry's seq")
-            }
-            Error::Diverged(_) => failure.hint(
-                "nothing was changed; `tole fork SESSION --from STORE` keeps each copy under a new \
-                 id, and `tole rm SESSION` then removes both",
-            ),
-            Error::NothingSound(_) => failure.hint("restore it from a backup, or `tole rm` it"),
-            Error::Index { .. } => failure
-                .hint("check that the folder is writable and has space; deleting it loses nothing"),
-            _ => failure,
-        }
-    }
-}
-
-#[cfg(all(feature = "postgres", feature = "sqlite"))]
-fn from_server(error: tole_store_postgres::QueryError) -> Error {
-    match error {
-        tole_store_postgres::QueryError::Storage(error) => error.into(),
-        refusal => Error::Query(refusal.to_string()),
-    }
-}
-
-/// For output of many lines. Flush it, or a failure to write the last of them goes unreported.
-fn buffered() -> impl Write {
-    BufWriter::with_capacity(64 << 10, io::stdout())
-}
-
-/// As in `1 entry` and `2 entries`.
-fn count(n: u64, one: &str, many: &str) -> String {
-    format!("{n} {}", if n == 1 { one } else { many })
 }

@@ -1,7 +1,5 @@
-use tole_core::Session;
 use tole_terminal::safe_line;
 
-use super::compact::warn;
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -20,9 +18,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, id) = host.stores.find(&self.session)?;
-        host.stores.require_free(Some(&self.name), Some(id))?;
-        Session::builder().on_event(warn).open(store, id)?.rename(&self.name)?;
+        let (_, id) = host.stores.find(&self.session)?;
+        host.stores.rename(id, &self.name)?;
         output::line(format!("{} is now named {}", id.short(), safe_line(&self.name)))?;
         Ok(Exit::Done)
     }

@@ -1,6 +1,5 @@
-use std::{fs, io};
-
-use tole_core::{Risk, SessionId, SessionInfo, StorageError};
+use tole::sessions::Remainder;
+use tole_core::{Risk, SessionInfo};
 use tole_terminal::{confirm, safe_line};
 
 use crate::{
@@ -25,14 +24,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let ((store, id), stores) = (host.stores.find(&self.session)?, host.stores.reachable());
-        let info = match store.read(id) {
-            Ok(record) => SessionInfo::new(id, store.kind(), record.head()),
-            Err(error @ StorageError::Damaged { .. }) => {
-                SessionInfo::damaged(id, store.kind(), &error)
-            }
-            Err(error) => return Err(error.into()),
-        };
+        if let Some(id) = host.stores.finish_erasing(&self.session)? {
+            output::line(format!("Removed session {id}"))?;
+            return Ok(Exit::Done);
+        }
+        let (_, id) = host.stores.find(&self.session)?;
+        let info = host.stores.describe(id)?;
         let what = describe(&info);
         if !self.yes {
             match confirm(&format!("Erase {what}? This cannot be undone."), Risk::Destructive) {
@@ -45,27 +42,9 @@ impl Args {
             }
         }
 
-        let relatives = tole_audit::relatives(&stores, store, id);
-        let remove = || tole_audit::remove(&stores, id, info.damage.is_none().then_some(info.hash));
-        #[cfg(feature = "sqlite")]
-        let removed = super::index::of(host).erase(remove);
-        #[cfg(not(feature = "sqlite"))]
-        let removed = delete_index(host).map_err(Into::into).and_then(|()| remove());
-        // A store can fail while it erases the last traces, and there is no second try then.
-        if removed.is_ok() || matches!(store.read(id), Err(StorageError::NotFound(_))) {
-            delete_history(host, id)?;
-        }
-        removed?;
-
+        let erased = host.stores.erase(&info)?;
         output::line(format!("Removed {what}"))?;
-        for relative in &relatives {
-            output::line(format!("Some of its text is still in {}", describe(relative)))?;
-        }
-        #[cfg(feature = "sqlite")]
-        for backup in tole_store_sqlite::SqliteStore::new(host.home().join("tole.db")).backups() {
-            let backup = backup.to_string_lossy();
-            output::line(format!("Some of its text may be in the backup {}", safe_line(&backup)))?;
-        }
+        erased.remains.iter().try_for_each(|remainder| output::line(explain(remainder)))?;
         Ok(Exit::Done)
     }
 }
@@ -77,20 +56,20 @@ fn describe(info: &SessionInfo) -> String {
     }
 }
 
-fn delete_history(host: &Host, id: SessionId) -> Result<()> {
-    let path = host.home().join("history").join(id.to_string());
-    unless_absent(fs::remove_file(&path)).map_err(|error| {
-        Failure::new(format!("the session is gone, but {} is not: {error}", path.display()))
-            .hint("delete that file, which holds the lines typed in its chats")
-    })
-}
-
-/// A build with SQLite may have left one.
-#[cfg(not(feature = "sqlite"))]
-fn delete_index(host: &Host) -> io::Result<()> {
-    unless_absent(fs::remove_dir_all(host.home().join("index")))
-}
-
-fn unless_absent(deleted: io::Result<()>) -> io::Result<()> {
-    deleted.or_else(|e| if e.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(e) })
+fn explain(remainder: &Remainder) -> String {
+    let shown = |path: &std::path::Path| safe_line(&path.to_string_lossy()).into_owned();
+    let place = match remainder {
+        Remainder::Copy(other) => format!("is still in {}", describe(other)),
+        Remainder::FlowRun(other) => {
+            format!("is still in {}, which a flow run links to it", describe(other))
+        }
+        Remainder::Quote(other) => format!("is still in {}, which quotes it", describe(other)),
+        Remainder::Memory(file) => format!("is still in the remembered facts, {}", shown(file)),
+        Remainder::Backup(file) => format!("may be in the backup {}", shown(file)),
+        Remainder::FreePages => "may be in unused parts of tole.db, which the disk is too full to \
+            rewrite; the next command that finds room does that"
+            .into(),
+        other => format!("may be in {other:?}"),
+    };
+    format!("Some of its text {place}")
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 use tole_audit::Salvaged;
 
-use super::{count, fork::target};
+use super::report::count;
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -26,10 +26,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let ((store, source), name) = (host.stores.find(&self.session)?, self.name.as_deref());
-        host.stores.require_free(name, None)?;
+        let (_, source) = host.stores.find(&self.session)?;
         let Salvaged { id, entries, orphans, gaps, .. } =
-            tole_audit::salvage(store, source, name, target(host, store)?)?;
+            host.stores.salvage(source, self.name.as_deref())?;
         if self.json {
             output::json(&json!({
                 "session": id, "source": source, "entries": entries, "orphans": orphans, "gaps": gaps,

@@ -20,14 +20,15 @@ pub(crate) struct Args {
 impl Args {
     #[cfg(not(feature = "sqlite"))]
     pub(crate) fn run(self, _: &Host) -> Result {
-        Err(crate::stores::not_built("sqlite", "`tole search`"))
+        Err(super::errors::not_built("sqlite", "`tole search`"))
     }
 
     #[cfg(feature = "sqlite")]
     pub(crate) fn run(self, host: &Host) -> Result {
-        use crate::{failure::Exit, output};
+        use crate::output;
 
-        let hits = hits(host, &self.text.join(" "), self.limit)?;
+        let tole_audit::Partial { found: hits, missing } =
+            host.stores.search(&self.text.join(" "), self.limit)?;
         if self.json {
             output::json(&hits)?;
         } else if hits.is_empty() {
@@ -35,23 +36,8 @@ impl Args {
         } else {
             hits.iter().try_for_each(|hit| output::line(shown(hit)))?;
         }
-        Ok(Exit::Done)
+        super::report::conclude(missing)
     }
-}
-
-#[cfg(feature = "sqlite")]
-fn hits(host: &Host, text: &str, limit: usize) -> Result<Vec<tole_audit::Hit>> {
-    #[cfg(feature = "postgres")]
-    if let Some(server) = host.stores.chosen_server()? {
-        let hits = server.search(text, limit).map_err(super::from_server)?.into_iter();
-        let marked = |hit: tole_store_postgres::Hit| {
-            let mut marked = tole_audit::Hit::new(hit.session, hit.seq, hit.snippet, text);
-            (marked.name, marked.at, marked.kind) = (hit.name, hit.at, hit.kind);
-            marked
-        };
-        return Ok(hits.map(marked).collect());
-    }
-    Ok(super::index::of(host).search(text, limit)?)
 }
 
 #[cfg(feature = "sqlite")]

@@ -1,19 +1,15 @@
 use std::{env, io::Write, path::Path};
 
 use jiff::Timestamp;
-use tole_audit::Listing;
+use tole_audit::Partial;
 use tole_core::{SessionInfo, Status};
 use tole_terminal::Style;
 
 use super::{
-    buffered,
+    report::{buffered, conclude},
     table::{Cell, Table},
 };
-use crate::{
-    failure::{Exit, Result},
-    host::Host,
-    output,
-};
+use crate::{failure::Result, host::Host, output};
 
 /// List sessions, newest first
 #[derive(clap::Args, Default)]
@@ -34,17 +30,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let Listing { mut sessions, failures, .. } = tole_audit::list(&host.stores.all());
-        for failure in failures {
-            if sessions.is_empty() {
-                return Err(failure.into());
-            }
-            output::warn(failure.to_string());
-        }
-        if self.here {
-            let folder = env::current_dir()?;
-            sessions.retain(|info| info.workspace.as_ref().is_some_and(|w| folder == **w));
-        }
+        let Partial { found: mut sessions, missing } = match self.here {
+            true => host.stores.in_folder(&env::current_dir()?),
+            false => host.stores.list(),
+        };
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
 
         let mut out = buffered();
@@ -53,15 +42,18 @@ impl Args {
             writeln!(out)?;
             out.flush()?;
         } else if sessions.is_empty() {
-            output::note("No sessions. `tole chat` starts one.");
+            if missing.is_empty() {
+                output::note("No sessions. `tole chat` starts one.");
+            }
         } else {
             let heads = ["ID", "NAME", "AGE", "STATE", "STORE", "TITLE", "WORKSPACE"];
             let mut table = Table::new(out, Style::stdout(), &heads);
-            let (now, home) = (Timestamp::now(), env::home_dir());
+            let now = Timestamp::now();
+            let home = env::home_dir();
             sessions.iter().try_for_each(|info| table.row(cells(info, now, home.as_deref())))?;
             table.finish()?;
         }
-        Ok(Exit::Done)
+        conclude(missing)
     }
 }
 

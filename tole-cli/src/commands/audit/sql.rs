@@ -30,7 +30,7 @@ pub(crate) struct Args {
 #[cfg(not(feature = "sqlite"))]
 impl Args {
     pub(crate) fn run(self, _: &Host) -> Result {
-        Err(crate::stores::not_built("sqlite", "`tole sql`"))
+        Err(super::errors::not_built("sqlite", "`tole sql`"))
     }
 }
 
@@ -42,22 +42,19 @@ mod built {
     };
 
     use serde_json::{Map, Value};
+    use tempfile::SpooledTempFile;
+    use tole::sessions::RowSink;
     use tole_audit::{Error, Sql, csv_line};
     use tole_terminal::{Style, safe};
 
     use super::{
         super::{
-            buffered, index,
+            report::{buffered, conclude},
             table::{Cell, Table},
         },
         Args, Host, Result,
     };
-    #[cfg(feature = "postgres")]
-    use crate::commands::audit::from_server;
-    use crate::failure::{Exit, Failure};
-
-    type Visit<'a> = &'a mut dyn FnMut(Vec<Value>) -> io::Result<()>;
-    type Printed = std::result::Result<(), Error>;
+    use crate::failure::Failure;
 
     const PIPED_BYTES_MAX: usize = 1 << 20;
     const JSON_IN_MEMORY_BYTES_MAX: usize = 8 << 20;
@@ -72,36 +69,30 @@ mod built {
                 }
                 self.query = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
             }
-            let time_limit = Duration::from_secs(self.timeout.get().into());
-            #[cfg(feature = "postgres")]
-            if let Some(server) = host.stores.chosen_server()? {
-                let query = server.sql(&self.query, time_limit).map_err(from_server);
-                return self.conclude(query.and_then(|query| {
-                    self.print(query.columns().to_vec(), |visit| {
-                        query.into_iter().try_for_each(|row| Ok(visit(row.map_err(from_server)?)?))
-                    })
-                }));
-            }
-            let sql = index::of(host).sql()?.time_limit(time_limit);
-            let query = sql.query(&self.query);
-            self.conclude(query.and_then(|q| self.print(q.columns(), |visit| q.each_row(visit))))
-        }
-
-        fn print(&self, columns: Vec<String>, each_row: impl FnOnce(Visit) -> Printed) -> Printed {
             match self {
-                Self { json: true, .. } => json(&columns, each_row),
-                Self { csv: true, .. } => csv(columns, each_row),
-                _ => table(&columns, each_row),
+                Self { json: true, .. } => {
+                    let spool =
+                        BufWriter::new(tempfile::spooled_tempfile(JSON_IN_MEMORY_BYTES_MAX));
+                    self.print(host, JsonRows { spool, names: Vec::new(), separator: "" })
+                }
+                Self { csv: true, .. } => {
+                    let on_terminal = Style::stdout().width().is_some();
+                    self.print(host, CsvRows { out: buffered(), on_terminal })
+                }
+                _ => self.print(host, TableRows(None)),
             }
         }
 
-        fn conclude(&self, printed: Printed) -> Result {
-            match printed {
-                Ok(()) => Ok(Exit::Done),
-                Err(Error::Query(message)) if message.contains("time limit") => {
-                    Err(Failure::new(message).hint("--timeout SECONDS allows it longer"))
+        fn print(&self, host: &Host, mut printer: impl Printer) -> Result {
+            let time_limit = Duration::from_secs(self.timeout.get().into());
+            match host.stores.sql(&self.query, time_limit, &mut printer) {
+                Ok(answer) => {
+                    printer.finish()?;
+                    conclude(answer.missing)
                 }
-                Err(Error::Query(message)) => Err(Failure::new(message).hints(hints(&self.query))),
+                Err(tole::Error::Audit(Error::Query(message))) => {
+                    Err(Failure::new(message).hints(hints(&self.query)))
+                }
                 Err(error) => Err(error.into()),
             }
         }
@@ -118,42 +109,85 @@ mod built {
         hints
     }
 
+    trait Printer: RowSink {
+        fn finish(self) -> io::Result<()>;
+    }
+
     /// A query can fail at any row, and the output must still be one JSON value. So nothing is
     /// printed before its end.
-    fn json(columns: &[String], each_row: impl FnOnce(Visit) -> Printed) -> Printed {
-        let mut spool = BufWriter::new(tempfile::spooled_tempfile(JSON_IN_MEMORY_BYTES_MAX));
-        let mut separator = "";
-        write!(spool, "[")?;
-        each_row(&mut |row| {
-            write!(spool, "{}", std::mem::replace(&mut separator, ","))?;
-            let object: Map<_, _> = columns.iter().cloned().zip(row).collect();
-            Ok(serde_json::to_writer(&mut spool, &object)?)
-        })?;
-        writeln!(spool, "]")?;
-        spool.rewind()?;
-        io::copy(spool.get_mut(), &mut io::stdout())?;
-        Ok(())
+    struct JsonRows {
+        spool: BufWriter<SpooledTempFile>,
+        names: Vec<String>,
+        separator: &'static str,
     }
 
-    fn csv(columns: Vec<String>, each_row: impl FnOnce(Visit) -> Printed) -> Printed {
-        let (mut out, on_terminal) = (buffered(), Style::stdout().width().is_some());
-        let mut print = |row: Vec<Value>| {
-            let line = csv_line(&row);
-            writeln!(out, "{}", if on_terminal { safe(&line) } else { (&*line).into() })
-        };
-        print(columns.into_iter().map(Value::from).collect())?;
-        each_row(&mut print)?;
-        Ok(out.flush()?)
+    impl RowSink for JsonRows {
+        fn columns(&mut self, names: &[String]) -> io::Result<()> {
+            self.names = names.to_vec();
+            write!(self.spool, "[")
+        }
+
+        fn row(&mut self, cells: Vec<Value>) -> io::Result<()> {
+            write!(self.spool, "{}", std::mem::replace(&mut self.separator, ","))?;
+            let object: Map<_, _> = self.names.iter().cloned().zip(cells).collect();
+            Ok(serde_json::to_writer(&mut self.spool, &object)?)
+        }
     }
 
-    fn table(columns: &[String], each_row: impl FnOnce(Visit) -> Printed) -> Printed {
-        let mut table = Table::new(buffered(), Style::stdout(), columns).or_records();
-        let cell = |value| match value {
-            Value::String(text) => Cell::text(text),
-            Value::Null => Cell::text("NULL").painted(Style::dim),
-            number => Cell::number(number),
-        };
-        each_row(&mut |row| table.row(row.into_iter().map(cell).collect()))?;
-        Ok(table.finish()?)
+    impl Printer for JsonRows {
+        fn finish(mut self) -> io::Result<()> {
+            writeln!(self.spool, "]")?;
+            self.spool.rewind()?;
+            io::copy(self.spool.get_mut(), &mut io::stdout()).map(drop)
+        }
+    }
+
+    struct CsvRows<W> {
+        out: W,
+        on_terminal: bool,
+    }
+
+    impl<W: Write> RowSink for CsvRows<W> {
+        fn columns(&mut self, names: &[String]) -> io::Result<()> {
+            self.row(names.iter().cloned().map(Value::from).collect())
+        }
+
+        fn row(&mut self, cells: Vec<Value>) -> io::Result<()> {
+            let line = csv_line(&cells);
+            writeln!(self.out, "{}", if self.on_terminal { safe(&line) } else { (&*line).into() })
+        }
+    }
+
+    impl<W: Write> Printer for CsvRows<W> {
+        fn finish(mut self) -> io::Result<()> {
+            self.out.flush()
+        }
+    }
+
+    /// The table starts once its heads are known.
+    struct TableRows(Option<Table<Box<dyn Write>>>);
+
+    impl RowSink for TableRows {
+        fn columns(&mut self, names: &[String]) -> io::Result<()> {
+            let out: Box<dyn Write> = Box::new(buffered());
+            self.0 = Some(Table::new(out, Style::stdout(), names).or_records());
+            Ok(())
+        }
+
+        fn row(&mut self, cells: Vec<Value>) -> io::Result<()> {
+            let cell = |value| match value {
+                Value::String(text) => Cell::text(text),
+                Value::Null => Cell::text("NULL").painted(Style::dim),
+                number => Cell::number(number),
+            };
+            let cells = cells.into_iter().map(cell).collect();
+            self.0.as_mut().map_or(Ok(()), |table| table.row(cells))
+        }
+    }
+
+    impl Printer for TableRows {
+        fn finish(self) -> io::Result<()> {
+            self.0.map_or(Ok(()), Table::finish)
+        }
     }
 }

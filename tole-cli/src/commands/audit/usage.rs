@@ -25,7 +25,7 @@ pub(crate) enum By {
 #[cfg(not(feature = "sqlite"))]
 impl Args {
     pub(crate) fn run(self, _: &Host) -> Result {
-        Err(crate::stores::not_built("sqlite", "`tole usage`"))
+        Err(super::errors::not_built("sqlite", "`tole usage`"))
     }
 }
 
@@ -33,17 +33,17 @@ impl Args {
 mod built {
     use std::{cmp::Reverse, collections::HashMap};
 
-    use tole_audit::{Price, UsageBy, UsageRow};
+    use tole_audit::{Partial, Price, UsageBy, UsageRow};
     use tole_terminal::Style;
 
     use super::{
         super::{
-            buffered, count, index,
+            report::{buffered, conclude, count},
             table::{Cell, Table},
         },
         Args, By, Host, Result,
     };
-    use crate::{failure::Exit, output};
+    use crate::output;
 
     const BAR_COLUMNS: f64 = 16.0;
 
@@ -56,7 +56,7 @@ mod built {
             };
             let prices = host.settings.values.prices.iter();
             let prices = prices.map(|(m, p)| (m.clone(), Price::new(p.input, p.output, p.cached)));
-            let mut rows = index::of(host).sql()?.usage(by, &prices.collect())?;
+            let Partial { found: mut rows, missing } = host.stores.usage(by, &prices.collect())?;
             if by != UsageBy::Day {
                 rows.sort_by_key(|row| Reverse(tokens(row)));
             }
@@ -68,7 +68,7 @@ mod built {
                 let names = if by == UsageBy::Session { names(host) } else { HashMap::new() };
                 print(head, &rows, &names)?;
             }
-            Ok(Exit::Done)
+            conclude(missing)
         }
     }
 
@@ -77,7 +77,7 @@ mod built {
     }
 
     fn names(host: &Host) -> HashMap<String, String> {
-        let sessions = tole_audit::list(&host.stores.all()).sessions.into_iter();
+        let sessions = host.stores.list().found.into_iter();
         sessions.map(|s| (s.id.to_string(), s.name.unwrap_or_else(|| s.id.short()))).collect()
     }
 

@@ -1,8 +1,11 @@
+use std::env;
+
 use serde_json::{Value, json};
-use tole_core::{Digest, SessionId, StorageError, Store, Verification, verify};
+use tole::sessions::Check;
+use tole_core::{Digest, SessionId, StorageError, Verification};
 use tole_terminal::{Style, safe_line};
 
-use super::count;
+use super::{errors::STALE_COPY_HINT, report::count};
 use crate::{
     failure::{Exit, Failure, Result},
     host::Host,
@@ -41,73 +44,53 @@ fn hash(text: &str) -> std::result::Result<Digest, tole_core::InvalidId> {
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
         match &self.session {
-            Some(wanted) => self.one(host.stores.find(wanted)?),
-            None if self.last => self.one(host.stores.last()?),
+            Some(wanted) => self.one(host, host.stores.find(wanted)?.1),
+            None if self.last => self.one(host, host.stores.last(&env::current_dir()?)?.1),
             None => self.all(host),
         }
     }
 
-    fn one(&self, (store, id): (&dyn Store, SessionId)) -> Result {
-        let found = verify(store, id, self.head)?;
-        let report = report(store, id, &found);
-        warn_of_torn_tail(id, &found);
-        if let Some(fault) = found.fault {
-            let damage = StorageError::Damaged { place: fault.place, cause: fault.cause };
-            return Err(Failure::from(damage).with_json(report));
+    fn one(&self, host: &Host, id: SessionId) -> Result {
+        let checks = host.stores.verify(id, self.head)?;
+        checks.iter().for_each(warn_of_torn_tail);
+        let Some(session) = checks.first() else { return Ok(Exit::Done) };
+        match checks.iter().find(|check| !check.is_sound()) {
+            Some(Check::Session { found: Verification { fault: Some(fault), .. }, .. }) => {
+                let place = fault.place.clone();
+                let damage = StorageError::Damaged { place, cause: fault.cause.clone() };
+                Err(Failure::from(damage).with_json(report(session)))
+            }
+            Some(Check::StaleCopy(copy)) => Err(Failure::new(copy)
+                .hint(STALE_COPY_HINT)
+                .with_json(json!({"sound": false}))
+                .with_json(report(session))),
+            _ if self.json => Ok(output::json(&report(session)).map(|()| Exit::Done)?),
+            _ => Ok(output::line(line(session)).map(|()| Exit::Done)?),
         }
-        if self.json {
-            output::json(&report)?
-        } else {
-            output::line(line(id, &found))?
-        }
-        Ok(Exit::Done)
     }
 
     fn all(&self, host: &Host) -> Result {
-        let (mut reports, mut checked, mut failed) = (Vec::new(), 0, 0);
-        let mut tell = |sound: bool, report: Value, line: String| {
+        let mut reports = Vec::new();
+        let mut checked = 0;
+        let mut failed = 0;
+        let mut has_stale_copy = false;
+        host.stores.verify_all(|check| {
             checked += 1;
-            failed += u64::from(!sound);
+            failed += u64::from(!check.is_sound());
+            has_stale_copy |= matches!(check, Check::StaleCopy(_));
+            warn_of_torn_tail(&check);
             if self.json {
-                reports.push(report);
+                reports.push(report(&check));
             } else {
                 // The exit code is the answer, so a reader that has left does not stop the check.
-                let _ = output::line(line);
+                let _ = output::line(line(&check));
             }
-        };
-        for store in host.stores.all() {
-            let unreadable = |id: Option<SessionId>, error: StorageError| {
-                let (kind, cause) = (store.kind(), error.to_string());
-                let name = id.map_or(kind.to_owned(), SessionId::short);
-                let line =
-                    format!("{name}  {}  {}", Style::stdout().red("failed"), safe_line(&cause));
-                (json!({"session": id, "store": kind, "sound": false, "error": cause}), line)
-            };
-            let mut sessions = store.list().unwrap_or_else(|error| {
-                let (report, line) = unreadable(None, error);
-                tell(false, report, line);
-                Vec::new()
-            });
-            sessions.sort_by_key(|info| info.id);
-            for id in sessions.into_iter().map(|info| info.id) {
-                match verify(store, id, None) {
-                    Ok(found) => {
-                        warn_of_torn_tail(id, &found);
-                        tell(found.is_sound(), report(store, id, &found), line(id, &found));
-                    }
-                    // It was removed since it was listed.
-                    Err(StorageError::NotFound(_)) => {}
-                    Err(error) => {
-                        let (report, line) = unreadable(Some(id), error);
-                        tell(false, report, line);
-                    }
-                }
-            }
-        }
+        });
         let printed = if self.json { output::json(&reports) } else { Ok(()) };
         if failed > 0 {
             let failure = Failure::new(format!("{failed} of {checked} checks failed"))
-                .hint("`tole salvage SESSION` copies what is sound into a new session");
+                .hint("`tole salvage SESSION` copies what is sound into a new session")
+                .hints(has_stale_copy.then(|| STALE_COPY_HINT.into()));
             return Ok(failure.report(false));
         }
         printed?;
@@ -116,30 +99,48 @@ impl Args {
     }
 }
 
-fn report(store: &dyn Store, id: SessionId, found: &Verification) -> Value {
-    let Verification { entries, seq, hash, fault, torn_tail, .. } = found;
-    json!({
-        "session": id, "store": store.kind(), "sound": found.is_sound(), "entries": entries,
-        "seq": seq, "hash": hash, "fault": fault, "torn_tail": torn_tail,
-    })
+fn report(check: &Check) -> Value {
+    match check {
+        Check::Session { id, store, found } => {
+            let Verification { entries, seq, hash, fault, torn_tail, .. } = found;
+            json!({
+                "session": id, "store": store, "sound": found.is_sound(), "entries": entries,
+                "seq": seq, "hash": hash, "fault": fault, "torn_tail": torn_tail,
+            })
+        }
+        Check::Unreadable { id, store, cause } => failed(*id, store, cause.clone()),
+        Check::StaleCopy(copy) => failed(Some(copy.session), &copy.store, copy.to_string()),
+    }
 }
 
-fn line(id: SessionId, found: &Verification) -> String {
-    let (style, id) = (Style::stdout(), id.short());
-    match &found.fault {
-        None => {
-            let entries = count(found.entries, "entry", "entries");
-            format!("{id}  {}  {entries}, head {}", style.green("ok"), found.hash)
+fn failed(id: Option<SessionId>, store: &str, cause: String) -> Value {
+    json!({"session": id, "store": store, "sound": false, "error": cause})
+}
+
+fn line(check: &Check) -> String {
+    let style = Style::stdout();
+    match check {
+        Check::Session { id, found: Verification { fault: Some(fault), .. }, .. } => {
+            let place = safe_line(&fault.place);
+            let cause = safe_line(&fault.cause);
+            format!("{}  {}  at {place}: {cause}", id.short(), style.red("damaged"))
         }
-        Some(fault) => {
-            let (place, cause) = (safe_line(&fault.place), safe_line(&fault.cause));
-            format!("{id}  {}  at {place}: {cause}", style.red("damaged"))
+        Check::Session { id, found, .. } => {
+            let entries = count(found.entries, "entry", "entries");
+            format!("{}  {}  {entries}, head {}", id.short(), style.green("ok"), found.hash)
+        }
+        Check::Unreadable { id, store, cause } => {
+            let name = id.map_or(store.clone(), SessionId::short);
+            format!("{name}  {}  {}", style.red("failed"), safe_line(cause))
+        }
+        Check::StaleCopy(copy) => {
+            format!("{}  {}  {copy}", copy.session.short(), style.red("failed"))
         }
     }
 }
 
-fn warn_of_torn_tail(id: SessionId, found: &Verification) {
-    if let Some(torn) = &found.torn_tail {
+fn warn_of_torn_tail(check: &Check) {
+    if let Check::Session { id, found: Verification { torn_tail: Some(torn), .. }, .. } = check {
         output::warn(format!(
             "{} has a torn tail at {}: {}. Nothing in it was acknowledged, and the next writer \
              sets it aside",

@@ -27,7 +27,9 @@ fn local(at: &str) -> String {
 
 impl Chat {
     pub(super) fn list_sessions(&self) -> Result<()> {
-        let (sessions, style) = (self.host.stores.list()?, Style::stdout());
+        let tole_audit::Partial { found: sessions, missing } = self.host.stores.list();
+        missing.iter().for_each(output::warn);
+        let style = Style::stdout();
         self.show(sessions.iter().take(ROWS_MAX).map(|session| {
             let name = session.name.clone().unwrap_or_else(|| session.id.short());
             let name = format!("{:<14}", safe_line(&headline(&name, 24)));

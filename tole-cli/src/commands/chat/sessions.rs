@@ -54,7 +54,6 @@ impl Chat {
     }
 
     pub(super) fn start_another(&mut self, name: Option<&str>) -> Result<()> {
-        self.host.stores.require_free(name, None)?;
         let (host, builder) = self.rewire(self.host.flags.clone())?;
         let session = match name {
             Some(name) => builder.name(name).create(host.stores.for_new()?)?,
@@ -78,7 +77,6 @@ impl Chat {
     }
 
     pub(super) fn fork(&mut self, name: Option<&str>) -> Result<()> {
-        self.host.stores.require_free(name, None)?;
         let (host, builder) = self.rewire(self.host.flags.clone())?;
         let target = host.stores.for_new()?;
         let fork = tole_audit::fork(self.store()?, self.session.id(), None, name, target);
@@ -90,7 +88,6 @@ impl Chat {
     pub(super) fn rename(&mut self, name: Option<&str>) -> Result<()> {
         if let Some(name) = name.filter(|name| Some(*name) != self.session.facts().name.as_deref())
         {
-            self.host.stores.require_free(Some(name), None)?;
             self.session.rename(name)?;
         }
         let name = self.session.facts().name.as_deref().unwrap_or("no name");

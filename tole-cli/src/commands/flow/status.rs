@@ -29,7 +29,7 @@ impl Args {
         let host = Host::new(global)?;
         let (store, id) = match &self.session {
             Some(wanted) => host.stores.find(wanted)?,
-            None => host.stores.last()?,
+            None => host.stores.last(&std::env::current_dir()?)?,
         };
         let (mut state, mut status) = read(store, id)?;
         if matches!(&status.stop, Some(Stop::Gate(gate)) if gate.is_overdue()) {

@@ -106,9 +106,7 @@ pub(super) fn tool(
     signals: &Signals,
     adjust: fn(SessionBuilder) -> SessionBuilder,
 ) -> Result<FlowTool> {
-    let kind = host.stores.for_new()?.kind();
-    let store = host.stores.shared().into_iter().find(|store| store.kind() == kind);
-    let store = store.ok_or_else(|| Failure::new("there is no store for new sessions"))?;
+    let store = host.stores.shared_for_new()?;
     let (host, screen, signals) = (host.clone(), screen.clone(), signals.clone());
     Ok(FlowTool::new(flow, store, move |flow| {
         let (runner, builder) = prepare(&host, flow, &screen, &signals).map_err(in_words)?;

@@ -1,10 +1,8 @@
 //! Connections, and the few that a store keeps idle.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::HashMap;
 
+use parking_lot::Mutex;
 use postgres::{Client, Row, Statement, types::ToSql};
 use tole_core::StorageError;
 use tole_migrations::Migration;
@@ -25,12 +23,12 @@ const SETTINGS: &str = "
 pub(crate) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// A connection, with its prepared statements.
-pub(crate) struct Link {
+pub(crate) struct Connection {
     pub(crate) client: Client,
     statements: HashMap<&'static str, Statement>,
 }
 
-impl Link {
+impl Connection {
     pub(crate) fn rows(&mut self, sql: &'static str, params: Params) -> Result<Vec<Row>> {
         if !self.statements.contains_key(sql) {
             self.statements.insert(sql, self.client.prepare(sql)?);
@@ -50,7 +48,7 @@ impl Link {
 pub(crate) struct Server {
     pub(crate) address: Address,
     pub(crate) migrations: &'static [Migration],
-    idle: Mutex<Vec<Link>>,
+    idle: Mutex<Vec<Connection>>,
 }
 
 impl Server {
@@ -58,47 +56,43 @@ impl Server {
         Self { address, migrations, idle: Mutex::default() }
     }
 
-    pub(crate) fn connect(&self) -> Result<Link> {
+    pub(crate) fn connect(&self) -> Result<Connection> {
         let mut client = self.address.tls.connect(&self.address.config)?;
         client.batch_execute(SETTINGS)?;
-        Ok(Link { client, statements: HashMap::new() })
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Link>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Connection { client, statements: HashMap::new() })
     }
 
     /// A connection that has just answered, and the storage version that it found.
-    pub(crate) fn take(&self) -> std::result::Result<(Link, u32), StorageError> {
+    pub(crate) fn take(&self) -> std::result::Result<(Connection, u32), StorageError> {
         let place = &self.address.place;
         loop {
-            let idle = self.idle().pop();
+            let idle = self.idle.lock().pop();
             let was_idle = idle.is_some();
-            let mut link =
+            let mut connection =
                 idle.map_or_else(|| self.connect(), Ok).map_err(|e| e.on("connect to", place))?;
-            match migrate::version(self, &mut link) {
-                Err(failure) if was_idle && failure.is_disconnect() => {}
-                version => return Ok((link, version.map_err(|e| e.on("read", place))?)),
+            match migrate::version(self, &mut connection) {
+                Err(error) if was_idle && error.is_disconnect() => {}
+                version => return Ok((connection, version.map_err(|e| e.on("read", place))?)),
             }
         }
     }
 
     /// Takes a connection that holds no lock and is in no transaction.
-    pub(crate) fn give_back(&self, link: Link) {
-        let mut idle = self.idle();
+    pub(crate) fn give_back(&self, connection: Connection) {
+        let mut idle = self.idle.lock();
         if idle.len() < IDLE_MAX {
-            idle.push(link);
+            idle.push(connection);
         }
     }
 
     /// Gives `None`, and creates nothing, if the database has no tables yet.
     pub(crate) fn read<T>(
         &self,
-        read: impl FnOnce(&mut Link) -> Result<T>,
+        read: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> std::result::Result<Option<T>, StorageError> {
-        let (mut link, version) = self.take()?;
-        let found = (version > 0).then(|| read(&mut link)).transpose();
-        self.give_back(link);
-        found.map_err(|failure| failure.on("read", &self.address.place))
+        let (mut connection, version) = self.take()?;
+        let found = (version > 0).then(|| read(&mut connection)).transpose();
+        self.give_back(connection);
+        found.map_err(|error| error.on("read", &self.address.place))
     }
 }

@@ -1,4 +1,4 @@
-//! A writer's hold on a session: its connection, its lock and its epoch.
+//! A writer's lease on a session: its connection, its lock and its epoch.
 //!
 //! Commits go over the connection that has the lock, so none can follow the lock's loss. A new
 //! connection may take over only if the epoch shows that nobody opened the session in between.
@@ -14,8 +14,8 @@ use tole_core::{Entry, Head, SessionId, StorageError};
 
 use crate::{
     commit,
-    error::{Failure, Result},
-    link::{Link, Server},
+    connection::{Connection, Server},
+    error::{Result, ServerError},
     lock, migrate, rows,
 };
 
@@ -38,30 +38,34 @@ pub(crate) enum Stage {
     },
 }
 
-pub(crate) struct Hold {
+pub(crate) struct Lease {
     pub(crate) server: Arc<Server>,
     pub(crate) id: SessionId,
     pub(crate) stage: Stage,
     /// `None` once a failure has stopped the writer.
-    link: Option<Link>,
+    connection: Option<Connection>,
     pid: i32,
 }
 
-impl Hold {
+impl Lease {
     /// Locks a session, as a draft to begin with.
-    pub(crate) fn take(server: Arc<Server>, mut link: Link, id: SessionId) -> Result<Self> {
-        let pid = lock::acquire(&mut link, id)?;
+    pub(crate) fn take(
+        server: Arc<Server>,
+        mut connection: Connection,
+        id: SessionId,
+    ) -> Result<Self> {
+        let pid = lock::acquire(&mut connection, id)?;
         let stage = Stage::Held { entries: Vec::new(), bytes: 0 };
-        Ok(Self { server, id, stage, link: Some(link), pid })
+        Ok(Self { server, id, stage, connection: Some(connection), pid })
     }
 
-    pub(crate) fn link(&mut self) -> Result<&mut Link> {
-        Ok(self.link.as_mut().ok_or(StorageError::Stopped)?)
+    pub(crate) fn connection(&mut self) -> Result<&mut Connection> {
+        Ok(self.connection.as_mut().ok_or(StorageError::Stopped)?)
     }
 
     /// Closes the connection, and so gives up the lock.
     pub(crate) fn stop(&mut self) {
-        self.link = None;
+        self.connection = None;
     }
 
     /// Raises the epoch, which shuts every earlier writer out, and returns the head.
@@ -69,19 +73,22 @@ impl Hold {
         let id = self.id;
         let raise = "UPDATE sessions SET epoch = epoch + 1 WHERE id = $1
                      RETURNING seq, hash, registers, epoch";
-        let row =
-            self.link()?.row(raise, &[&id.to_string()])?.ok_or_else(|| rows::not_found(id))?;
+        let row = self
+            .connection()?
+            .row(raise, &[&id.to_string()])?
+            .ok_or_else(|| rows::not_found(id))?;
         self.stage = Stage::Published { epoch: row.try_get("epoch")? };
         Ok(rows::head(&row)?)
     }
 
     /// Moves a draft from memory into its transaction.
     pub(crate) fn spill(&mut self) -> Result<()> {
-        let (Stage::Held { entries, .. }, Some(link)) = (&self.stage, &mut self.link) else {
+        let (Stage::Held { entries, .. }, Some(connection)) = (&self.stage, &mut self.connection)
+        else {
             return Ok(());
         };
-        link.run("BEGIN")?;
-        commit::insert_entries(link, self.id, entries)?;
+        connection.run("BEGIN")?;
+        commit::insert_entries(connection, self.id, entries)?;
         self.stage = Stage::Spilled;
         Ok(())
     }
@@ -99,7 +106,7 @@ impl Hold {
         let mut reconnects = 0;
         let outcome = loop {
             match work(self) {
-                Err(failure) if failure.is_disconnect() && reconnects < RECONNECTS_MAX => {}
+                Err(error) if error.is_disconnect() && reconnects < RECONNECTS_MAX => {}
                 outcome => break outcome,
             }
             reconnects += 1;
@@ -122,7 +129,7 @@ impl Hold {
             }
         };
         // A refusal changes nothing. After any other failure, what is stored is uncertain.
-        if matches!(outcome, Err(Failure::Postgres(_) | Failure::Io(_))) {
+        if matches!(outcome, Err(ServerError::Postgres(_) | ServerError::Io(_))) {
             self.stop();
         }
         outcome
@@ -134,9 +141,9 @@ impl Hold {
         let began = Instant::now();
         loop {
             match self.try_reconnect() {
-                Err(failure)
-                    if failure.is_disconnect()
-                        && !failure.is_refusal()
+                Err(error)
+                    if error.is_disconnect()
+                        && !error.is_refusal()
                         && began.elapsed() < RECONNECT_WAIT =>
                 {
                     thread::sleep(Duration::from_millis(100));
@@ -147,39 +154,39 @@ impl Hold {
     }
 
     fn try_reconnect(&mut self) -> Result<Option<Head>> {
-        let (id, mut link) = (self.id, self.server.connect()?);
+        let (id, mut connection) = (self.id, self.server.connect()?);
         let own = if let Stage::Published { epoch } = self.stage { epoch } else { FIRST_EPOCH };
-        let stored = |link: &mut Link| match rows::session(link, id)? {
+        let stored = |connection: &mut Connection| match rows::session(connection, id)? {
             Some(row) if row.try_get::<_, i64>("epoch")? == own => Ok(Some(rows::head(&row)?)),
             None if !matches!(self.stage, Stage::Published { .. }) => Ok(None),
             _ => Err(taken_over()),
         };
-        migrate::version(&self.server, &mut link)?;
-        stored(&mut link)?;
-        lock::end_lost_holder(&mut link, id, self.pid)?;
-        self.pid = lock::acquire(&mut link, id)?;
+        migrate::version(&self.server, &mut connection)?;
+        stored(&mut connection)?;
+        lock::end_lost_holder(&mut connection, id, self.pid)?;
+        self.pid = lock::acquire(&mut connection, id)?;
         // Only now is it certain that no statement of the lost connection is still under way.
-        let head = stored(&mut link)?;
-        self.link = Some(link);
+        let head = stored(&mut connection)?;
+        self.connection = Some(connection);
         Ok(head)
     }
 }
 
-fn other(cause: &str) -> Failure {
+fn other(cause: &str) -> ServerError {
     io::Error::other(cause).into()
 }
 
-pub(crate) fn taken_over() -> Failure {
+pub(crate) fn taken_over() -> ServerError {
     other("this process lost its lock on the session, and another has taken it over")
 }
 
-impl Drop for Hold {
+impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(mut link) = self.link.take()
-            && (!matches!(self.stage, Stage::Spilled) || link.run("ROLLBACK").is_ok())
-            && lock::release(&mut link).is_ok()
+        if let Some(mut connection) = self.connection.take()
+            && (!matches!(self.stage, Stage::Spilled) || connection.run("ROLLBACK").is_ok())
+            && lock::release(&mut connection).is_ok()
         {
-            self.server.give_back(link);
+            self.server.give_back(connection);
         }
     }
 }

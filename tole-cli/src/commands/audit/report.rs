@@ -1,0 +1,24 @@
+//! What these commands share in how they print and end.
+
+use std::io::{self, BufWriter, Write};
+
+use crate::failure::{Exit, Failure, Result};
+
+/// For output of many lines. Flush it, or a failure to write the last of them goes unreported.
+pub(super) fn buffered() -> impl Write {
+    BufWriter::with_capacity(64 << 10, io::stdout())
+}
+
+/// As in `1 entry` and `2 entries`.
+pub(super) fn count(n: u64, one: &str, many: &str) -> String {
+    format!("{n} {}", if n == 1 { one } else { many })
+}
+
+/// Ends a command that has printed what it could read. Its JSON value is printed already, so what
+/// is missing goes to stderr alone.
+pub(super) fn conclude(missing: Vec<String>) -> Result {
+    if missing.is_empty() {
+        return Ok(Exit::Done);
+    }
+    Ok(Failure::from(tole_audit::Error::Incomplete(missing)).report(false))
+}

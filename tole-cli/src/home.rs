@@ -1,0 +1,52 @@
+//! The sessions that this process works on, and leaving them in order when it ends.
+
+use std::{path::Path, sync::Mutex};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tole::{
+    Sessions,
+    sessions::{SessionsEvent, StoreKind},
+};
+
+use crate::{failure::Result, output};
+
+/// Fewer are read before anyone wonders what is going on.
+const NOTICEABLE_ENTRIES: u64 = 20_000;
+
+/// A signal ends the process without running destructors.
+static OPEN: Mutex<Option<Sessions>> = Mutex::new(None);
+
+pub(crate) fn open(
+    folder: &Path,
+    store: Option<StoreKind>,
+    database_url: Option<String>,
+) -> Result<Sessions> {
+    let builder = Sessions::builder(folder).store(store).database_url(database_url);
+    let sessions = builder.on_event(report).build()?;
+    if let Ok(mut open) = OPEN.lock() {
+        *open = Some(sessions.clone());
+    }
+    Ok(sessions)
+}
+
+/// The last thing that the process does. If it fails, the next command does it.
+pub(crate) fn close() {
+    if let Some(sessions) = OPEN.lock().ok().and_then(|open| open.clone()) {
+        let _ = sessions.close();
+    }
+}
+
+fn report(event: SessionsEvent) {
+    match event {
+        SessionsEvent::Indexing { entries: entries @ NOTICEABLE_ENTRIES.. } => {
+            output::note(format!("Indexing {entries} entries…"));
+        }
+        SessionsEvent::Warning { text } => output::warn(text),
+        _ => {}
+    }
+}
+
+/// Reads a flag that names a store.
+pub(crate) fn store_kind() -> impl TypedValueParser<Value = StoreKind> {
+    PossibleValuesParser::new(StoreKind::NAMES).try_map(|word| word.parse::<StoreKind>())
+}

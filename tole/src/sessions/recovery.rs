@@ -1,0 +1,129 @@
+//! Carrying out intents, for the process that recorded them and for the one that finds them.
+
+use std::{io, sync::atomic::Ordering};
+
+use tole_core::{Digest, SessionId, StorageError, Store};
+
+use super::{
+    home::{Home, holds, io_error},
+    intent::{Action, Intent},
+};
+
+type Result<T = ()> = std::result::Result<T, tole_audit::Error>;
+
+impl Home {
+    /// Finishes the moves and erasures of processes that died. Only the first call looks.
+    pub(super) fn recover(&self) {
+        if self.recovered.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        for intent in Intent::all(&self.folder) {
+            if let Some(_lock) = self.lock_session_if_free(intent.session)
+                && let Err(error) = self.finish_intents(intent.session)
+            {
+                let id = intent.session;
+                self.warn(format!("the removal or move of session {id} is unfinished: {error}"));
+            }
+        }
+    }
+
+    /// The caller holds the session's lock, and may write to the session if this succeeds.
+    pub(super) fn finish_intents(&self, id: SessionId) -> Result {
+        let intents = Intent::all(&self.folder).into_iter().filter(|intent| intent.session == id);
+        for intent in intents {
+            let source = self.store_of_intent(&intent.store)?;
+            match &intent.action {
+                Action::Move { to } => self.finish_move(source, id, self.store_of_intent(to)?)?,
+                Action::Erase { .. } => {
+                    let mut stores = self.local();
+                    stores.retain(|store| store.kind() != source.kind());
+                    stores.push(source);
+                    self.erase_everywhere(&stores, id, None)?;
+                    self.warn(format!("an interrupted removal of session {id} is now finished"));
+                }
+            }
+            intent.withdraw(&self.folder)?;
+        }
+        Ok(())
+    }
+
+    fn store_of_intent(&self, kind: &str) -> Result<&dyn Store> {
+        self.store(kind).ok_or_else(|| {
+            let action = "finish an interrupted move or removal".into();
+            let cause = io::Error::other(format!("it needs the {kind} store"));
+            StorageError::Io { action, cause }.into()
+        })
+    }
+
+    /// A move whose copy never appeared has changed nothing, and is simply forgotten.
+    fn finish_move(&self, source: &dyn Store, id: SessionId, target: &dyn Store) -> Result {
+        let name = match target.read(id) {
+            Err(StorageError::NotFound(_) | StorageError::Foreign { .. }) => return Ok(()),
+            // Of two copies, the damaged one never counts.
+            Err(StorageError::Damaged { .. }) => return Ok(()),
+            copy => copy?.head().name(),
+        };
+        let _name = name.map(|name| self.lock_name(&name)).transpose()?;
+        match tole_audit::move_session(source, id, target) {
+            Ok(_) | Err(tole_audit::Error::Diverged(_)) => Ok(()),
+            Err(error) => match as_storage_error(&error) {
+                Some(StorageError::NotFound(_) | StorageError::Damaged { .. }) => Ok(()),
+                _ => Err(error),
+            },
+        }
+    }
+
+    /// Removes what was derived from the session, and then the session. Repeating it is harmless.
+    pub(super) fn erase_everywhere(
+        &self,
+        stores: &[&dyn Store],
+        id: SessionId,
+        seen: Option<Digest>,
+    ) -> Result {
+        self.erase_side_files(id)?;
+        let remove = || match tole_audit::remove(stores, id, seen) {
+            Err(error) if matches!(as_storage_error(&error), Some(StorageError::NotFound(_))) => {
+                Ok(())
+            }
+            removed => removed.map(drop),
+        };
+        // The index is deleted before the session is, and cannot have got its text since.
+        if stores.iter().any(|store| holds(*store, id)) {
+            self.without_index(remove)
+        } else {
+            remove()
+        }
+    }
+
+    fn erase_side_files(&self, id: SessionId) -> Result {
+        let history = self.folder.join("history");
+        let typed = history.join(id.to_string());
+        if typed.exists() {
+            let removed = tole_os::remove_file(&typed).and_then(|()| tole_os::flush_dir(&history));
+            removed.map_err(|cause| io_error("remove", &typed, cause))?;
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "sqlite")]
+    fn without_index(&self, remove: impl FnOnce() -> Result) -> Result {
+        self.index().erase(remove)
+    }
+
+    /// A build with SQLite may have left one.
+    #[cfg(not(feature = "sqlite"))]
+    fn without_index(&self, remove: impl FnOnce() -> Result) -> Result {
+        let index = self.folder.join("index");
+        if index.exists() {
+            std::fs::remove_dir_all(&index).map_err(|cause| io_error("remove", &index, cause))?;
+        }
+        remove()
+    }
+}
+
+pub(super) fn as_storage_error(error: &tole_audit::Error) -> Option<&StorageError> {
+    match error {
+        tole_audit::Error::Core(tole_core::Error::Storage(error)) => Some(error),
+        _ => None,
+    }
+}

@@ -1,0 +1,152 @@
+//! Finding where a session's text lives on outside it.
+
+use std::{collections::HashSet, fs, ops::ControlFlow, path::PathBuf};
+
+use serde_json::Value;
+use tole_audit::SEARCH_TOOL;
+use tole_core::{
+    Entry, Finding, Payload, SessionId, SessionInfo, Store, payload::Notice, text::headline,
+};
+
+use super::home::Home;
+
+const MEMORY_FILE: &str = "memory.md";
+const MEMORY_TOOL: &str = "remember";
+/// A shorter line of the person's could be in another session by chance.
+const QUOTED_CHARS_MIN: usize = 24;
+const QUOTED_CHARS_MAX: usize = 80;
+const QUOTES_MAX: usize = 16;
+
+/// A place that still holds some of an erased session's text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Remainder {
+    /// A fork or a salvage of it, or the session that it came from.
+    Copy(SessionInfo),
+    /// A flow run that it started, or the session that started it.
+    FlowRun(SessionInfo),
+    /// A session that quotes it: in the results of a search, or as the source of a flow.
+    Quote(SessionInfo),
+    /// The file of facts, which has one that this session remembered.
+    Memory(PathBuf),
+    /// A backup of the database, which may hold it.
+    Backup(PathBuf),
+    /// Unused parts of the database's file, which the disk has no room to rewrite. The first use of
+    /// the home that finds room does so.
+    FreePages,
+}
+
+/// What a session leaves in other places, by which they can be found.
+#[derive(Default)]
+struct Traces {
+    /// Every name that it has had, and its short id.
+    labels: Vec<String>,
+    /// The sessions that its calls started.
+    runs: HashSet<SessionId>,
+    /// The starts of its first messages, as JSON spells them.
+    quotes: Vec<String>,
+    facts: Vec<String>,
+}
+
+/// Reads every entry of every session, since nothing else records who quoted whom.
+pub(super) fn find(
+    home: &Home,
+    stores: &[&dyn Store],
+    holder: &dyn Store,
+    id: SessionId,
+) -> Vec<Remainder> {
+    let mut traces = Traces { labels: vec![id.short()], ..Traces::default() };
+    any_entry(holder, id, |entry| {
+        traces.add(entry);
+        false
+    });
+    let copies = tole_audit::relatives(stores, holder, id);
+    let mut remains: Vec<_> = copies.iter().cloned().map(Remainder::Copy).collect();
+    for other in tole_audit::list(stores).sessions {
+        let is_known = other.id == id || copies.iter().any(|copy| copy.id == other.id);
+        if let Some(store) = home.store(&other.store).filter(|_| !is_known) {
+            remains.extend(traces.found_in(store, other, id));
+        }
+    }
+
+    let memory = home.folder.join(MEMORY_FILE);
+    let facts = String::from_utf8_lossy(&fs::read(&memory).unwrap_or_default()).into_owned();
+    if traces.facts.iter().any(|fact| facts.contains(fact)) {
+        remains.push(Remainder::Memory(memory));
+    }
+    #[cfg(feature = "sqlite")]
+    remains.extend(home.database.iter().flat_map(|store| store.backups()).map(Remainder::Backup));
+    remains
+}
+
+impl Traces {
+    fn add(&mut self, entry: &Entry) {
+        match entry.read() {
+            Ok(Payload::Notice(
+                Notice::Begun { name: Some(name), .. } | Notice::Renamed { name },
+            )) => {
+                self.labels.push(name);
+            }
+            Ok(Payload::User(user)) if self.quotes.len() < QUOTES_MAX => {
+                let line = user.text.lines().find(|line| line.len() >= QUOTED_CHARS_MIN);
+                let start =
+                    line.map(|line| line.chars().take(QUOTED_CHARS_MAX).collect::<String>());
+                let spelled = start.map(|start| Value::from(start).to_string());
+                self.quotes.extend(spelled.map(|json| json[1..json.len() - 1].to_owned()));
+            }
+            Ok(Payload::Assistant(reply)) => {
+                let calls = reply.calls.iter().filter(|call| call.tool == MEMORY_TOOL);
+                let arguments = calls.filter_map(|call| call.arguments.parse::<Value>().ok());
+                let fact = |given: Value| Some(headline(given["text"].as_str()?, usize::MAX));
+                self.facts.extend(arguments.filter_map(fact).filter(|fact| !fact.is_empty()));
+            }
+            Ok(payload) => self.runs.extend(started_run(&payload)),
+            Err(_) => {}
+        }
+    }
+
+    fn found_in(&self, store: &dyn Store, other: SessionInfo, id: SessionId) -> Option<Remainder> {
+        let full_id = id.to_string();
+        let mut is_run = self.runs.contains(&other.id);
+        let is_quoted = !is_run
+            && any_entry(store, other.id, |entry| {
+                let json = entry.payload.as_str();
+                if entry.kind == "tool_result"
+                    && (json.contains(SEARCH_TOOL) || json.contains(&full_id))
+                    && let Ok(payload) = entry.read()
+                {
+                    is_run = started_run(&payload) == Some(id);
+                    if is_run || self.is_in_search(&payload) {
+                        return true;
+                    }
+                }
+                self.quotes.iter().any(|quote| json.contains(quote))
+            });
+        match (is_run, is_quoted) {
+            (true, _) => Some(Remainder::FlowRun(other)),
+            (false, true) => Some(Remainder::Quote(other)),
+            (false, false) => None,
+        }
+    }
+
+    fn is_in_search(&self, payload: &Payload) -> bool {
+        let Payload::ToolResult(result) = payload else { return false };
+        let is_cited = |label| result.output.contains(&format!(", session {label}, seq "));
+        result.tool == SEARCH_TOOL && self.labels.iter().any(is_cited)
+    }
+}
+
+fn started_run(payload: &Payload) -> Option<SessionId> {
+    let Payload::ToolResult(result) = payload else { return None };
+    result.details.as_ref()?["run"].as_str()?.parse().ok()
+}
+
+/// Whether `test` holds for an entry. What is damaged is passed over.
+fn any_entry(store: &dyn Store, id: SessionId, mut test: impl FnMut(&Entry) -> bool) -> bool {
+    let mut found = false;
+    let _ = store.scan(id, &mut |finding| {
+        found = matches!(&finding, Finding::Entry(entry) if test(entry));
+        if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found
+}
