@@ -25,6 +25,6 @@ mod tools;
 
 pub use boundary::{Boundary, Located};
 pub use process::{Exit, Finished, Program, Running};
-pub use sandbox::{Confinement, SandboxStatus, sandbox_status};
+pub use sandbox::{Confinement, SandboxLevel, SandboxStatus, sandbox_level, sandbox_status};
 pub use secret::is_secret;
 pub use tools::{Gh, Git, RunCommand};

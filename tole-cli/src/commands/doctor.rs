@@ -138,7 +138,7 @@ fn writable(host: &Host) -> Result<String> {
 fn sandbox() -> std::result::Result<String, String> {
     let status = tole_shell::sandbox_status();
     if status == tole_shell::SandboxStatus::Enforced {
-        return Ok(status.to_string());
+        return Ok(tole_shell::sandbox_level().to_string());
     }
     Err(format!("{status}; use Linux 6.2 or later, or allow no command unasked"))
 }

@@ -9,7 +9,7 @@ use super::{
     state::{Finding, Judge, Kind},
     table::among,
 };
-use crate::sandbox::Confinement;
+use crate::sandbox::{Confinement, hides_secrets};
 
 /// The programs that have a tool of their own, whose rules leave out the program's name.
 const PROGRAM_TOOLS: [&str; 2] = ["git", "gh"];
@@ -232,11 +232,6 @@ impl Judge {
             only_reads && !self.programs.iter().any(|name| among(NETWORK_READERS, name));
         footprint
     }
-}
-
-/// Whether the sandbox keeps a command from reading the workspace's secret files.
-fn hides_secrets(_: Confinement) -> bool {
-    false
 }
 
 fn without_program<'a>(command: &'a str, program: &str) -> Option<&'a str> {

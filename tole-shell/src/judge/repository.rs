@@ -181,7 +181,7 @@ impl Judge {
             .env("LC_ALL", "C")
             .timeout(TIMEOUT)
             .output_bytes_max(OUTPUT_BYTES_MAX);
-        let git = without_repository_programs(git).confine(Confinement::ReadOnly);
+        let git = without_repository_programs(git).confine(Confinement::ReadOnly).trusted();
         if !self.is_installed("git", "git") {
             return None;
         }

@@ -9,35 +9,38 @@ use std::{
 
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
-use super::Exit;
+use super::outcome::Exit;
 
 /// Reads the session's id, then waits for its input to close, which the kernel sees to however the
 /// host dies. `timeout` and its like move to a group of their own, hence the look at `/proc`.
+/// Last it runs the script in `rescue`, unless a further line has withdrawn it.
 const WATCHDOG: &str = r#"read -r session || exit
-read -r _
+while read -r _; do rescue=; done
 kill -s KILL -- "-$session"
 for stat in /proc/[0-9]*/stat; do
   read -r line <"$stat" || continue
   set -- ${line##*) }
   [ "$4" = "$session" ] && kill -s KILL -- "-$3"
-done"#;
+done
+eval "$rescue""#;
 
 /// Dropping it kills every process in it. Its leader is not reaped before then, so its id cannot
 /// pass to a stranger.
 #[derive(Debug)]
-pub(crate) struct Tree {
+pub(super) struct Group {
     pub(super) child: Child,
     watchdog: Child,
 }
 
-impl Tree {
+impl Group {
     #[allow(unsafe_code)]
-    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+    pub(super) fn spawn(mut command: Command, rescue: &str) -> io::Result<Self> {
         let (input, lifeline) = io::pipe()?;
         let announce = lifeline.try_clone()?;
         let mut watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG])
             .env_clear()
+            .env("rescue", rescue)
             .current_dir("/")
             .process_group(0)
             .stdin(input)
@@ -62,6 +65,12 @@ impl Tree {
                 Err(error)
             }
         }
+    }
+
+    /// Keeps the watchdog from running its script.
+    pub(super) fn withdraw_rescue(&mut self) {
+        // A watchdog that has gone runs nothing.
+        let _ = self.watchdog.stdin.as_mut().map(|lifeline| lifeline.write_all(b"\n"));
     }
 
     /// How the child ended, if it has.
@@ -125,7 +134,7 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for Group {
     fn drop(&mut self) {
         self.kill();
         end(&mut self.watchdog);

@@ -21,17 +21,17 @@ use windows_sys::Win32::System::{
     Threading::CREATE_NO_WINDOW,
 };
 
-use super::Exit;
+use super::outcome::Exit;
 
 /// Dropping it kills every process in it, and so does the death of the host.
 #[derive(Debug)]
-pub(crate) struct Tree {
+pub(super) struct Group {
     pub(super) child: Child,
     job: OwnedHandle,
 }
 
-impl Tree {
-    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+impl Group {
+    pub(super) fn spawn(mut command: Command, _rescue: &str) -> io::Result<Self> {
         // SAFETY: both arguments may be null.
         let job = unsafe { CreateJobObjectW(ptr::null(), ptr::null()) };
         if job.is_null() {
@@ -44,7 +44,8 @@ impl Tree {
         let mut child = command.creation_flags(CREATE_NO_WINDOW).spawn()?;
         // SAFETY: both handles are open, and `limits` has the type and size of its class.
         let held = unsafe {
-            let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+            let class = JobObjectExtendedLimitInformation;
+            let size = size_of_val(&limits) as u32;
             SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
                 != 0
                 && AssignProcessToJobObject(job.as_raw_handle(), child.as_raw_handle()) != 0
@@ -57,6 +58,9 @@ impl Tree {
         Ok(Self { child, job })
     }
 
+    /// There is no sandbox here, and so no script to withdraw.
+    pub(super) fn withdraw_rescue(&mut self) {}
+
     /// How the child ended, if it has.
     pub(super) fn exit(&mut self) -> io::Result<Option<Exit>> {
         Ok(self.child.try_wait()?.map(|status| Exit::Code(status.code().unwrap_or(1))))
@@ -65,7 +69,8 @@ impl Tree {
     /// Whether any process in it still runs.
     pub(super) fn is_alive(&self) -> bool {
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
-        let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&counts) as u32);
+        let class = JobObjectBasicAccountingInformation;
+        let size = size_of_val(&counts) as u32;
         let job = self.job.as_raw_handle();
         // SAFETY: the handle is open, and `counts` has the type and size of its class.
         unsafe {

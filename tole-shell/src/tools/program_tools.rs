@@ -4,6 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tole_core::{Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
 
+use super::{
+    escalation::ask_if_stopped,
+    execute::{self, Execution},
+};
 use crate::{Boundary, Program, judge};
 
 #[derive(Deserialize)]
@@ -24,8 +28,12 @@ fn read(spec: &ToolSpec, arguments: &Value) -> Result<Vec<String>, ToolError> {
             spec.description
         )));
     }
-    super::check_text("arguments", &args.join(" "))?;
+    execute::check_text("arguments", &args.join(" "))?;
     Ok(args)
+}
+
+fn line(program: &str, args: &[String]) -> String {
+    format!("{program} {}", args.join(" "))
 }
 
 macro_rules! program_tool {
@@ -56,12 +64,20 @@ macro_rules! program_tool {
 
             fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
                 let args = read(&self.spec, arguments)?;
-                Ok(judge::arguments(&self.boundary, context.workspace(), $name, &args))
+                let plan = judge::arguments(&self.boundary, context.workspace(), $name, &args);
+                Ok(ask_if_stopped(plan, &line($name, &args), context))
             }
 
             fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
-                let program = Program::new($name).args(read(&self.spec, permit.arguments())?);
-                super::run($name, program, super::TIMEOUT, &self.boundary, permit, context)
+                let args = read(&self.spec, permit.arguments())?;
+                let execution = Execution {
+                    name: $name,
+                    line: &line($name, &args),
+                    program: Program::new($name).args(&args),
+                    timeout: execute::TIMEOUT,
+                    boundary: &self.boundary,
+                };
+                execution.run(permit, context)
             }
         }
     };

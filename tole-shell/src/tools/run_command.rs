@@ -11,6 +11,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tole_core::{Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
 
+use super::{
+    escalation::ask_if_stopped,
+    execute::{self, Execution},
+};
 use crate::{Boundary, Program, judge};
 
 const TIMEOUT_SECONDS_MAX: f64 = 3600.0;
@@ -64,7 +68,7 @@ impl RunCommand {
         if command.trim().is_empty() {
             return Err(ToolError::new("The command is empty."));
         }
-        super::check_text("command", command)?;
+        execute::check_text("command", command)?;
         Ok(judge::command(&self.boundary, workspace, command, self.bash().is_none(), was_made))
     }
 
@@ -84,7 +88,7 @@ impl RunCommand {
     fn read(&self, arguments: &Value) -> Result<(String, Duration), ToolError> {
         let Arguments { command, timeout_seconds } = self.spec.parse(arguments)?;
         match timeout_seconds {
-            None => Ok((command, super::TIMEOUT)),
+            None => Ok((command, execute::TIMEOUT)),
             Some(seconds @ 1.0..=TIMEOUT_SECONDS_MAX) => {
                 Ok((command, Duration::from_secs_f64(seconds)))
             }
@@ -102,7 +106,9 @@ impl Tool for RunCommand {
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let was_made = |path: &Path| context.mark(&format!("made:{}", path.display())) == Some("1");
-        self.judge_in_session(context.workspace(), &self.read(arguments)?.0, &was_made)
+        let (command, _) = self.read(arguments)?;
+        let plan = self.judge_in_session(context.workspace(), &command, &was_made)?;
+        Ok(ask_if_stopped(plan, &command, context))
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
@@ -115,13 +121,9 @@ impl Tool for RunCommand {
             Some(bash) => Program::new(bash).args(["--norc", "-p", "-c", "--"]),
             None => Program::new("/bin/sh").args(["-c", "--"]),
         };
-        super::run(
-            "The shell",
-            shell.args([command]).keep_background(),
-            timeout,
-            &self.boundary,
-            permit,
-            context,
-        )
+        let program = shell.args([&command]).keep_background();
+        let boundary = &self.boundary;
+        Execution { name: "The shell", line: &command, program, timeout, boundary }
+            .run(permit, context)
     }
 }

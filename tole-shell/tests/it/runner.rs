@@ -61,7 +61,8 @@ fn a_flood_keeps_its_start_and_its_end() {
 
 #[test]
 fn output_is_cut_between_characters() {
-    let (place, text) = (Place::new(), "日本語🦀".repeat(4));
+    let place = Place::new();
+    let text = "日本語🦀".repeat(4);
     for bytes_max in 0..text.len() - 1 {
         let cat = Program::new("cat").stdin_bytes(&*text).output_bytes_max(bytes_max);
         let Finished { stdout, left_out_bytes, .. } = run(&place, cat);
@@ -96,7 +97,8 @@ fn a_timeout_ends_the_whole_group_even_if_it_ignores_the_request() {
 
 #[test]
 fn a_cancel_lets_the_child_clean_up() {
-    let (place, cancel) = (Place::new(), Cancel::new());
+    let place = Place::new();
+    let cancel = Cancel::new();
     let program = sh("trap 'echo tidied; exit' TERM; echo > ready; while :; do sleep 0.05; done");
     let finished = thread::scope(|scope| {
         let child = scope.spawn(|| program.run(&place.boundary, &place.work, &cancel).unwrap());
