@@ -253,6 +253,7 @@ fn notice(notice: Notice) -> Option<Row> {
         Notice::WorkspaceChanged { workspace } => quiet("workspace", workspace),
         Notice::RuleAdded { rule } => warning("rule added", rule.to_string()),
         Notice::RuleRemoved { rule } => quiet("rule removed", rule.to_string()),
+        Notice::ModeChanged { mode } => warning("mode", mode.to_string()),
         Notice::WindowLearned { model, tokens } => {
             let size = tokens.map_or("unknown".into(), |tokens| format!("{tokens} tokens"));
             quiet("window", dotted([model, size]))

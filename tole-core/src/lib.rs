@@ -57,8 +57,8 @@ pub use event::{CallReport, Event, Turn};
 #[cfg(feature = "schema")]
 pub use fn_tool::FnTool;
 pub use gate::{
-    Answer, Approver, AskFrom, Cover, Footprint, InvalidRule, Nobody, Part, Plan, Policy, Preview,
-    Question, Risk, Rule, Verdict,
+    Answer, Approver, AskFrom, Cover, Footprint, InvalidRule, Mode, Nobody, Part, Plan, Policy,
+    Preview, Question, Risk, Rule, Verdict,
 };
 pub use listing::{SessionInfo, Status, find_session, find_session_unless_new};
 pub use machine::InvalidTransition;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Digest, Risk, Rule, Seq, payload::User, words::words};
+use crate::{CallId, Digest, Mode, Risk, Rule, Seq, payload::User, words::words};
 
 /// Something that happened to a session, apart from the conversation itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,6 +107,11 @@ pub enum Notice {
     RuleRemoved {
         /// The rule.
         rule: Rule,
+    },
+    /// The person switched the mode. It holds only until the session is closed.
+    ModeChanged {
+        /// The new mode.
+        mode: Mode,
     },
     /// The server was asked for a model's window, or named it in an error.
     WindowLearned {

@@ -41,15 +41,15 @@ fn a_write_shows_its_diff_and_only_a_plain_yes_allows_it() {
 
 #[test]
 fn a_destructive_call_takes_the_whole_word() {
-    let world = World::new("jsonl", [delete(), delete(), Response::text("Gone.")]);
+    let world = World::new("jsonl", [delete(), Response::text("Gone.")]);
     world.write("a.txt", "precious");
     let mut chat = Pty::chat(&world, &["--yes"]);
-    chat.keys("go\r").shows("Type yes").keys("y\r");
-    chat.wait("the second call", |text| text.matches("Type yes").count() == 2);
+    chat.keys("go\r").shows("Type yes").keys("y\r").shows("type the whole word yes");
+    chat.wait("the question again", |text| text.matches("Type yes").count() == 2);
     assert!(world.read("a.txt").is_some() && !chat.text().contains("allows"));
     chat.enter("yes", "Gone.").leave();
     assert_eq!(world.read("a.txt"), None);
-    assert_eq!(decisions(&world), json!([["denied", "user"], ["allowed", "user"]]));
+    assert_eq!(decisions(&world), json!([["allowed", "user"]]));
 }
 
 #[test]

@@ -52,6 +52,7 @@ impl Args {
             Verdict::Deny { rule } => {
                 ("denied", "a rule refuses it".to_owned(), Some(rule.to_string()))
             }
+            Verdict::DenyByMode { reason } => ("denied", reason, None),
             Verdict::Ask { why } => {
                 always.extend(policy.suggestions(TOOL, &plan, &[]).iter().map(ToString::to_string));
                 ("asks", why, None)

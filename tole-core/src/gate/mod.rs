@@ -7,5 +7,5 @@ mod rule;
 
 pub use approver::{Answer, Approver, Nobody, Question};
 pub use plan::{Cover, Footprint, Part, Plan, Preview, Risk};
-pub use policy::{AskFrom, Policy, Verdict};
+pub use policy::{AskFrom, Mode, Policy, Verdict};
 pub use rule::{InvalidRule, Rule};

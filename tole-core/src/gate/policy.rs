@@ -10,6 +10,8 @@ use crate::{DecidedBy, words::words};
 
 /// What "all edits in this workspace" allows: changing its ordinary files, and committing them.
 const ALL_EDITS: [&str; 3] = ["write_file:**", "git:add *", "git:commit *"];
+const PLAN_INSTEAD: &str = "the session is in read-only mode. Go on reading, and then answer with \
+    a plan of the changes. Only the user can switch the mode";
 
 words! {
     /// The lowest tier that needs approval.
@@ -21,6 +23,28 @@ words! {
         #[default]
         Write = "write",
     }
+}
+
+words! {
+    /// How much a [`Policy`] allows before its rules are consulted, from the least to the most.
+    ///
+    /// No mode covers a Destructive call, and deny rules hold in all of them.
+    #[derive(PartialOrd, Ord)]
+    Mode {
+        /// For planning: every Write and Destructive call is denied, whatever the rules allow.
+        ReadOnly = "read-only",
+        /// A Write call asks, unless a rule allows it.
+        Ask = "ask",
+        /// The workspace's ordinary files may be changed and committed. Other Write calls ask.
+        Edits = "edits",
+        /// A Write call runs if [`Cover::Yes`] is enough for all of it.
+        Yes = "yes",
+    }
+}
+
+impl Mode {
+    /// Every mode, from the least to the most.
+    pub const ALL: [Self; 4] = [Self::ReadOnly, Self::Ask, Self::Edits, Self::Yes];
 }
 
 /// What may run without asking, and what may not run at all. No policy allows a Destructive call.
@@ -36,6 +60,8 @@ pub struct Policy {
     pub allow: Vec<Rule>,
     /// Calls to refuse, at any tier. They beat every allow.
     pub deny: Vec<Rule>,
+    read_only: bool,
+    edits: bool,
 }
 
 /// What a [`Policy`] says about a call.
@@ -52,6 +78,11 @@ pub enum Verdict {
     Deny {
         /// The rule that refuses it.
         rule: Rule,
+    },
+    /// It may not, because it would change something and the mode is [`Mode::ReadOnly`].
+    DenyByMode {
+        /// Why, and what the model should do in its place.
+        reason: String,
     },
     /// A person must decide.
     Ask {
@@ -73,7 +104,27 @@ impl Policy {
 
     /// Allows Write calls without asking.
     pub fn yes(self) -> Self {
-        Self { yes: true, ..self }
+        self.with_mode(Mode::Yes)
+    }
+
+    /// Switches to `mode`. The rules and the threshold stay.
+    pub fn with_mode(self, mode: Mode) -> Self {
+        Self {
+            read_only: mode == Mode::ReadOnly,
+            edits: mode == Mode::Edits,
+            yes: mode == Mode::Yes,
+            ..self
+        }
+    }
+
+    /// The mode that it is in.
+    pub fn mode(&self) -> Mode {
+        match self {
+            Self { read_only: true, .. } => Mode::ReadOnly,
+            Self { yes: true, .. } => Mode::Yes,
+            Self { edits: true, .. } => Mode::Edits,
+            _ => Mode::Ask,
+        }
     }
 
     /// Adds an allow rule.
@@ -103,6 +154,9 @@ impl Policy {
         if let Some(rule) = self.deny.iter().find(denies) {
             return Verdict::Deny { rule: rule.clone() };
         }
+        if self.mode() == Mode::ReadOnly && plan.risk > Risk::ReadOnly {
+            return Verdict::DenyByMode { reason: PLAN_INSTEAD.to_owned() };
+        }
         let ask = |why: &str| match &plan.irreversible {
             Some(reason) => Verdict::Ask { why: format!("{why}; {reason}") },
             None => Verdict::Ask { why: why.to_owned() },
@@ -112,26 +166,38 @@ impl Policy {
         }
         let threshold = if self.ask_from == AskFrom::ReadOnly { Cover::Free } else { Cover::Yes };
         let mut rules = Vec::new();
-        let mut by_yes = false;
-        let has_blanket_yes = self.yes && plan.irreversible.is_none();
+        let mut by_mode = false;
         for part in parts().filter(|part| part.cover >= threshold) {
-            let allows = |rule: &&Rule| part.spellings().any(|part| covers(rule, tool, part));
-            match self.allow.iter().chain(also_allow).find(allows) {
+            match self.allow.iter().chain(also_allow).find(|rule| allows(rule, tool, part)) {
                 Some(rule) if rules.contains(&rule) => {}
                 Some(rule) => rules.push(rule),
-                None if has_blanket_yes && part.cover <= Cover::Yes => by_yes = true,
+                None if plan.irreversible.is_none() && self.mode_allows(tool, part) => {
+                    by_mode = true;
+                }
                 None => return ask(part.reason.as_ref().unwrap_or(&plan.reason)),
             }
         }
-        let (by, reason) = match (by_yes, rules.is_empty()) {
-            (true, _) => (DecidedBy::Policy, "Write calls are allowed (--yes)".to_owned()),
-            (false, true) => (DecidedBy::Policy, "below the threshold".to_owned()),
-            (false, false) => (
-                DecidedBy::Rule,
-                rules.iter().map(|r| r.to_string()).collect::<Vec<_>>().join(", "),
-            ),
+        let (by, reason) = if by_mode && self.mode() == Mode::Edits {
+            (DecidedBy::Policy, "edits in the workspace are allowed".to_owned())
+        } else if by_mode {
+            (DecidedBy::Policy, "Write calls are allowed (--yes)".to_owned())
+        } else if rules.is_empty() {
+            (DecidedBy::Policy, "below the threshold".to_owned())
+        } else {
+            let rules: Vec<_> = rules.iter().map(ToString::to_string).collect();
+            (DecidedBy::Rule, rules.join(", "))
         };
         Verdict::Allow { by, reason }
+    }
+
+    fn mode_allows(&self, tool: &str, part: &Part) -> bool {
+        match self.mode() {
+            Mode::ReadOnly | Mode::Ask => false,
+            Mode::Edits => {
+                part.cover <= Cover::Yes && edit_rules().any(|rule| allows(&rule, tool, part))
+            }
+            Mode::Yes => part.cover <= Cover::Yes,
+        }
     }
 
     /// The rules to offer as "always": the plan's own, if they can be written down and are all that
@@ -148,8 +214,7 @@ impl Policy {
     /// The rules to offer as "all edits in this workspace", if they are all that the plan lacks
     /// beyond `remembered`.
     pub(crate) fn all_edits(&self, tool: &str, plan: &Plan, remembered: &[Rule]) -> Vec<Rule> {
-        let rules = ALL_EDITS.iter().filter_map(|rule| rule.parse().ok());
-        let rules = rules.filter(|rule| !remembered.contains(rule)).collect();
+        let rules = edit_rules().filter(|rule| !remembered.contains(rule)).collect();
         self.if_sufficient(rules, tool, plan, remembered)
     }
 
@@ -165,6 +230,14 @@ impl Policy {
             _ => Vec::new(),
         }
     }
+}
+
+fn edit_rules() -> impl Iterator<Item = Rule> {
+    ALL_EDITS.iter().filter_map(|rule| rule.parse().ok())
+}
+
+fn allows(rule: &Rule, tool: &str, part: &Part) -> bool {
+    part.spellings().any(|spelling| covers(rule, tool, spelling))
 }
 
 fn matches_part(rule: &Rule, tool: &str, part: &Part) -> bool {

@@ -55,6 +55,9 @@ impl Gate {
             (Verdict::Deny { rule }, _) => {
                 return Ok(Some(decided(Decision::Denied, DecidedBy::Rule, rule.to_string())));
             }
+            (Verdict::DenyByMode { reason }, _) => {
+                return Ok(Some(decided(Decision::Denied, DecidedBy::Policy, reason)));
+            }
             (Verdict::Allow { by, reason }, None) => {
                 return Ok(Some(decided(Decision::Allowed, by, reason)));
             }

@@ -14,7 +14,7 @@ use super::{
     past_calls,
 };
 use crate::{
-    Branch, Call, CallId, CallReport, Cancel, Digest, Durability, Entry, Error, Event, Facts,
+    Branch, Call, CallId, CallReport, Cancel, Digest, Durability, Entry, Error, Event, Facts, Mode,
     Outcome, Payload, Policy, Prompt, Provider, Record, Secrets, SessionId, Status, Steering, Tool,
     ToolSpec, Turn,
     payload::{HostCall, Notice},
@@ -205,6 +205,15 @@ impl Session {
     /// Judges later calls by another policy.
     pub fn set_policy(&mut self, policy: Policy) {
         self.gate.policy = policy;
+    }
+
+    /// Switches the policy to `mode`, and records that. A reopened session starts from the policy
+    /// that it is given.
+    pub fn set_mode(&mut self, mode: Mode) -> Result<(), Error> {
+        let changed = Notice::ModeChanged { mode };
+        self.journal.commit_as(vec![changed.into()], None, Durability::Flushed)?;
+        self.gate.policy = self.gate.policy.clone().with_mode(mode);
+        Ok(())
     }
 
     /// Limits later turns otherwise.

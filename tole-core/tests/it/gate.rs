@@ -124,3 +124,34 @@ fn a_rule_that_is_taken_back_allows_nothing_more() {
         assert_eq!(session.call("change", on("a"), "").unwrap().status, expected);
     }
 }
+
+#[test]
+fn read_only_mode_denies_every_change_whatever_the_rules_and_asks_nobody() {
+    let rig = Rig::new([call("look", "a").and_call("change", on("a")).and_call("erase", on("a"))]);
+    let policy = Policy::new().yes().allow(rule("*")).with_mode(Mode::ReadOnly);
+    let builder = rig.builder().policy(policy).approver(|_: &Question| Answer::Yes);
+    let mut session = builder.create(&rig.store).unwrap();
+    let turn = session.send("go").unwrap();
+
+    assert_eq!(
+        approvals(&rig, &session),
+        ["allowed by policy", "denied by policy", "denied by policy"]
+    );
+    assert_eq!(rig.ran(), ["look a"]);
+    assert!(turn.tool_calls[1].output.contains("answer with a plan"));
+    assert!(!turn.tool_calls[1].unattended);
+}
+
+#[test]
+fn a_change_of_mode_is_recorded_and_ends_with_the_process() {
+    let rig = Rig::default();
+    let mut session = rig.session(Policy::new());
+    session.set_mode(Mode::Yes).unwrap();
+    let last = rig.entries(session.id()).pop().unwrap();
+    assert_eq!(last.read().unwrap(), Notice::ModeChanged { mode: Mode::Yes }.into());
+    assert_eq!(session.call("change", on("a"), "").unwrap().status, CallStatus::Ok);
+
+    let id = session.id();
+    drop(session);
+    assert_eq!(rig.builder().open(&rig.store, id).unwrap().policy().mode(), Mode::Ask);
+}

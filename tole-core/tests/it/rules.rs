@@ -11,7 +11,7 @@ fn check(flags: &[&str], parts: &[Part], expected: &str) {
     let plan = parts.iter().cloned().fold(Plan::new(Risk::Write, "", ""), Plan::part);
     let verdict = match policy.judge("tool", &plan, &[]) {
         Verdict::Allow { .. } => "allow",
-        Verdict::Deny { .. } => "deny",
+        Verdict::Deny { .. } | Verdict::DenyByMode { .. } => "deny",
         Verdict::Ask { .. } => "ask",
     };
     assert_eq!(verdict, expected, "{flags:?} on {parts:?}");
@@ -87,5 +87,32 @@ fn a_write_call_asks_even_if_its_tool_lists_only_harmless_parts() {
 fn text_that_is_no_rule_is_refused() {
     for text in ["", ":a", "tool:", "cargo test *", &format!("tool:{}", "a".repeat(5000))] {
         assert!(text.parse::<Rule>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn each_mode_allows_more_than_the_one_before_and_none_a_destructive_call() {
+    let write = |path, cover| Part::path(path, cover).of_tool("write_file");
+    let plan = |risk, part| Plan::new(risk, "", "").part(part);
+    let edit = || plan(Risk::Write, write("src/a.rs", Cover::Yes));
+    for (plan, expected) in [
+        (plan(Risk::ReadOnly, Part::text("ls", Cover::Free)), "allow allow allow allow"),
+        (edit(), "deny ask allow allow"),
+        (plan(Risk::Write, write("/tmp/a", Cover::Yes)), "deny ask ask allow"),
+        (plan(Risk::Write, Part::text("make", Cover::Yes)), "deny ask ask allow"),
+        (plan(Risk::Write, write(".env", Cover::Exact)), "deny ask ask ask"),
+        (edit().irreversible("there is no snapshot"), "deny ask ask ask"),
+        (plan(Risk::Destructive, write("src/a.rs", Cover::Yes)), "deny ask ask ask"),
+    ] {
+        let verdicts = Mode::ALL.map(|mode| {
+            let policy = Policy::new().yes().with_mode(mode);
+            assert_eq!(policy.mode(), mode);
+            match policy.judge("tool", &plan, &[]) {
+                Verdict::Allow { .. } => "allow",
+                Verdict::Deny { .. } | Verdict::DenyByMode { .. } => "deny",
+                Verdict::Ask { .. } => "ask",
+            }
+        });
+        assert_eq!(verdicts.join(" "), expected, "{plan:?}");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use textwrap::{WordSeparator, WordSplitter};
 use tole_core::{Answer, Approver, Cancel, Preview, Question, Risk, Rule};
 
 use super::Screen;
@@ -48,6 +49,9 @@ impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for Asker<F> {
             if let Some(choice) = understand(&line, question) {
                 break choice;
             }
+            if question.risk == Risk::Destructive && line.eq_ignore_ascii_case("y") {
+                tty.write("  y is not enough for a destructive call: type the whole word yes.\n");
+            }
         };
         match choice {
             Choice::Answer(answer) => answer,
@@ -91,18 +95,38 @@ fn describe(question: &Question, style: Style) -> String {
     if rows > LINES_IN_SIGHT {
         text += &format!("  {}\n", style.dim(&format!("{rows} lines: scroll up to see them all")));
     }
-    text += &format!("  {}: {}\n", style.risk(question.risk), safe_line(&question.why));
-    let mut keys = "n REASON tells the model why not".to_owned();
+    text += &wrap(&format!("{}: {}", style.risk(question.risk), safe_line(&question.why)), width);
+    for hint in hints(question) {
+        text += &wrap(&style.dim(&hint), width);
+    }
+    text
+}
+
+/// What the answers other than a plain yes or no do.
+fn hints(question: &Question) -> Vec<String> {
+    let mut hints = Vec::new();
     if offers_always(question) {
         let rules: Vec<_> = question.always.iter().map(Rule::to_string).collect();
         let rules = safe_line(&rules.join(", ")).into_owned();
-        keys = format!("a allows {rules} for this session, s saves that for all\n  {keys}");
+        hints.push(format!("a allows {rules} for this session, s saves that for all"));
     }
     if offers_all_edits(question) {
         let edits = "e allows all edits in this workspace, and committing them, for this session";
-        keys = format!("{edits}\n  {keys}");
+        hints.push(edits.to_owned());
     }
-    format!("{text}  {}\n", style.dim(&keys))
+    hints.push("n REASON tells the model why not".to_owned());
+    hints
+}
+
+/// Indents a line, and breaks it only at spaces, so that a path or a rule stays whole.
+fn wrap(line: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width)
+        .initial_indent("  ")
+        .subsequent_indent("    ")
+        .word_separator(WordSeparator::AsciiSpace)
+        .word_splitter(WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(line, options) + "\n"
 }
 
 fn prompt(question: &Question, style: Style) -> String {
@@ -124,12 +148,24 @@ fn understand(line: &str, question: &Question) -> Option<Choice> {
         // "yes, but keep the backup" is not a yes to what was shown.
         _ if word != line => return None,
         "yes" => Answer::Yes,
-        // Asking again would teach the hand to type both, and the pause is the point.
-        "y" if question.risk == Risk::Destructive => Answer::No { reason: None },
-        "y" => Answer::Yes,
+        "y" if question.risk != Risk::Destructive => Answer::Yes,
         "a" | "always" if offers_always(question) => Answer::Always,
         "e" | "edits" if offers_all_edits(question) => Answer::AllEdits,
         "s" | "save" if offers_always(question) => return Some(Choice::Save),
         _ => return None,
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_hint_breaks_between_words() {
+        let hint = "a allows run_command:cargo test *, write_file:docs/release-notes.md for now";
+        assert_eq!(
+            wrap(hint, 60),
+            "  a allows run_command:cargo test *,\n    write_file:docs/release-notes.md for now\n"
+        );
+    }
 }
