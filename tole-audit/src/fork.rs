@@ -55,6 +55,7 @@ pub fn fork(
         name: name.map(str::to_owned),
         title: None,
         workspace: scribe.facts().workspace.clone(),
+        model: None,
     };
     scribe.write(now, begun)?;
     scribe.finish()?;

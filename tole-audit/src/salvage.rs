@@ -257,6 +257,7 @@ impl Salvage<'_> {
             name: name.map(str::to_owned),
             title: None,
             workspace: None,
+            model: None,
         };
         self.scribe.write(SystemTime::now(), begun)?;
         self.scribe.finish()?;

@@ -22,6 +22,9 @@ pub enum Notice {
         title: Option<String>,
         /// Its workspace. Without one, the next host to open it supplies it.
         workspace: Option<String>,
+        /// The model that it talks to. Without one, that of the entries before it holds.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<ModelChoice>,
     },
     /// An unfinished turn goes on.
     Resumed,
@@ -180,12 +183,15 @@ pub struct ModelChoice {
     pub model: String,
     /// The server's host and port.
     pub server: String,
+    /// Whether the server is on this machine.
+    #[serde(default)]
+    pub local: bool,
 }
 
 impl ModelChoice {
     /// This model on this server.
-    pub fn new(profile: Option<String>, model: String, server: String) -> Self {
-        Self { profile, model, server }
+    pub fn new(profile: Option<String>, model: String, server: String, local: bool) -> Self {
+        Self { profile, model, server, local }
     }
 }
 

@@ -157,5 +157,5 @@ pub(crate) struct Draft {
 
 pub(crate) fn begun(format: Format, name: Option<String>, title: Option<String>) -> Notice {
     let source = Some(format.to_string());
-    Notice::Begun { origin: Origin::Import, source, name, title, workspace: None }
+    Notice::Begun { origin: Origin::Import, source, name, title, workspace: None, model: None }
 }

@@ -127,6 +127,15 @@ impl OpenAiBuilder {
         self
     }
 
+    /// The credentials in the URL and the headers, for settings that may never be built.
+    pub fn secrets(&self) -> Vec<String> {
+        let Some(mut endpoint) = Endpoint::parse(&self.base_url) else { return Vec::new() };
+        for (name, value) in &self.headers {
+            endpoint.hide_if_secret(name, value);
+        }
+        endpoint.secrets
+    }
+
     /// Checks the settings. Nothing is sent until the first request.
     pub fn build(self) -> Result<OpenAi, BuildError> {
         if let Some(bad) = self.tuning.temperature.filter(|t| !t.is_finite() || *t < 0.0) {

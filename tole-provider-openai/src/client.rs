@@ -73,6 +73,20 @@ impl OpenAi {
         &self.endpoint.secrets
     }
 
+    /// The server's host, with its port if the URL has one.
+    pub fn server(&self) -> String {
+        let host = self.endpoint.chat.host().unwrap_or_default().to_lowercase();
+        match self.endpoint.chat.port_u16() {
+            Some(port) => format!("{host}:{port}"),
+            None => host,
+        }
+    }
+
+    /// Whether the server is on this machine's loopback.
+    pub fn is_local(&self) -> bool {
+        self.endpoint.is_local()
+    }
+
     fn list_models(&self, cancel: &Cancel) -> Result<Vec<Value>, AttemptError> {
         let timeout = MODELS_TIMEOUT.min(self.idle_timeout);
         let mut body = Vec::new();

@@ -53,11 +53,15 @@ impl Endpoint {
         Some(endpoint)
     }
 
+    pub(crate) fn is_local(&self) -> bool {
+        let host = self.chat.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
+        host.rsplit('.').next() == Some("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+    }
+
     /// A proxy cannot reach this machine's loopback, so none is used for it.
     pub(crate) fn choose_proxy(&mut self, proxy: Option<Proxy>) {
-        let host = self.chat.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-        let is_local = host.rsplit('.').next() == Some("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
+        let is_local = self.is_local();
         self.hide(proxy.as_ref().and_then(Proxy::password).unwrap_or_default());
         self.proxy = proxy.filter(|proxy| !is_local && !proxy.is_no_proxy(&self.chat));
     }

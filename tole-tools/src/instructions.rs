@@ -88,16 +88,30 @@ impl Instructions {
         self.followed.iter().try_for_each(|name| self.skills.load(name, workspace).map(drop))
     }
 
-    /// Reads the files and makes the prompt, which is the same for as long as they are.
-    pub fn system_prompt(&self, workspace: &Path) -> String {
-        let mut prompt = BUILT_IN.to_owned();
-        let files = [
-            ("The user's instructions", &*self.config_dir, &AGENTS_FILE[..], None),
+    /// The files that the prompt for `workspace` is made from.
+    pub fn files(&self, workspace: &Path) -> Vec<PathBuf> {
+        self.sources(workspace).map(|(_, path, _)| path).collect()
+    }
+
+    /// Each file that is there, with its heading and the folder that it must not lead out of.
+    fn sources<'a>(
+        &'a self,
+        workspace: &'a Path,
+    ) -> impl Iterator<Item = (&'static str, PathBuf, Option<&'a Path>)> {
+        let candidates: [(&str, &Path, &[&str], Option<&Path>); 3] = [
+            ("The user's instructions", &self.config_dir, &AGENTS_FILE, None),
             ("The workspace's AGENTS.md", workspace, &AGENTS_FILE, Some(workspace)),
             ("Remembered", &self.data_dir, &[memory::FILE_NAME], None),
         ];
-        for (heading, folder, spellings, within) in files {
-            let Some(path) = first_present(folder, spellings) else { continue };
+        candidates.into_iter().filter_map(|(heading, folder, spellings, within)| {
+            Some((heading, first_present(folder, spellings)?, within))
+        })
+    }
+
+    /// Reads the files and makes the prompt, which is the same for as long as they are.
+    pub fn system_prompt(&self, workspace: &Path) -> String {
+        let mut prompt = BUILT_IN.to_owned();
+        for (heading, path, within) in self.sources(workspace) {
             let text = match within {
                 Some(folder) => {
                     let own = Boundary::new().protect(&self.config_dir).protect(&self.data_dir);

@@ -306,7 +306,7 @@ impl State {
 
     fn notice(&mut self, entry: &Entry, notice: &Notice) -> Checked {
         match notice {
-            Notice::Begun { origin, source, name, title, workspace } => {
+            Notice::Begun { origin, source, name, title, workspace, model } => {
                 self.require_idle()?;
                 self.op = Op { unreported: self.op.unreported, ..Op::default() };
                 let before = std::mem::take(&mut self.facts);
@@ -318,9 +318,15 @@ impl State {
                     source: source.clone(),
                     rules: Vec::new(),
                     job: None,
+                    model: model.clone().or(before.model),
                     background: Default::default(),
                     ..before
                 };
+                if let Some(model) = self.facts.model.as_mut().filter(|_| *origin == Origin::Import)
+                {
+                    // A profile can carry rules, which a file from elsewhere must not choose.
+                    model.profile = None;
+                }
                 if *origin == Origin::Fork {
                     self.facts.created_at.clone_from(&entry.at);
                     self.facts.inherited_before = entry.seq;

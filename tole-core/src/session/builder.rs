@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Approver, Cancel, Clock, Durability, Error, Event, Nobody, Policy, Provider, Secrets,
     SessionId, Steering, Storage, StorageError, Store, SystemClock, Tool, Turn,
-    payload::{Notice, Origin},
+    payload::{ModelChoice, Notice, Origin},
     recordable::check_name,
 };
 
@@ -39,6 +39,7 @@ pub struct SessionBuilder {
     secrets: Secrets,
     name: Option<String>,
     workspace: Option<String>,
+    model: Option<ModelChoice>,
 }
 
 impl Default for SessionBuilder {
@@ -56,6 +57,7 @@ impl Default for SessionBuilder {
             secrets: Secrets::new(),
             name: None,
             workspace: None,
+            model: None,
         }
     }
 }
@@ -145,6 +147,21 @@ impl SessionBuilder {
         Self { workspace: Some(workspace.as_ref().to_string_lossy().into()), ..self }
     }
 
+    /// Where the provider came from, for a new session to record.
+    pub fn model_choice(self, model: ModelChoice) -> Self {
+        Self { model: Some(model), ..self }
+    }
+
+    /// Gives an open session this provider, tools, approver, policy, limits and system prompt. It
+    /// keeps its lock, its events and its steering, and gains these secrets.
+    pub fn apply_to(self, session: &mut Session) {
+        session.journal.secrets.extend(&self.secrets);
+        session.gate = Gate { policy: self.policy, approver: self.approver };
+        session.provider = self.provider;
+        session.prefix = Prefix { instructions: self.instructions, tools: self.tools, built: None };
+        session.limits = self.limits;
+    }
+
     /// Creates a session, durably.
     pub fn create(self, store: &dyn Store) -> Result<Session, Error> {
         self.begin(store, Durability::Flushed)
@@ -187,11 +204,18 @@ impl SessionBuilder {
     fn begin(mut self, store: &dyn Store, durability: Durability) -> Result<Session, Error> {
         let name = self.name.take();
         let workspace = self.workspace.take();
+        let model = self.model.take();
         name.as_deref().map_or(Ok(()), check_name)?;
         let id = SessionId::from_u128(self.clock.uuid());
         let mut session = self.build(id, store.create(id)?)?;
-        let begun =
-            Notice::Begun { origin: Origin::New, source: None, name, title: None, workspace };
+        let begun = Notice::Begun {
+            origin: Origin::New,
+            source: None,
+            name,
+            title: None,
+            workspace,
+            model,
+        };
         session.journal.commit_as(vec![begun.into()], None, durability)?;
         Ok(session)
     }

@@ -197,11 +197,6 @@ impl Session {
         self.prefix.built = None;
     }
 
-    /// Talks to another model from here on.
-    pub fn set_provider(&mut self, provider: impl Provider + 'static) {
-        self.provider = Some(Arc::new(provider));
-    }
-
     /// Judges later calls by another policy.
     pub fn set_policy(&mut self, policy: Policy) {
         self.gate.policy = policy;
@@ -214,11 +209,6 @@ impl Session {
         self.journal.commit_as(vec![changed.into()], None, Durability::Flushed)?;
         self.gate.policy = self.gate.policy.clone().with_mode(mode);
         Ok(())
-    }
-
-    /// Limits later turns otherwise.
-    pub fn set_limits(&mut self, limits: Limits) {
-        self.limits = limits;
     }
 
     /// Takes the tokens of later operations from `handle`. If it is itself a token, then cancelling

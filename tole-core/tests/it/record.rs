@@ -127,7 +127,14 @@ fn a_copy_begins_idle_without_the_rules_or_name_of_its_source() {
     assert_eq!(scribe.facts().rules.len(), 1);
     scribe.end_turn(now, Outcome::Cancelled).unwrap();
     let origin = payload::Origin::Fork;
-    let begun = Notice::Begun { origin, source: None, name: None, title: None, workspace: None };
+    let begun = Notice::Begun {
+        origin,
+        source: None,
+        name: None,
+        title: None,
+        workspace: None,
+        model: None,
+    };
     scribe.write(now, begun).unwrap();
     assert!(rig.store.read(id).is_err(), "it appears only when finished");
     scribe.finish().unwrap();

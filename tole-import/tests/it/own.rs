@@ -24,7 +24,15 @@ fn exported(store: &MemoryStore, id: SessionId) -> String {
     let name = Some("menu".into());
     let workspace = Some("/".into());
     let payloads: [Payload; 4] = [
-        Notice::Begun { origin: Origin::New, source: None, name, title: None, workspace }.into(),
+        Notice::Begun {
+            origin: Origin::New,
+            source: None,
+            name,
+            title: None,
+            workspace,
+            model: None,
+        }
+        .into(),
         Notice::RuleAdded { rule: "write_file".parse().unwrap() }.into(),
         user.into(),
         reply.into(),

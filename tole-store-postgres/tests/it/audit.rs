@@ -49,6 +49,7 @@ fn the_views_give_the_same_rows_as_sqlites() {
         name: None,
         title: None,
         workspace: None,
+        model: None,
     };
     let own = r#"{"model":"judge","usage":{"input_tokens":5},"note":"\ud83d \ud83e\udd80 \udd80"}"#;
     let own = Payload::Other { kind: "step".into(), json: Json::from_text(own.into()).unwrap() };

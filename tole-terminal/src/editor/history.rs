@@ -9,7 +9,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tole_core::SessionId;
+use tole_core::{Secrets, SessionId};
 
 use super::Line;
 use crate::safe;
@@ -21,7 +21,7 @@ const TAIL_BYTES: u64 = 256 << 10;
 
 pub(super) struct History {
     folder: PathBuf,
-    secrets: Vec<String>,
+    secrets: Secrets,
     unsaved: String,
     /// A line that was pasted is still a paste when it is recalled.
     pasted: HashMap<String, Line>,
@@ -29,11 +29,11 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn new(folder: PathBuf) -> Self {
-        Self { folder, secrets: Vec::new(), unsaved: String::new(), pasted: HashMap::new() }
+        Self { folder, secrets: Secrets::new(), unsaved: String::new(), pasted: HashMap::new() }
     }
 
-    pub(super) fn hide(&mut self, secret: String) {
-        self.secrets.extend((!secret.is_empty()).then_some(secret));
+    pub(super) fn hide(&mut self, secrets: Secrets) {
+        self.secrets = secrets;
     }
 
     /// Returns whether the line is fit to be kept.
@@ -54,7 +54,7 @@ impl History {
     fn is_fit(&self, text: &str) -> bool {
         (1..=LINE_BYTES_MAX).contains(&text.trim().len())
             && safe(text) == text
-            && !self.secrets.iter().any(|secret| text.contains(secret))
+            && !self.secrets.found_in(text)
     }
 
     /// `line`, or the paste that it is if it came from the history.

@@ -109,8 +109,8 @@ impl Editor {
     }
 
     /// Keeps any line that holds `secret` out of the history.
-    pub fn hide(&mut self, secret: impl Into<String>) {
-        self.history.hide(secret.into());
+    pub fn hide(&mut self, secrets: tole_core::Secrets) {
+        self.history.hide(secrets);
     }
 
     /// Fills the history from the latest sessions, with the lines of `session` nearest to hand.

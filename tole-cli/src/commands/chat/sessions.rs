@@ -124,7 +124,7 @@ impl Chat {
 
     pub(super) fn hide_secrets(&mut self) {
         if let Some(editor) = &mut self.editor {
-            self.host.settings.secrets.iter().for_each(|secret| editor.hide(secret));
+            editor.hide(self.session.secrets().clone());
         }
     }
 }
