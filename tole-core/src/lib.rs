@@ -23,6 +23,7 @@ mod clock;
 pub mod conformance;
 mod error;
 mod event;
+mod find;
 #[cfg(feature = "schema")]
 mod fn_tool;
 mod gate;
@@ -54,21 +55,22 @@ pub use cancel::{Cancel, CancelGuard};
 pub use clock::{Clock, SystemClock, timestamp};
 pub use error::Error;
 pub use event::{CallReport, Event, Turn};
+pub use find::{find_session, find_session_unless_new};
 #[cfg(feature = "schema")]
 pub use fn_tool::FnTool;
 pub use gate::{
     Answer, Approver, AskFrom, Cover, Footprint, InvalidRule, Mode, Nobody, Part, Plan, Policy,
     Preview, Question, Risk, Rule, Verdict,
 };
-pub use listing::{SessionInfo, Status, find_session, find_session_unless_new};
+pub use listing::{SessionInfo, Status};
 pub use machine::InvalidTransition;
 pub use memory::MemoryStore;
 pub use payload::{Call, CallStatus, DecidedBy, Decision, Finish, Outcome, Payload, Reply, Usage};
 pub use prompt::Prompt;
 pub use provider::{Delta, Image, Message, Provider, ProviderError, Request};
 pub use record::{
-    Branch, CallId, Commit, Digest, Entries, Entry, EntryId, Head, InvalidId, Json, Seq, SessionId,
-    checked_blob, checked_entry,
+    Branch, CallId, Commit, Digest, Direction, Entries, Entry, EntryId, Head, InvalidId, Json,
+    Limit, Record, Seq, SessionId, StorageError, checked_blob, checked_entry,
 };
 #[cfg(feature = "validation")]
 pub use schema::{Schema, SchemaError};
@@ -78,8 +80,6 @@ pub use secrets::Secrets;
 pub use session::{Limits, Session, SessionBuilder};
 pub use state::Facts;
 pub use steering::{JobNotifier, Steering};
-pub use store::{
-    Direction, Durability, Finding, Limit, Record, Removal, Repair, Storage, StorageError, Store,
-};
+pub use store::{Durability, Finding, Removal, Repair, Storage, Store};
 pub use tool::{Output, Permit, Recovery, Tool, ToolContext, ToolError, ToolSpec};
 pub use verify::{Fault, Verification, verify};

@@ -1,7 +1,6 @@
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
     Commit, Digest, Direction, Durability, Entry, Head, Limit, Record, Removal, Seq, SessionId,
@@ -10,16 +9,16 @@ use crate::{
 
 /// A store that lasts as long as the process. Clones share their sessions.
 #[derive(Clone, Default)]
-pub struct MemoryStore(Arc<Mutex<Shelf>>);
+pub struct MemoryStore(Arc<Mutex<Contents>>);
 
 #[derive(Default)]
-struct Shelf {
-    sessions: HashMap<SessionId, Kept>,
+struct Contents {
+    sessions: HashMap<SessionId, Stored>,
     removals: Vec<Removal>,
 }
 
 #[derive(Default)]
-struct Kept {
+struct Stored {
     head: Head,
     entries: Vec<Entry>,
     blobs: HashMap<Digest, Vec<u8>>,
@@ -27,19 +26,19 @@ struct Kept {
     locked: bool,
 }
 
-impl Shelf {
-    fn kept(&mut self, id: SessionId) -> Result<&mut Kept, StorageError> {
+impl Contents {
+    fn stored(&mut self, id: SessionId) -> Result<&mut Stored, StorageError> {
         self.sessions.get_mut(&id).ok_or_else(|| StorageError::NotFound(id.to_string()))
     }
 
-    fn published(&mut self, id: SessionId) -> Result<&mut Kept, StorageError> {
-        let kept = self.kept(id)?;
-        if kept.published { Ok(kept) } else { Err(StorageError::NotFound(id.to_string())) }
+    fn published(&mut self, id: SessionId) -> Result<&mut Stored, StorageError> {
+        let stored = self.stored(id)?;
+        if stored.published { Ok(stored) } else { Err(StorageError::NotFound(id.to_string())) }
     }
 
-    fn unlocked(&mut self, id: SessionId) -> Result<&mut Kept, StorageError> {
-        let kept = self.published(id)?;
-        if kept.locked { Err(StorageError::InUse(id)) } else { Ok(kept) }
+    fn unlocked(&mut self, id: SessionId) -> Result<&mut Stored, StorageError> {
+        let stored = self.published(id)?;
+        if stored.locked { Err(StorageError::InUse(id)) } else { Ok(stored) }
     }
 }
 
@@ -49,8 +48,8 @@ impl MemoryStore {
         Self::default()
     }
 
-    fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock()
     }
 
     fn handle(&self, id: SessionId, head: &Head, writes: bool) -> Box<Handle> {
@@ -64,50 +63,56 @@ impl Store for MemoryStore {
     }
 
     fn create(&self, id: SessionId) -> Result<Box<dyn Storage>, StorageError> {
-        let mut shelf = self.shelf();
-        match shelf.sessions.get(&id) {
-            Some(kept) if kept.published => return Err(StorageError::Exists(id)),
+        let mut contents = self.contents();
+        match contents.sessions.get(&id) {
+            Some(stored) if stored.published => return Err(StorageError::Exists(id)),
             Some(_) => return Err(StorageError::InUse(id)),
-            None => shelf.sessions.insert(id, Kept { locked: true, ..Kept::default() }),
+            None => contents.sessions.insert(id, Stored { locked: true, ..Stored::default() }),
         };
         Ok(self.handle(id, &Head::default(), true))
     }
 
     fn open(&self, id: SessionId) -> Result<Box<dyn Storage>, StorageError> {
-        let mut shelf = self.shelf();
-        let kept = shelf.unlocked(id)?;
-        kept.locked = true;
-        Ok(self.handle(id, &kept.head, true))
+        let mut contents = self.contents();
+        let stored = contents.unlocked(id)?;
+        stored.locked = true;
+        Ok(self.handle(id, &stored.head, true))
     }
 
     fn read(&self, id: SessionId) -> Result<Box<dyn Record>, StorageError> {
-        Ok(self.handle(id, &self.shelf().published(id)?.head, false))
+        Ok(self.handle(id, &self.contents().published(id)?.head, false))
     }
 
     fn list(&self) -> Result<Vec<SessionInfo>, StorageError> {
-        let describe = |(id, kept): (&SessionId, &Kept)| {
-            let mut info = SessionInfo::new(*id, self.kind(), &kept.head);
-            if kept.locked && info.state == Status::Interrupted {
+        let describe = |(id, stored): (&SessionId, &Stored)| {
+            let mut info = SessionInfo::new(*id, self.kind(), &stored.head);
+            if stored.locked && info.state == Status::Interrupted {
                 info.state = Status::Running;
             }
             info
         };
-        Ok(self.shelf().sessions.iter().filter(|(_, kept)| kept.published).map(describe).collect())
+        Ok(self
+            .contents()
+            .sessions
+            .iter()
+            .filter(|(_, stored)| stored.published)
+            .map(describe)
+            .collect())
     }
 
     fn remove(&self, removal: &Removal) -> Result<(), StorageError> {
-        let mut shelf = self.shelf();
-        let found = shelf.unlocked(removal.id)?.head.hash;
+        let mut contents = self.contents();
+        let found = contents.unlocked(removal.id)?.head.hash;
         if removal.hash.is_some_and(|expected| expected != found) {
             return Err(StorageError::Changed(removal.id));
         }
-        shelf.sessions.remove(&removal.id);
-        shelf.removals.push(removal.clone());
+        contents.sessions.remove(&removal.id);
+        contents.removals.push(removal.clone());
         Ok(())
     }
 
     fn removals(&self) -> Result<Vec<Removal>, StorageError> {
-        Ok(self.shelf().removals.clone())
+        Ok(self.contents().removals.clone())
     }
 }
 
@@ -129,8 +134,8 @@ impl Record for Handle {
         direction: Direction,
         limit: Limit,
     ) -> Result<Vec<Entry>, StorageError> {
-        let mut shelf = self.store.shelf();
-        let all = &shelf.kept(self.id)?.entries;
+        let mut contents = self.store.contents();
+        let all = &contents.stored(self.id)?.entries;
         let seen = &all[..all.partition_point(|entry| entry.seq <= self.head.seq)];
         let in_order: &mut dyn Iterator<Item = &Entry> = match direction {
             Direction::Forward => &mut seen[seen.partition_point(|e| e.seq < from)..].iter(),
@@ -142,7 +147,7 @@ impl Record for Handle {
     }
 
     fn blob(&self, digest: &Digest) -> Result<Vec<u8>, StorageError> {
-        let blob = self.store.shelf().kept(self.id)?.blobs.get(digest).cloned();
+        let blob = self.store.contents().stored(self.id)?.blobs.get(digest).cloned();
         blob.ok_or(StorageError::MissingBlob(*digest))
     }
 }
@@ -150,27 +155,27 @@ impl Record for Handle {
 impl Storage for Handle {
     fn append(&mut self, commit: &Commit, durability: Durability) -> Result<(), StorageError> {
         self.head.admit(commit)?;
-        let mut head = self.head.clone();
-        head.apply(commit);
-        let mut shelf = self.store.shelf();
-        let published = shelf.kept(self.id)?.published || durability == Durability::Flushed;
-        if let Some(name) = head.name().filter(|_| published) {
-            let mut others = shelf.sessions.iter().filter(|(id, _)| **id != self.id);
-            if others.any(|(_, kept)| kept.published && kept.head.name().as_ref() == Some(&name)) {
+        let mut contents = self.store.contents();
+        let published = contents.stored(self.id)?.published || durability == Durability::Flushed;
+        if let Some(name) = self.head.name_after(commit).filter(|_| published) {
+            let mut others = contents.sessions.iter().filter(|(id, _)| **id != self.id);
+            if others
+                .any(|(_, stored)| stored.published && stored.head.name().as_ref() == Some(&name))
+            {
                 return Err(StorageError::NameTaken(name));
             }
         }
-        let kept = shelf.kept(self.id)?;
-        kept.entries.extend_from_slice(&commit.entries);
-        kept.head.clone_from(&head);
-        kept.published = published;
-        self.head = head;
+        let stored = contents.stored(self.id)?;
+        stored.entries.extend_from_slice(&commit.entries);
+        stored.head.apply(commit);
+        stored.published = published;
+        self.head.apply(commit);
         Ok(())
     }
 
     fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest, StorageError> {
         let digest = Digest::of(bytes);
-        self.store.shelf().kept(self.id)?.blobs.insert(digest, bytes.to_vec());
+        self.store.contents().stored(self.id)?.blobs.insert(digest, bytes.to_vec());
         Ok(digest)
     }
 }
@@ -178,10 +183,10 @@ impl Storage for Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.writes {
-            let mut shelf = self.store.shelf();
-            match shelf.published(self.id) {
-                Ok(kept) => kept.locked = false,
-                Err(_) => drop(shelf.sessions.remove(&self.id)),
+            let mut contents = self.store.contents();
+            match contents.published(self.id) {
+                Ok(stored) => stored.locked = false,
+                Err(_) => drop(contents.sessions.remove(&self.id)),
             }
         }
     }

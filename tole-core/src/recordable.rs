@@ -12,30 +12,31 @@ pub(crate) const STORED_BYTES_MAX: usize = 64 << 20;
 const NAME_CHARS_MAX: usize = 200;
 
 /// `payload` as it is to be stored, with its text.
-pub(crate) fn entry(payload: Payload, secrets: &Secrets) -> Result<(Payload, Json), Error> {
-    let json = payload.to_json();
-    if !secrets.found_in(json.as_str()) {
-        check_payload_size(&json)?;
-        return Ok((payload, json));
+pub(crate) fn entry(mut payload: Payload, secrets: &Secrets) -> Result<(Payload, Json), Error> {
+    let mut json = payload.to_json();
+    if secrets.found_in(json.as_str()) {
+        for secret in secrets.each() {
+            if !secret.found_in(json.as_str()) {
+                continue;
+            }
+            let mut value: Value = json.parse().map_err(|cause| unrecordable(&payload, &cause))?;
+            secret.redact_value(&mut value);
+            let redacted = Json::of(&value);
+            // This fails for a "secret" that is one of the record's own words, such as `allowed`.
+            if let Ok(parsed) = Payload::parse(payload.kind(), &redacted) {
+                payload = parsed;
+                json = redacted;
+            }
+        }
     }
-    let mut value: Value = json.parse().map_err(|cause| unrecordable(&payload, &cause))?;
-    secrets.redact_value(&mut value);
-    let redacted = Json::of(&value);
-    check_payload_size(&redacted)?;
-    match Payload::parse(payload.kind(), &redacted) {
-        Ok(payload) => Ok((payload, redacted)),
-        // The "secret" is one of the record's own words, such as `destructive`.
-        Err(_) => Ok((payload, json)),
-    }
+    check_payload_size(&json)?;
+    Ok((payload, json))
 }
 
-/// `bytes` as they are to be stored. Text is redacted; an image is kept as it is.
+/// `bytes` as they are to be stored.
 pub(crate) fn blob<'a>(bytes: &'a [u8], secrets: &Secrets) -> Result<Cow<'a, [u8]>, Error> {
     Error::check_size("blob", bytes.len(), STORED_BYTES_MAX)?;
-    Ok(match str::from_utf8(bytes).map(|text| secrets.redact(text)) {
-        Ok(Cow::Owned(redacted)) => redacted.into_bytes().into(),
-        _ => bytes.into(),
-    })
+    Ok(secrets.redact_bytes(bytes))
 }
 
 pub(crate) fn unrecordable(payload: &Payload, cause: &serde_json::Error) -> Error {

@@ -1,10 +1,10 @@
-use std::{mem, time::SystemTime};
+use std::{collections::VecDeque, mem, time::SystemTime};
 
 use crate::{
     Commit, Digest, Durability, Entry, EntryId, Error, Facts, Head, Outcome, Payload, Secrets, Seq,
     SessionId, Storage, Store,
     machine::Input,
-    payload::{Notice, TurnEnd},
+    payload::{Notice, TurnEnd, User},
     recordable::{self, check_name, check_payload_size},
     state::State,
     timestamp,
@@ -25,6 +25,8 @@ pub struct Scribe {
     batch: Vec<Entry>,
     batch_bytes: usize,
     secrets: Secrets,
+    /// The messages that wait to steer the open turn.
+    queued: VecDeque<User>,
 }
 
 impl Scribe {
@@ -37,10 +39,11 @@ impl Scribe {
             batch: Vec::new(),
             batch_bytes: 0,
             secrets: Secrets::new(),
+            queued: VecDeque::new(),
         })
     }
 
-    /// Keeps these secrets out of every new entry and text blob. [`copy`](Self::copy) cannot change
+    /// Keeps these secrets out of every new entry and blob. [`copy`](Self::copy) cannot change
     /// an entry, so it refuses one that holds any.
     #[must_use]
     pub fn secrets(self, secrets: Secrets) -> Self {
@@ -66,6 +69,7 @@ impl Scribe {
         }
         let payload = entry.read()?;
         self.state.apply(&entry, &payload)?;
+        self.follow(&payload);
         self.push(entry)?;
         Ok(payload)
     }
@@ -93,17 +97,23 @@ impl Scribe {
             check_name(name)?;
         }
         let (payload, json) = recordable::entry(payload, &self.secrets)?;
-        let entry = self.state.write(&Input { id, at, parent, payload, json })?;
+        let input = Input { id, at, parent, payload, json };
+        let entry = self.state.write(&input)?;
+        self.follow(&input.payload);
         self.push(entry)?;
         Ok(self.state.seq)
     }
 
-    /// Gives each open call a result that says it was interrupted, and ends the open turn.
+    /// Gives each open call a result that says it was interrupted, delivers the messages that
+    /// waited to steer the open turn, and ends it.
     pub fn end_turn(&mut self, at: SystemTime, outcome: Outcome) -> Result<(), Error> {
         while let Some(pending) = self.state.pending.front() {
             self.write(at, pending.abandon())?;
         }
         if self.in_turn() {
+            for message in mem::take(&mut self.queued) {
+                self.write(at, message.into_steer())?;
+            }
             let unreported = self.state.op.cautious;
             self.write(at, TurnEnd { unreported, ..TurnEnd::new(outcome, None) })?;
         }
@@ -120,6 +130,13 @@ impl Scribe {
         let commit = self.state.commit(self.storage.head(), self.batch);
         self.storage.append(&commit, Durability::Flushed)?;
         Ok(self.storage.head().clone())
+    }
+
+    fn follow(&mut self, payload: &Payload) {
+        if let Payload::Notice(Notice::Queued { message }) = payload {
+            self.queued.push_back(message.clone());
+        }
+        self.queued.drain(..self.queued.len().saturating_sub(self.state.op.queued.len()));
     }
 
     /// The newest entry always stays behind, to carry the registers in the last commit.

@@ -101,18 +101,48 @@ impl Secrets {
         }
     }
 
+    /// `bytes` without them, whether or not all of it is text.
+    pub fn redact_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.is_empty() || !bytes.utf8_chunks().any(|chunk| self.found_in(chunk.valid())) {
+            return bytes.into();
+        }
+        let mut redacted = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            redacted.extend(self.redact(chunk.valid()).as_bytes());
+            redacted.extend(chunk.invalid());
+        }
+        redacted.into()
+    }
+
     /// Redacts text that arrives in pieces. Returns what of `held` and `piece` is safe to show,
-    /// and leaves in `held` an ending that may turn out to be the start of a secret.
+    /// and leaves in `held` an ending that may turn out to be the start of a secret. When the text
+    /// ends, [`redact`](Self::redact) what is still held.
     pub fn redact_piece(&self, held: &mut String, piece: &str) -> String {
         held.push_str(piece);
-        let mut text = self.redact(held).into_owned();
+        let undecided = held.split_off(self.decided_bytes(held));
+        self.redact(&mem::replace(held, undecided)).into_owned()
+    }
+
+    /// How much of `text` is redacted in the same way whatever follows it.
+    fn decided_bytes(&self, text: &str) -> usize {
         let known = self.0.read();
+        let may_grow = |end: &str| {
+            known.iter().any(|secret| secret.len() > end.len() && secret.starts_with(end))
+        };
         let earliest = text.len().saturating_sub(known.first().map_or(0, String::len));
-        let undecided = (earliest..text.len()).find(|&at| {
-            text.get(at..).is_some_and(|end| known.iter().any(|secret| secret.starts_with(end)))
-        });
-        *held = text.split_off(undecided.unwrap_or(text.len()));
-        text
+        let Some(at) = (earliest..text.len()).find(|&at| text.get(at..).is_some_and(may_grow))
+        else {
+            return text.len();
+        };
+        // One secret may end as another begins, and must not be parted there.
+        let found = known.iter().flat_map(|secret| text.match_indices(secret));
+        let across = found.filter(|(start, secret)| (*start..start + secret.len()).contains(&at));
+        across.map(|(start, _)| start).min().unwrap_or(at)
+    }
+
+    /// Each secret by itself, the longest first.
+    pub(crate) fn each(&self) -> Vec<Self> {
+        self.0.read().iter().map(|secret| Self(Arc::new(vec![secret.clone()].into()))).collect()
     }
 }
 
@@ -124,7 +154,7 @@ impl fmt::Debug for Secrets {
 
 /// Hiding a placeholder would garble files that mention it, and block writes to them.
 fn is_placeholder(secret: &str) -> bool {
-    secret.split(|c: char| !c.is_alphanumeric()).all(|word| {
+    secret.split(['-', '_', '.', ' ', '<', '>']).all(|word| {
         let is_filler = word.chars().all(|c| word.starts_with(c));
         is_filler || PLACEHOLDER_WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word))
     })

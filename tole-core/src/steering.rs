@@ -8,9 +8,25 @@ use crate::{CallId, Error, Prompt};
 
 /// Sends messages into a turn while it runs, from any thread. Clones share their queue.
 ///
-/// A message is flushed to the record at once, also while a tool runs or the model writes. It
-/// enters the conversation before the next call or request, and the calls that it overtook are not
-/// run. One that arrives too late for the turn waits in [`take_unsent`](Self::take_unsent).
+/// A message is flushed to the record at once, also while a tool runs, the model writes or a
+/// question is open. It enters the conversation before the next call or request, and the calls that
+/// it overtook are not run. One that arrives too late for the turn waits in
+/// [`take_unsent`](Self::take_unsent).
+///
+/// ```
+/// # use tole_core::{MemoryStore, Reply, ScriptedProvider, Session};
+/// # let model = ScriptedProvider::from_fn(|_| Ok(Reply::text("Done.")));
+/// # let mut session = Session::builder().provider(model).create(&MemoryStore::new())?;
+/// let steering = session.steering();
+/// let worker = std::thread::spawn(move || session.send("Tidy up").map(|_| session));
+/// steering.send("Leave the tests alone")?;
+///
+/// let mut session = worker.join().unwrap()?;
+/// if let Some(late) = steering.take_unsent() {
+///     session.send(late)?;
+/// }
+/// # Ok::<(), tole_core::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Steering(Arc<Shared>);
 

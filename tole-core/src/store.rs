@@ -1,10 +1,12 @@
 //! What a backend provides. The core validates, numbers and hashes; a backend only keeps bytes.
 
-use std::{io, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, Digest, Entries, Entry, Head, Seq, SessionId, SessionInfo};
+use crate::{
+    Commit, Digest, Direction, Entries, Entry, Record, SessionId, SessionInfo, StorageError,
+};
 
 /// A place where sessions are kept.
 pub trait Store: Send + Sync {
@@ -65,30 +67,12 @@ pub trait Store: Send + Sync {
     fn removals(&self) -> Result<Vec<Removal>, StorageError>;
 }
 
-/// One session, open to read.
-pub trait Record: Send {
-    /// The last seq, the last hash and the registers.
-    fn head(&self) -> &Head;
-
-    /// Entries from `from` on (or from the nearest one beyond it), in the order of `direction`.
-    /// Returns at least one if there is any, and stops once `limit` is reached.
-    fn entries(
-        &self,
-        from: Seq,
-        direction: Direction,
-        limit: Limit,
-    ) -> Result<Vec<Entry>, StorageError>;
-
-    /// The blob with this hash.
-    fn blob(&self, digest: &Digest) -> Result<Vec<u8>, StorageError>;
-}
-
 /// One session, open to write.
 pub trait Storage: Record {
     /// Keeps all of `commit` or none of it.
     ///
-    /// A commit that does not extend the head ([`Head::admit`]), or that would give the session a
-    /// name ([`Head::name`]) that another has, is refused and changes nothing. After a failed
+    /// A commit that does not [extend the head](crate::Head::admit), or that would give the session a
+    /// [name](crate::Head::name) that another has, is refused and changes nothing. After a failed
     /// write or flush every later call gives [`StorageError::Stopped`].
     fn append(&mut self, commit: &Commit, durability: Durability) -> Result<(), StorageError>;
 
@@ -113,39 +97,6 @@ pub enum Durability {
     Written,
     /// A power cut, and so must every commit before it.
     Flushed,
-}
-
-/// The order in which entries are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// Oldest first.
-    Forward,
-    /// Newest first.
-    Backward,
-}
-
-/// How much to read at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limit {
-    /// The most entries.
-    pub count: usize,
-    /// Reading stops with the entry that takes the payloads to this size.
-    pub bytes: usize,
-}
-
-impl Limit {
-    /// Takes as many of `entries` as this limit allows.
-    pub fn page(self, entries: impl IntoIterator<Item = Entry>) -> Vec<Entry> {
-        let (mut page, mut bytes) = (Vec::new(), 0);
-        for entry in entries {
-            bytes += entry.payload.as_str().len();
-            page.push(entry);
-            if page.len() >= self.count || bytes >= self.bytes {
-                break;
-            }
-        }
-        page
-    }
 }
 
 /// What a [`Store::scan`] comes across.
@@ -190,71 +141,4 @@ pub struct Removal {
     pub hash: Option<Digest>,
     /// The kind of store that holds it now, if it was moved.
     pub moved_to: Option<String>,
-}
-
-/// Why a store could not do what was asked.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StorageError {
-    /// No such session.
-    #[error("there is no session `{0}`")]
-    NotFound(String),
-    /// A session with this id exists.
-    #[error("session {0} exists already")]
-    Exists(SessionId),
-    /// Another session has this name.
-    #[error("another session is named `{0}`")]
-    NameTaken(String),
-    /// Another writer holds the session.
-    #[error("session {0} is in use: another tole process is writing to it")]
-    InUse(SessionId),
-    /// The commit does not extend the head.
-    #[error("the session has moved on: expected it at seq {expected}, found it at seq {found}")]
-    Stale {
-        /// Where the caller believed the session to be.
-        expected: Seq,
-        /// Where it is.
-        found: Seq,
-    },
-    /// The session's head hash is not the one that the caller saw.
-    #[error("session {0} has changed in the meantime")]
-    Changed(SessionId),
-    /// No such blob.
-    #[error("the session has no blob {0}")]
-    MissingBlob(Digest),
-    /// Stored bytes are not what was written.
-    #[error("the record is damaged at {place}: {cause}")]
-    Damaged {
-        /// Where.
-        place: String,
-        /// What is wrong.
-        cause: String,
-    },
-    /// A later release wrote this.
-    #[error("{place} has storage version {found}, and this tole reads up to version {supported}")]
-    TooNew {
-        /// The file or database.
-        place: String,
-        /// Its version.
-        found: u32,
-        /// The newest that this release knows.
-        supported: u32,
-    },
-    /// Another program's file is in the way. It was left alone.
-    #[error("{place} is not a file that tole wrote")]
-    Foreign {
-        /// The file or database.
-        place: String,
-    },
-    /// An earlier write failed, so what is stored is uncertain until the session is opened anew.
-    #[error("the session cannot be written, because an earlier write to it failed")]
-    Stopped,
-    /// The system or the database refused. The error's kind tells a full disk from the rest.
-    #[error("cannot {action}: {cause}")]
-    Io {
-        /// What was tried, and on what, such as `write /data/a.jsonl`.
-        action: String,
-        /// Why it failed.
-        cause: io::Error,
-    },
 }

@@ -24,7 +24,9 @@ checks![
 
 fn commits_outlive_their_writer(store: &dyn Store, other: &dyn Store) {
     let id = SessionId::generate();
-    let (mut storage, mut head, mut entries) = (store.create(id).unwrap(), Head::default(), vec![]);
+    let mut storage = store.create(id).unwrap();
+    let mut head = Head::default();
+    let mut entries = vec![];
     assert_eq!(storage.head(), &head);
     for durability in [Written, Flushed, Flushed, Written] {
         let commit = add(&mut *storage, durability);
@@ -33,7 +35,8 @@ fn commits_outlive_their_writer(store: &dyn Store, other: &dyn Store) {
         assert_eq!((storage.head(), &all(&*storage)), (&head, &entries));
     }
     drop(storage);
-    let (record, mut storage) = (other.read(id).unwrap(), other.open(id).unwrap());
+    let record = other.read(id).unwrap();
+    let mut storage = other.open(id).unwrap();
     assert_eq!((record.head(), &all(&*record)), (&head, &entries));
     assert_eq!((storage.head(), &all(&*storage)), (&head, &entries));
     assert!(storage.repairs().is_empty());
@@ -144,8 +147,10 @@ fn pages_follow_direction_and_limit(store: &dyn Store, other: &dyn Store) {
 }
 
 fn a_long_session_reads_both_ways(store: &dyn Store, other: &dyn Store) {
-    let (id, payload) = (SessionId::generate(), format!("\"{}\"", "x".repeat(1200)));
-    let (mut storage, mut entries) = (store.create(id).unwrap(), Vec::new());
+    let id = SessionId::generate();
+    let payload = format!("\"{}\"", "x".repeat(1200));
+    let mut storage = store.create(id).unwrap();
+    let mut entries = Vec::new();
     for batch in 0..50 {
         let seqs = (storage.head().seq + 1..).take(batch + 1);
         let commit = commit_of(storage.head(), seqs.map(|seq| (seq, &*payload)));
@@ -218,7 +223,9 @@ fn compaction_keeps_entries_and_head(store: &dyn Store, other: &dyn Store) {
         commit.set.insert("op/round".into(), json(&round.to_string()));
         storage.append(&commit, Written).unwrap();
     }
-    let (head, entries, before) = (storage.head().clone(), all(&*storage), other.read(id).unwrap());
+    let head = storage.head().clone();
+    let entries = all(&*storage);
+    let before = other.read(id).unwrap();
     storage.compact().unwrap();
     for record in [&*storage as &dyn Record, &*before, &*other.read(id).unwrap()] {
         assert_eq!((record.head(), &all(record)), (&head, &entries));

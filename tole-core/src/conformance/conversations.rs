@@ -25,7 +25,8 @@ fn a_conversation_goes_on_elsewhere(store: &dyn Store, other: &dyn Store) {
     let mut session = builder.open_or_create(other, "plan").unwrap();
     assert_eq!(session.send("sec\0nd").unwrap().answer, "two");
 
-    let (id, head) = (session.id(), session.record().head());
+    let id = session.id();
+    let head = session.record().head();
     let verification = verify(store, id, Some(head.hash)).unwrap();
     assert_eq!(verification.fault, None);
     assert_eq!(verification.entries, all(session.record()).len() as u64);

@@ -49,7 +49,8 @@ type Check = (&'static str, fn(&dyn Store, &dyn Store));
 pub fn run<S: Store>(mut open: impl FnMut(&str) -> S) {
     let mut failed = Vec::new();
     for (name, check) in [commits::CHECKS, sessions::CHECKS, conversations::CHECKS].concat() {
-        let (store, other) = (open(name), open(name));
+        let store = open(name);
+        let other = open(name);
         if panic::catch_unwind(AssertUnwindSafe(|| check(&store, &other))).is_err() {
             failed.push(name);
         }

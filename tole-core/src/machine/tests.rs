@@ -91,9 +91,12 @@ proptest! {
     fn accepted_entries_keep_the_promises_and_refused_ones_change_nothing(
         payloads in prop::collection::vec(payloads(), 300),
     ) {
-        let (mut state, mut head, mut witness) = (State::default(), Head::default(), Witness::default());
+        let mut state = State::default();
+        let mut head = Head::default();
+        let mut witness = Witness::default();
         for (number, payload) in payloads.into_iter().enumerate() {
-            let (id, json) = (EntryId::from_u128(number as u128), payload.to_json());
+            let id = EntryId::from_u128(number as u128);
+            let json = payload.to_json();
             let input = Input { id, at: "now".into(), parent: None, payload, json };
             let before = state.clone();
             match state.write(&input) {

@@ -33,6 +33,11 @@ impl User {
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
+
+    /// This message as a part of the open turn, whose schema stays in force.
+    pub(crate) fn into_steer(self) -> Self {
+        Self { steer: true, schema: None, ..self }
+    }
 }
 
 /// A file sent with a message.

@@ -62,4 +62,13 @@ impl Head {
     pub fn name(&self) -> Option<String> {
         self.registers.get(NAME_REGISTER)?.parse().ok()
     }
+
+    /// The name that the session would have after `commit`.
+    pub(crate) fn name_after(&self, commit: &Commit) -> Option<String> {
+        match commit.set.get(NAME_REGISTER) {
+            Some(name) => name.parse().ok(),
+            None if commit.delete.iter().any(|key| key == NAME_REGISTER) => None,
+            None => self.name(),
+        }
+    }
 }

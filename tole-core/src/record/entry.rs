@@ -1,11 +1,8 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Digest, EntryId, Json};
+use super::{Digest, EntryId, Json, Seq};
 use crate::{Payload, StorageError};
-
-/// A place in a session, counted from 1. Gaps are legal.
-pub type Seq = u64;
 
 /// One thing that happened in a session. It is written once and never changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +26,8 @@ pub struct Entry {
 impl Entry {
     /// The hash that this entry must have if it follows one with the hash `previous`.
     pub fn hash_after(&self, previous: &Digest) -> Digest {
-        let (mut id, mut parent) = (Uuid::encode_buffer(), Uuid::encode_buffer());
+        let mut id = Uuid::encode_buffer();
+        let mut parent = Uuid::encode_buffer();
         let uuid = |id: EntryId| Uuid::from_u128(id.as_u128()).hyphenated();
         Digest::of_fields(&[
             &previous.hex(),

@@ -5,6 +5,9 @@ use uuid::Uuid;
 
 use crate::clock::new_uuid;
 
+/// A place in a session, counted from 1. Gaps are legal.
+pub type Seq = u64;
+
 /// Text that is not an id or a hash.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("expected {0}")]

@@ -80,7 +80,8 @@ impl Gate {
             always,
             all_edits,
         };
-        let answer = self.approver.ask(&question, &host.cancel);
+        let answer =
+            host.while_listening(journal, |_| self.approver.ask(&question, &host.cancel))?;
         if host.cancel.is_cancelled() {
             return Ok(None);
         }

@@ -25,6 +25,23 @@ impl Session {
 }
 
 /// Describes a [`Session`]. By default it has no model and no tools, and nobody to ask.
+///
+/// A record keeps the session's name and workspace, and not its provider, tools or policy, so each
+/// opening describes those again.
+/// The last call is [`create`](Self::create), [`draft`](Self::draft) or [`open`](Self::open).
+///
+/// ```
+/// use tole_core::{Answer, MemoryStore, Question, Reply, ScriptedProvider, Session};
+///
+/// let store = MemoryStore::new();
+/// let mut session = Session::builder()
+///     .provider(ScriptedProvider::new([Reply::text("Noted.")]))
+///     .system("Be brief.")
+///     .approver(|_: &Question| Answer::No { reason: None })
+///     .open_or_create(&store, "notes")?;
+/// assert_eq!(session.send("The key is under the mat")?.answer, "Noted.");
+/// # Ok::<(), tole_core::Error>(())
+/// ```
 #[must_use]
 pub struct SessionBuilder {
     provider: Option<Arc<dyn Provider>>,

@@ -104,7 +104,7 @@ impl CallRunner<'_> {
     ) -> Result<(Arc<dyn Tool>, Value, Plan), ToolError> {
         if truncated {
             return Err(ToolError::new(
-                "The call was cut off by the output limit and was not run. Send a shorter one.",
+                "The call was truncated by the output limit and was not run. Send a shorter one.",
             ));
         }
         let tool = self.tool(&call.tool).ok_or_else(|| {
@@ -115,7 +115,7 @@ impl CallRunner<'_> {
         let text = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
         let arguments = serde_json::from_str(text).map(Value::Object).map_err(|error| {
             ToolError::new(format!(
-                "The arguments are cut off or not a JSON object, so the call was not run: {error}"
+                "The arguments are incomplete or not a JSON object, so the call was not run: {error}"
             ))
         })?;
         let plan = self.with_context(call, None, |context| tool.plan(&arguments, context))??;
@@ -353,7 +353,7 @@ impl CallRunner<'_> {
             report: &report,
         };
         let done = host.while_listening(self.journal, |_| catch_panic(|| work(&context)));
-        show(std::mem::take(&mut held.lock()));
+        show(secrets.redact(&held.lock()).into_owned());
         done
     }
 }

@@ -17,6 +17,8 @@ const PASSES_MAX: usize = 8;
 const TRIES_PER_PASS: usize = 2;
 /// A server that refuses a pass this short has another reason.
 const PASS_BYTES_MIN: usize = 2_000;
+/// However small the window, a pass reads this much.
+const PART_BYTES_MIN: usize = 1_000;
 /// A pass that cannot end between words shares this much with the next, so that none is torn.
 const OVERLAP_BYTES: usize = 100;
 const SUMMARY_WORDS_MAX: u64 = 1_500;
@@ -70,7 +72,7 @@ impl Model<'_> {
             let mut fitting = bytes_in(capacity / 8 * 5) / 100;
             fitting = fitting.saturating_mul(percent as usize);
             let is_first_try = pass_bytes == usize::MAX;
-            pass_bytes = pass_bytes.min(fitting).max(PASS_BYTES_MIN / 2);
+            pass_bytes = pass_bytes.min(fitting).max(PART_BYTES_MIN);
             let room = target_tokens.min(capacity).saturating_sub(context_tokens) * percent / 100;
             let free = room.saturating_sub(window.protected_tokens());
             let Some(cut) = window.cut(if in_turn { free / 4 } else { 0 }, in_turn) else {
@@ -89,7 +91,9 @@ impl Model<'_> {
             let words_max = (tokens_in(free_bytes) / 8).clamp(50, SUMMARY_WORDS_MAX);
             let text = match self.read_in_passes(&transcript, pass_bytes, words_max, usage)? {
                 Passes::Summary(text) => text,
-                Passes::TooLarge { bytes, error } if bytes > PASS_BYTES_MIN => {
+                Passes::TooLarge { bytes, error }
+                    if bytes > PASS_BYTES_MIN && pass_bytes > PART_BYTES_MIN =>
+                {
                     pass_bytes = pass_bytes.min(bytes) / 3;
                     if let ProviderError::Overflow { window_tokens: Some(named), .. } = error
                         && (1..capacity).contains(&named)

@@ -68,10 +68,7 @@ impl Session {
         self.begin();
         prompt.check_size()?;
         self.load_window()?;
-        self.settle()?;
-        if self.journal.state.op.unreported {
-            self.turn.tool_calls = past_calls::unreported(self.record())?;
-        }
+        self.settle_and_report()?;
         let user = prompt.store(|bytes| self.journal.put_blob(bytes))?;
         self.journal.commit(vec![user.into()])?;
         self.host.emit(Event::Accepted);
@@ -102,7 +99,7 @@ impl Session {
     pub fn retry(&mut self) -> Result<Turn, Error> {
         self.begin();
         self.model_parts()?;
-        self.settle()?;
+        self.settle_and_report()?;
         let is_request = |entry: &Result<Entry, _>| !matches!(entry, Ok(e) if e.kind != "user");
         let request =
             Branch::new(self.record()).find(is_request).ok_or(Error::NothingToRetry)??;
@@ -179,7 +176,7 @@ impl Session {
         self.write(Notice::Renamed { name: name.to_owned() }, Durability::Flushed)
     }
 
-    /// Keeps `bytes` with the session, for an entry of the host's own kind to name. Text is
+    /// Keeps `bytes` with the session, for an entry of the host's own kind to name. They are
     /// redacted first.
     pub fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest, Error> {
         self.journal.put_blob(bytes)
@@ -294,6 +291,15 @@ impl Session {
         self.host.cancel = self.host.handle.token();
         self.calls_per_reply.clear();
         self.turn = Turn { outcome: Outcome::Failed, ..Turn::default() };
+    }
+
+    /// Settles, and starts the turn's report with the unknown outcomes that nobody was told of.
+    fn settle_and_report(&mut self) -> Result<(), Error> {
+        self.settle()?;
+        if self.journal.state.op.unreported {
+            self.turn.tool_calls = past_calls::unreported(self.record())?;
+        }
+        Ok(())
     }
 
     /// Loading checks the history, so that a damaged session is refused before it is added to.

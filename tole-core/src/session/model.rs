@@ -116,7 +116,7 @@ impl Model<'_> {
                     partial.reasoning.get_or_insert_default().push_str(text);
                     show(Event::Reasoning { text: text.into() });
                 }
-                Delta::Warning(text) => host.warn(text.into()),
+                Delta::Warning(text) => host.warn(journal.lock().redact(text)),
                 Delta::Retry { cause, wait } => {
                     partial = Reply::default();
                     let cause = journal.lock().redact(cause);

@@ -96,7 +96,7 @@ impl Session {
                 _ => User::default(),
             };
             let text = message.text.clone();
-            self.journal.commit(vec![User { steer: true, schema: None, ..message }.into()])?;
+            self.journal.commit(vec![message.into_steer().into()])?;
             self.host.emit(Event::Steered { text });
         }
         Ok(())

@@ -16,7 +16,15 @@ pub use spec::ToolSpec;
 
 use crate::Plan;
 
-/// Something that a model can call. A panic in any method becomes a tool error.
+/// Something that a model can call.
+///
+/// A call goes through the methods in their order. [`plan`](Self::plan) says what it would do, and
+/// the gate decides on that plan. If it is allowed, [`prepare`](Self::prepare) runs, the start is
+/// recorded, and [`run`](Self::run) gets a [`Permit`]. Should the process die before the result is
+/// recorded, the next one calls [`recover`](Self::recover) and not `run`, unless the call only
+/// reads. A panic in any method becomes a tool error.
+///
+/// A tool of one tier whose arguments are a struct is shorter as an `FnTool`.
 pub trait Tool: Send + Sync {
     /// What the model is told about it.
     fn spec(&self) -> &ToolSpec;

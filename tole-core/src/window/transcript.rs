@@ -8,8 +8,8 @@ use super::{
     render::{note_text, user_message},
 };
 use crate::{
-    EntryId, Message, Payload, Record, Seq, StorageError,
-    payload::{Pinned, Unread},
+    Entry, EntryId, Message, Payload, Record, Seq, StorageError,
+    payload::{Pinned, ToolResult, Unread},
     text::clip,
 };
 
@@ -116,11 +116,11 @@ impl Reader<'_> {
             "host_call" => return Ok(()),
             "assistant" if self.other_is_full => {
                 self.transcript.unread.messages += 1 + results.len() as u64;
-                return Ok(());
+                return results.iter().rev().try_for_each(|result| self.read_pinned(result));
             }
             "user" if self.person.bytes + self.other_share() + ROOM_BYTES_MIN > self.bytes_max => {
                 self.transcript.unread.messages += 1;
-                return Ok(());
+                return self.read_pinned(entry);
             }
             _ => {}
         }
@@ -157,6 +157,21 @@ impl Reader<'_> {
                 if let Some(text) = note_text(notice) {
                     self.add_other(entry.seq, format!("Note: {text}"), false);
                 }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Instructions stay in use even if there is no room to read the entry that brought them.
+    fn read_pinned(&mut self, entry: &Entry) -> Result<(), StorageError> {
+        match entry.read()? {
+            Payload::ToolResult(ToolResult { pinned: Some(name), output, .. }) => {
+                self.pin(Pinned { name, text: Some(output) });
+            }
+            Payload::User(user) if user.attachments.iter().any(|file| file.pinned) => {
+                let (_, pinned) = user_message(self.record, &user)?;
+                pinned.into_iter().for_each(|pinned| self.pin(pinned));
             }
             _ => {}
         }

@@ -10,6 +10,7 @@ use crate::rig::{Rig, call, on};
 #[derive(Clone, Default)]
 struct Watch {
     flushed: Arc<Mutex<Vec<String>>>,
+    registers_written: Arc<Mutex<usize>>,
     refused: &'static str,
 }
 
@@ -67,6 +68,7 @@ impl Storage for Watched<Box<dyn Storage>> {
         if durability == Durability::Flushed {
             self.1.flushed.lock().unwrap().extend(commit.entries.last().map(|e| e.kind.clone()));
         }
+        *self.1.registers_written.lock().unwrap() += commit.set.len() + commit.delete.len();
         self.0.append(commit, durability)
     }
 
@@ -98,4 +100,31 @@ fn nothing_is_done_that_could_not_be_recorded_first() {
         assert!(matches!(session.send("go"), Err(Error::Storage(StorageError::Stopped))));
         assert_eq!((rig.requests().len(), rig.ran().len()), (requests, ran), "{refused}");
     }
+}
+
+#[test]
+fn a_steer_and_a_parked_question_are_flushed() {
+    let rig = Rig::new([call("erase", "a")]);
+    let store = Watched(rig.store.clone(), Watch::default());
+    let mut session = rig.builder().approver(|_: &Question| Answer::Park).draft(&store).unwrap();
+    session.steering().send("and this").unwrap();
+    session.send("go").unwrap_err();
+    assert_eq!(*store.1.flushed.lock().unwrap(), ["user", "event", "user", "event"]);
+}
+
+#[test]
+fn each_call_of_a_large_batch_writes_as_much_as_one_of_a_small_batch() {
+    let registers_written = |calls| {
+        let reply = (0..calls).fold(Reply::default(), |reply, _| reply.and_call("look", on("a")));
+        let rig = Rig::new([reply]);
+        let store = Watched(rig.store.clone(), Watch::default());
+        rig.builder().create(&store).unwrap().send("go").unwrap();
+        assert_eq!(rig.ran().len(), calls);
+        *store.1.registers_written.lock().unwrap()
+    };
+    assert_eq!(
+        registers_written(1024) - registers_written(24),
+        1000 * 5,
+        "three for its stage, two for the tip"
+    );
 }

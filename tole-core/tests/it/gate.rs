@@ -75,7 +75,8 @@ fn always_keeps_a_narrow_rule_across_restarts_but_never_for_a_destructive_call()
 
 #[test]
 fn a_yes_that_comes_after_a_cancel_runs_nothing() {
-    let (rig, cancel) = (Rig::new([call("erase", "a")]), Cancel::new());
+    let rig = Rig::new([call("erase", "a")]);
+    let cancel = Cancel::new();
     let builder = rig.builder().cancel_handle(cancel.clone()).approver(move |_: &Question| {
         cancel.cancel();
         Answer::Yes
@@ -114,7 +115,8 @@ fn a_yes_holds_for_one_call_and_its_tool_knows_that_a_person_gave_it() {
 
 #[test]
 fn a_rule_that_is_taken_back_allows_nothing_more() {
-    let (rig, rule) = (Rig::default(), rule("change"));
+    let rig = Rig::default();
+    let rule = rule("change");
     let mut session = rig.session(Policy::new());
     for (notice, expected) in [
         (Notice::RuleAdded { rule: rule.clone() }, CallStatus::Ok),

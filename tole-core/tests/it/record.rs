@@ -119,7 +119,8 @@ fn a_copy_begins_idle_without_the_rules_or_name_of_its_source() {
     let mut source = builder.create(&rig.store).unwrap();
     source.send("go").unwrap();
 
-    let (id, now) = (SessionId::generate(), std::time::SystemTime::now());
+    let id = SessionId::generate();
+    let now = std::time::SystemTime::now();
     let mut scribe = Scribe::new(&rig.store, id).unwrap();
     for entry in rig.entries(source.id()).into_iter().take_while(|e| e.kind != "tool_result") {
         scribe.copy(entry).unwrap();
@@ -147,7 +148,8 @@ fn a_copy_begins_idle_without_the_rules_or_name_of_its_source() {
 
 #[test]
 fn a_session_is_found_by_name_id_or_a_unique_part_of_it() {
-    let (here, there) = (MemoryStore::new(), MemoryStore::new());
+    let here = MemoryStore::new();
+    let there = MemoryStore::new();
     let stores: [&dyn Store; 2] = [&here, &there];
     Session::builder().create(&here).unwrap();
     let id = Session::builder().name("notes").create(&there).unwrap().id();

@@ -83,7 +83,8 @@ fn a_new_message_settles_an_unfinished_turn_without_running_it() {
     let mut session = rig.builder().policy(Policy::new().yes()).open(&rig.store, id).unwrap();
     let turn = session.send("never mind").unwrap();
 
-    assert!(rig.ran().is_empty() && turn.tool_calls.is_empty());
+    assert!(rig.ran().is_empty());
+    assert_eq!(statuses(&turn), "unknown");
     let told = rig.last_request();
     assert!(told[3].contains("outcome unknown") && told[4].contains("not run"), "{told:?}");
     assert!(rig.kinds(id).ends_with("tool_result tool_result turn_end user assistant turn_end"));
@@ -170,4 +171,51 @@ fn what_a_call_saves_is_stored_and_named_by_its_start() {
     let named: Vec<_> =
         rig.entries(session.id()).iter().flat_map(|entry| entry.read().unwrap().blobs()).collect();
     assert_eq!(named, [Digest::of("before")]);
+}
+
+/// A script that was killed in a payment, and run again as cron would, paid twice.
+#[test]
+fn only_a_message_after_the_unknown_outcome_was_reported_ends_the_caution() {
+    let (rig, mut session) = killed(call("change", "pay"));
+    rig.script([Ok(call("change", "pay"))]);
+    let turn = session.send("go").unwrap();
+    assert_eq!(statuses(&turn), "unknown denied");
+    assert_eq!(turn.tool_calls[0].arguments, r#"{"on":"pay"}"#);
+    assert!(rig.ran().is_empty());
+
+    // The second run is killed too, before it can report anything.
+    let id = rig.crashed(session.id(), "user", 1);
+    let mut again = rig.builder().policy(Policy::new().yes()).open(&rig.store, id).unwrap();
+    rig.script([Ok(call("change", "pay"))]);
+    assert_eq!(statuses(&again.send("go").unwrap()), "unknown denied");
+
+    rig.script([Ok(call("change", "pay"))]);
+    assert_eq!(statuses(&session.send("it did not go through").unwrap()), "ok");
+}
+
+#[test]
+fn nothing_that_comes_between_keeps_an_unknown_outcome_from_being_reported() {
+    let between: [fn(&mut Session); 3] = [
+        |session| assert!(session.summarize().unwrap()),
+        |session| drop(session.call("look", on("a"), "").unwrap()),
+        |session| session.write(Notice::Note { text: "a".into() }, Durability::Written).unwrap(),
+    ];
+    for step in between {
+        let (rig, mut session) = killed(call("change", "pay"));
+        step(&mut session);
+        rig.script([Ok(call("change", "pay"))]);
+        assert_eq!(statuses(&session.send("go").unwrap()), "unknown denied");
+    }
+    let (rig, mut session) = killed(call("change", "pay"));
+    rig.script([Ok(call("change", "pay"))]);
+    assert_eq!(statuses(&session.retry().unwrap()), "unknown denied");
+}
+
+#[test]
+fn a_retry_tells_the_model_of_the_old_branchs_effects_and_repeats_none_unasked() {
+    let rig = Rig::new([call("change", "pay"), Reply::text("paid"), call("change", "pay")]);
+    let mut session = rig.session(Policy::new().yes());
+    session.send("go").unwrap();
+    assert_eq!(statuses(&session.retry().unwrap()), "denied");
+    assert!(rig.last_request()[1].contains(r#"change {"on":"pay"} (ok)"#));
 }

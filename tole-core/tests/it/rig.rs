@@ -94,7 +94,9 @@ impl Rig {
         let copy = SessionId::generate();
         let mut scribe = Scribe::new(&self.store, copy).unwrap();
         for entry in entries.into_iter().take_while(|entry| entry.seq <= last) {
-            scribe.copy(entry).unwrap();
+            for digest in scribe.copy(entry).unwrap().blobs() {
+                scribe.put_blob(&self.store.blob(id, &digest).unwrap()).unwrap();
+            }
         }
         scribe.finish().unwrap();
         self.ran.lock().unwrap().clear();
@@ -156,6 +158,9 @@ impl Tool for Probe {
             "panic" => panic!("on purpose"),
             "fail" => Output::error("it failed"),
             "huge" => Output::ok("日本語🦀".repeat(100_000)),
+            "20000 bytes" => Output::ok("line\n".repeat(4_000)),
+            "48000 bytes" => Output::ok("line\n".repeat(9_600)),
+            "skill" => Output::ok("Read the diff twice.").pin("review"),
             "deep details" => Output::ok("did it").details(deep()),
             "seen" => Output::ok(permit.seen_by_person().to_string()),
             "mark" => Output::ok(context.mark("seen").unwrap_or("new")).mark("seen", "old"),

@@ -45,12 +45,12 @@ fn malformed_calls_and_panics_become_errors_for_the_model() {
     let told = rig.last_request();
     assert_eq!(told[2], "Unknown tool `nope`. The tools are: look, change, erase");
     assert!(told[3].starts_with("Bad arguments: invalid type"), "{}", told[3]);
-    assert!(told[4].contains("cut off or not a JSON object"), "{}", told[4]);
+    assert!(told[4].contains("incomplete or not a JSON object"), "{}", told[4]);
     assert_eq!(told[5], "The tool panicked: on purpose");
 }
 
 #[test]
-fn no_call_of_a_reply_that_the_output_limit_cut_off_is_run() {
+fn no_call_of_a_reply_that_the_output_limit_truncated_is_run() {
     let mut reply = call("look", "a");
     reply.finish = Some("length".into());
     let rig = Rig::new([reply]);
@@ -73,7 +73,8 @@ fn a_failed_turn_keeps_its_message_and_is_finished_by_resume() {
 
 #[test]
 fn cancelling_keeps_the_partial_reply_and_the_next_turn_starts_afresh() {
-    let (rig, cancel) = (Rig::new([Reply::text("one two three")]), Cancel::new());
+    let rig = Rig::new([Reply::text("one two three")]);
+    let cancel = Cancel::new();
     let builder = rig.builder().cancel_handle(cancel.clone()).on_event(move |event| {
         if *event == (Event::Text { text: "two ".into() }) {
             cancel.cancel();
@@ -101,7 +102,8 @@ fn cancelling_during_a_call_gives_every_call_one_result() {
 fn a_turn_stops_at_its_limits_and_goes_on_when_resumed() {
     let mut costly = call("look", "a");
     costly.usage = Some(Usage::new(90, 20));
-    let (mut steps, mut tokens) = (Limits::default(), Limits::default());
+    let mut steps = Limits::default();
+    let mut tokens = Limits::default();
     (steps.steps_max, tokens.tokens_max) = (2, Some(200));
     for (limits, replies, expected) in [
         (steps, vec![call("look", "a"); 3], "limit of 2 steps"),

@@ -8,9 +8,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tole_core::Secrets;
+use tole_core::{Secrets, text::Clipper};
 
-use super::{capture::Capture, live::Live};
+use super::live::Live;
 
 /// How long output may trail its command: a background child can hold the pipe open for ever.
 const DRAIN: Duration = Duration::from_millis(200);
@@ -19,7 +19,7 @@ const END: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Buffers {
-    capture: Option<Capture>,
+    capture: Option<Clipper>,
     live: Option<Live>,
 }
 
@@ -34,7 +34,7 @@ impl Reader {
         bytes_max: usize,
         is_followed: bool,
     ) -> io::Result<Self> {
-        let capture = Some(Capture::new(bytes_max));
+        let capture = Some(Clipper::new(bytes_max));
         let buffers =
             Arc::new(Mutex::new(Buffers { capture, live: is_followed.then(Live::default) }));
         let (open, closed) = mpsc::channel();

@@ -27,7 +27,6 @@ pub use level::{Confinement, SandboxLevel, SandboxStatus};
 pub(crate) use obstacle::Obstacle;
 pub(crate) use request::{Call, Request};
 pub(crate) use setup::{Sandbox, register_all_secrets};
-pub(crate) use values::VALUE_BYTES_MAX;
 
 /// Whether the kernel can confine a child.
 pub fn sandbox_status() -> SandboxStatus {
