@@ -257,6 +257,21 @@ fn the_next_command_finishes_a_killed_erasure() {
 }
 
 #[test]
+fn half_of_a_killed_fork_does_not_outlive_its_source() {
+    if !installed("strace") {
+        return;
+    }
+    let world = world("sqlite");
+    run(&world, "run walrus -s s").ok();
+    run(&world, "run other --store jsonl").ok();
+    assert!(killed_at(&world, "fork s --store jsonl", "fdatasync", 1));
+    let drafts = world.home.join("sessions/drafts");
+    assert!(world.files_holding("walrus").iter().any(|file| file.starts_with(&drafts)));
+    run(&world, "rm s --yes").ok();
+    assert_eq!(world.files_holding("walrus"), NO_FILES);
+}
+
+#[test]
 fn a_session_that_was_moved_is_erased_from_its_old_store_too() {
     let world = world("sqlite");
     for _ in 0..6 {
@@ -438,6 +453,9 @@ fn last_means_used_last_whatever_the_clock_says() {
         at(&world, "-2d", "run two -s later").ok();
         let last = || run(&world, "verify --last --json").ok().json()["session"].clone();
         assert_eq!(last(), id_of(&world, "later"));
+        let export = run(&world, "export --last --format jsonl").ok().stdout;
+        assert!(export.lines().next().unwrap().contains(r#""name":"later""#), "{export}");
+        assert_eq!(run(&world, "fork --last --json").ok().json()["source"], id_of(&world, "later"));
         at(&world, "-1d", "run three -s earlier").ok();
         assert_eq!(last(), id_of(&world, "earlier"));
 

@@ -37,7 +37,8 @@ fn main() -> Result {
         return measure(kind, Path::new(home), id.parse()?, job);
     }
     let size = |at: usize, default: u64| arguments.get(at).map_or(Ok(default), |n| n.parse());
-    let (sessions, entries) = (size(0, 10_000)?.max(1), size(1, 1_000_000)?);
+    let sessions = size(0, 10_000)?.max(1);
+    let entries = size(1, 1_000_000)?;
     println!("| Store | Data | Work | Wall | CPU | Peak memory |\n|---|---|---|---|---|---|");
     let many = [
         ("sessions", 5),
@@ -63,8 +64,10 @@ fn main() -> Result {
 /// Prints the median of each job's runs.
 fn scenario(kind: &str, sessions: u64, entries: u64, jobs: &[(&str, usize)]) -> Result {
     let home = tempfile::tempdir()?;
-    let (store, mut seed) = (open(kind, home.path()), 1);
-    let (mut id, mut written) = (SessionId::generate(), 0);
+    let store = open(kind, home.path());
+    let mut seed = 1;
+    let mut id = SessionId::generate();
+    let mut written = 0;
     for _ in 0..sessions {
         id = SessionId::generate();
         written += fill(&*store, id, (entries / sessions).div_ceil(ENTRIES_PER_TURN), &mut seed)?;
@@ -114,7 +117,8 @@ fn prose(words: usize, seed: &mut u64) -> String {
 }
 
 fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<u64> {
-    let (mut scribe, now) = (Scribe::new(store, id)?, SystemTime::now());
+    let mut scribe = Scribe::new(store, id)?;
+    let now = SystemTime::now();
     for _ in 0..turns.max(1) {
         let mut asks = Reply::call("read_file", json!({"path": "notes.txt"}));
         asks.calls[0].id = CallId::generate();
@@ -133,7 +137,8 @@ fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<
 }
 
 fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
-    let (began, began_cpu) = (Instant::now(), ProcessTime::now());
+    let began = Instant::now();
+    let began_cpu = ProcessTime::now();
     let store = open(kind, home);
     let index = Index::new(home, vec![store.clone()]).database(home.join("tole.db"));
     let export = |format| tole_audit::export(&*store, id, format, &mut io::sink()).map(|()| true);
@@ -163,7 +168,8 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
         "export html" => export(Format::Html)?,
         "export openai" => export(Format::OpenAi)?,
         "import tole" | "import openai" => {
-            let (target, file) = (open(kind, &home.join(job)), home.join(&job["import ".len()..]));
+            let target = open(kind, &home.join(job));
+            let file = home.join(&job["import ".len()..]);
             let imported = Importer::new(&*target).run(File::open(file)?)?.sessions;
             eprintln!("{job} made {} entries", imported.iter().map(|new| new.entries).sum::<u64>());
             imported.iter().any(|session| session.is_new)
@@ -174,7 +180,8 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
         }
         _ => false,
     };
-    let (wall, cpu) = (began.elapsed(), began_cpu.elapsed());
+    let wall = began.elapsed();
+    let cpu = began_cpu.elapsed();
     if !answered {
         return Err("no answer".into());
     }

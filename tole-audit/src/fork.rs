@@ -29,7 +29,8 @@ pub fn fork(
         None => 0,
     };
     let seq = at.unwrap_or(last);
-    let (mut reached, mut answered) = (false, false);
+    let mut reached = false;
+    let mut answered = false;
     for entry in Entries::new(&*record, 0, Direction::Forward).take_while(|_| seq <= last) {
         let entry = entry?;
         if entry.seq > seq {
@@ -47,7 +48,8 @@ pub fn fork(
         return Err(Error::NoSuchEntry { seq, last });
     }
 
-    let (mut scribe, now) = (copier.scribe, SystemTime::now());
+    let mut scribe = copier.scribe;
+    let now = SystemTime::now();
     scribe.end_turn(now, if answered { Outcome::Done } else { Outcome::Cancelled })?;
     let begun = Notice::Begun {
         origin: Origin::Fork,

@@ -36,6 +36,7 @@ mod fork;
 mod index;
 mod listing;
 mod partial;
+mod price;
 mod relocate;
 mod removal;
 mod row;
@@ -47,11 +48,10 @@ pub use error::Error;
 pub use export::{Format, export};
 pub use fork::fork;
 #[cfg(feature = "sqlite")]
-pub use index::{
-    Hit, Index, IndexEvent, Price, Query, SearchHistory, Sql, UsageBy, UsageRow, csv_line,
-};
+pub use index::{Hit, Index, IndexEvent, Query, SearchHistory, Sql, UsageBy, UsageRow, csv_line};
 pub use listing::{Listing, list};
 pub use partial::Partial;
+pub use price::Price;
 pub use relocate::move_session;
 pub use removal::{SEARCH_TOOL, relatives, remove};
 pub use row::{Block, Row, Tone};

@@ -103,7 +103,8 @@ impl Row {
     }
 
     pub(crate) fn new(label: &str, tone: Tone, detail: impl Into<String>) -> Self {
-        let (label, detail) = (label.to_owned(), detail.into());
+        let label = label.to_owned();
+        let detail = detail.into();
         Self { seq: 0, at: String::new(), label, tone, risk: None, detail, blocks: Vec::new() }
     }
 
@@ -191,7 +192,7 @@ fn describe(payload: Payload) -> Option<Row> {
 fn reply(reply: Reply) -> Row {
     let end = match (reply.interrupted, reply.is_truncated()) {
         (true, _) => "interrupted",
-        (_, true) => "cut off at the output limit",
+        (_, true) => "truncated at the output limit",
         _ => "",
     };
     let spent = reply.usage.as_ref().map(tokens).unwrap_or_default();

@@ -103,9 +103,10 @@ impl Salvage<'_> {
     }
 
     fn entry(&mut self, entry: Entry) -> Result<(), Error> {
-        let (last, place) = (&self.last, format!("seq {}", entry.seq));
+        let last = &self.last;
+        let place = format!("seq {}", entry.seq);
         let computed = entry.hash_after(&last.stored);
-        let chained = computed == entry.hash || entry.hash_after(&last.computed) == entry.hash;
+        let chained = [last.stored, last.computed].iter().any(|h| entry.check_hash(h).is_ok());
         // The entry after a hole cannot be checked, because the hash before it went with the hole.
         let after_hole =
             entry.seq > last.seq.saturating_add(1) && (last.lost || entry.parent != last.id);
@@ -184,8 +185,8 @@ impl Salvage<'_> {
             Payload::TurnEnd(_) => self.close_calls()?,
             _ => {}
         }
-        let (asks, answers) =
-            (matches!(payload, Payload::User(_)), matches!(payload, Payload::ToolResult(_)));
+        let asks = matches!(payload, Payload::User(_));
+        let answers = matches!(payload, Payload::ToolResult(_));
         let Some(seq) = fitted(self.scribe.rewrite(entry.id, parent, entry.at.clone(), payload))?
         else {
             return Ok(false);

@@ -5,6 +5,7 @@ use std::{io, ops::ControlFlow};
 use serde::{Deserialize, Serialize};
 use tole_core::{
     Digest, Direction, Entries, Entry, Finding, Record, Seq, SessionId, StorageError, Store,
+    checked_blob,
 };
 
 use crate::{Error, error::damaged};
@@ -25,7 +26,7 @@ pub struct Step {
 impl Step {
     /// Checks `entry` against `previous`, which then becomes this entry's hash.
     pub(crate) fn after(previous: &mut Digest, entry: Entry) -> Self {
-        let intact = entry.hash_after(previous) == entry.hash;
+        let intact = entry.check_hash(previous).is_ok();
         *previous = entry.hash;
         Self { entry, intact }
     }
@@ -64,7 +65,9 @@ impl<'a> Timeline<'a> {
     /// Visits the entries that have been written since the last read, oldest first. Where some
     /// cannot be read it still visits the others, and then returns the damage.
     pub fn read(&mut self, mut visit: impl FnMut(Step) -> io::Result<()>) -> Result<(), Error> {
-        let (store, id, from) = (self.store, self.id, self.seq.saturating_add(1));
+        let store = self.store;
+        let id = self.id;
+        let from = self.seq.saturating_add(1);
         let mut pass = |entry: Entry| {
             if entry.seq <= self.seq {
                 return Ok(());
@@ -104,13 +107,13 @@ pub(crate) fn each_intact(
     record: &dyn Record,
     mut visit: impl FnMut(Entry) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let (mut seq, mut hash) = (0, Digest::default());
+    let mut seq = 0;
+    let mut hash = Digest::default();
     for entry in Entries::new(record, 0, Direction::Forward) {
-        let Step { entry, intact } = Step::after(&mut hash, entry?);
+        let entry = entry?;
+        entry.check_hash(&hash)?;
         seq = entry.seq;
-        if !intact {
-            return Err(damaged(seq, NOT_INTACT));
-        }
+        hash = entry.hash;
         visit(entry)?;
     }
     if hash == record.head().hash { Ok(()) } else { Err(damaged(seq, "what follows it is gone")) }
@@ -118,9 +121,8 @@ pub(crate) fn each_intact(
 
 /// A blob that the entry at `seq` names, checked against its hash.
 pub(crate) fn intact_blob(record: &dyn Record, seq: Seq, digest: Digest) -> Result<Vec<u8>, Error> {
-    let bytes = record.blob(&digest)?;
-    if Digest::of(&bytes) == digest {
-        return Ok(bytes);
-    }
-    Err(damaged(seq, format!("its blob {digest} was changed")))
+    checked_blob(record, &digest).map_err(|error| match error {
+        StorageError::Damaged { place, cause } => damaged(seq, format!("{place}: {cause}")),
+        error => error.into(),
+    })
 }

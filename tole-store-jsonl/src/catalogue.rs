@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use tole_core::{SessionId, SessionInfo, Status, StorageError};
 
 use crate::{
-    disk::{Access, Patience, Stat},
-    home::{At, Home, KIND, Result, log_id, or_absent},
+    disk::{Access, LockWait, Stat},
+    home::{Home, IoContext, KIND, Result, log_id, or_absent},
     line,
     log::Loaded,
 };
@@ -69,7 +69,8 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Listing> {
         .filter_map(|(name, stat)| Some((log_id(&name)?, stat)))
         .collect();
 
-    let (mut stats, mut sessions) = (Vec::new(), Vec::with_capacity(logs.len()));
+    let mut stats = Vec::new();
+    let mut sessions = Vec::with_capacity(logs.len());
     for Row { stat, info } in rows {
         if logs.get(&info.id) == Some(&Some(stat)) {
             logs.remove(&info.id);
@@ -79,7 +80,8 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Listing> {
     }
     let mut changed: Vec<_> = logs.into_iter().collect();
     changed.sort_unstable_by_key(|(id, _)| *id);
-    let (mut misses, mut former_names) = (0, Vec::new());
+    let mut misses = 0;
+    let mut former_names = Vec::new();
     for (id, stat) in changed {
         // What is unsealed may yet be lost with no change of size or time, and what is unreadable
         // may be so only for now.
@@ -110,7 +112,7 @@ pub(crate) fn list(home: &Arc<Home>) -> Result<Listing> {
 
 fn save(home: &Home, stats: &[Option<Stat>], sessions: &[SessionInfo]) -> Result<()> {
     home.create_folder(&home.index())?;
-    let _lock = home.lock_index(Patience::None)?;
+    let _lock = home.lock_index(LockWait::Never)?;
     // A session that was removed since the listing must not get its title back in here.
     let present: HashSet<_> =
         home.names(&home.sessions)?.iter().filter_map(|n| log_id(n)).collect();

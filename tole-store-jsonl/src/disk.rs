@@ -31,7 +31,7 @@ pub trait Disk: Send + Sync {
     /// Removes a folder and all in it.
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
     /// Takes a lock that dies with its holder, or returns `None` if another keeps it.
-    fn lock(&self, path: &Path, patience: Patience) -> io::Result<Option<Box<dyn DiskLock>>>;
+    fn lock(&self, path: &Path, wait: LockWait) -> io::Result<Option<Box<dyn DiskLock>>>;
     /// Whether anyone holds that lock.
     fn is_locked(&self, path: &Path) -> bool;
 }
@@ -69,13 +69,13 @@ pub enum Access {
 
 /// How long to wait for a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum LockWait {
     /// Not at all.
-    None,
+    Never,
     /// Under a second.
     Brief,
     /// Until it is free.
-    Endless,
+    Forever,
 }
 
 /// Enough about a file to notice that it has changed.
@@ -104,7 +104,7 @@ pub enum Flush {
     Adopted,
     /// A log, for a commit that must be durable.
     Commit,
-    /// A log whose torn tail was cut off.
+    /// A log whose torn tail was removed.
     Cut,
     /// A torn tail that was saved, or the note of it.
     Tail,
@@ -186,11 +186,11 @@ impl Disk for OsDisk {
         fs::remove_dir_all(path)
     }
 
-    fn lock(&self, path: &Path, patience: Patience) -> io::Result<Option<Box<dyn DiskLock>>> {
-        let lock = match patience {
-            Patience::None => Lock::acquire_if_free(path)?,
-            Patience::Brief => Lock::try_acquire(path)?,
-            Patience::Endless => Some(Lock::acquire(path)?),
+    fn lock(&self, path: &Path, wait: LockWait) -> io::Result<Option<Box<dyn DiskLock>>> {
+        let lock = match wait {
+            LockWait::Never => Lock::acquire_if_free(path)?,
+            LockWait::Brief => Lock::try_acquire(path)?,
+            LockWait::Forever => Some(Lock::acquire(path)?),
         };
         Ok(lock.map(|lock| Box::new(lock) as _))
     }

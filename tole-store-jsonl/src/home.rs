@@ -11,7 +11,7 @@ use tole_core::{SessionId, StorageError};
 
 use crate::{
     STORAGE_VERSION,
-    disk::{Access, Disk, DiskFile, DiskLock, Flush, Patience, Stat},
+    disk::{Access, Disk, DiskFile, DiskLock, Flush, LockWait, Stat},
     line,
 };
 
@@ -104,9 +104,9 @@ impl Home {
     }
 
     /// Takes the lock of a session's one writer.
-    pub(crate) fn lock(&self, id: SessionId, patience: Patience) -> Result<Box<dyn DiskLock>> {
+    pub(crate) fn lock(&self, id: SessionId, wait: LockWait) -> Result<Box<dyn DiskLock>> {
         let path = self.lock_file(id);
-        self.disk.lock(&path, patience).at("lock", &path)?.ok_or(StorageError::InUse(id))
+        self.disk.lock(&path, wait).at("lock", &path)?.ok_or(StorageError::InUse(id))
     }
 
     pub(crate) fn has_writer(&self, id: SessionId) -> bool {
@@ -208,7 +208,8 @@ impl Handle {
     }
 
     pub(crate) fn read_all(&self) -> Result<Vec<u8>> {
-        let (len, mut bytes) = (self.stat()?.len, Vec::new());
+        let len = self.stat()?.len;
+        let mut bytes = Vec::new();
         bytes.try_reserve_exact(len as usize).map_err(io::Error::from).at("read", &self.path)?;
         self.read(0..len, &mut bytes)?;
         Ok(bytes)
@@ -242,11 +243,11 @@ impl Handle {
 }
 
 /// Says what was tried, and on which file.
-pub(crate) trait At<T> {
+pub(crate) trait IoContext<T> {
     fn at(self, verb: &str, path: &Path) -> Result<T>;
 }
 
-impl<T> At<T> for io::Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
     fn at(self, verb: &str, path: &Path) -> Result<T> {
         self.map_err(|cause| StorageError::Io {
             action: format!("{verb} {}", path.display()),

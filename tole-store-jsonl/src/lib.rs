@@ -49,7 +49,7 @@ pub const STORAGE_VERSION: u32 = 1;
 #[doc(hidden)]
 pub mod simulation {
     pub use crate::{
-        disk::{Access, Disk, DiskFile, DiskLock, Flush, Patience, Stat},
+        disk::{Access, Disk, DiskFile, DiskLock, Flush, LockWait, Stat},
         home::Tuning,
     };
 }

@@ -80,7 +80,8 @@ fn push_json(out: &mut Vec<u8>, object: &impl Serialize) {
 }
 
 fn ending(body: &[u8]) -> [u8; CRC_BYTES] {
-    let (mut ending, crc) = (*br#","crc":"00000000"}"#, crc32fast::hash(body));
+    let mut ending = *br#","crc":"00000000"}"#;
+    let crc = crc32fast::hash(body);
     for (place, digit) in ending[8..16].iter_mut().rev().enumerate() {
         *digit = b"0123456789abcdef"[(crc >> (4 * place) & 15) as usize];
     }
@@ -138,7 +139,7 @@ pub(crate) fn remains(text: &[u8], hash: &mut Digest) -> Vec<Option<Entry>> {
     let commit: Commit = serde_json::from_str(&String::from_utf8_lossy(text)).unwrap_or_default();
     let check = |entry: Entry| {
         let before = std::mem::replace(hash, entry.hash);
-        (entry.hash_after(&before) == entry.hash).then_some(entry)
+        entry.check_hash(&before).is_ok().then_some(entry)
     };
     commit.entries.into_iter().map(check).collect()
 }

@@ -66,7 +66,9 @@ impl Outline {
             return Err(StorageError::TooNew { place: place(), found, supported: version_max });
         }
         let body = if version.is_some() { first.end..len } else { 0..len };
-        let (mut cursor, mut end, mut seal) = (Cursor::new(file, body.clone()), len, None);
+        let mut cursor = Cursor::new(file, body.clone());
+        let mut end = len;
+        let mut seal = None;
         while seal.is_none()
             && let Some(line) = cursor.line_before(end)?
         {
@@ -92,7 +94,8 @@ impl Outline {
             return Err(damage(file, 0, if self.body.is_empty() { EMPTY } else { NO_HEADER }));
         }
         let mut cursor = Cursor::new(file, self.body.clone());
-        let (mut head, mut checkpoint) = (Head::default(), self.body.start..self.body.start);
+        let mut head = Head::default();
+        let mut checkpoint = self.body.start..self.body.start;
         let mut end = self.seal.map_or(0, |(start, _)| start);
         while let Some(line) = cursor.line_before(end)? {
             // The seal must start a line, or this checkpoint and that seal share a damaged one.
@@ -133,7 +136,8 @@ impl Outline {
         visit: &mut dyn FnMut(Finding) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut cursor = Cursor::new(file, self.body.clone());
-        let (mut at, mut number) = (self.body.start, u64::from(self.version.is_some()));
+        let mut at = self.body.start;
+        let mut number = u64::from(self.version.is_some());
         // Unknown after damage, so that one loss is reported once.
         let mut seq = Some(0);
         let mut hash = Digest::default();

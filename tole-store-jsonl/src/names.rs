@@ -12,8 +12,8 @@ use tole_core::{Digest, SessionId, StorageError};
 
 use crate::{
     catalogue::{self, Listing},
-    disk::{Access, DiskLock, Flush, Patience},
-    home::{At, Handle, Home, Result, unless_full},
+    disk::{Access, DiskLock, Flush, LockWait},
+    home::{Handle, Home, IoContext, Result, unless_full},
     reader::Reader,
 };
 
@@ -72,7 +72,8 @@ fn claims(file: &Handle, mut take: impl FnMut(&[u8], u64)) -> Result<()> {
 /// The session that has `name`, among those that claimed it. One that cannot be read counts if no
 /// other does, so that its name leads to its damage and not to a new, empty session.
 fn holder(home: &Arc<Home>, file: &Handle, name: &str) -> Result<Option<SessionId>> {
-    let (key, mut ids) = (key(name), Vec::new());
+    let key = key(name);
+    let mut ids = Vec::new();
     claims(file, |row, _| {
         ids.extend(row.starts_with(key.as_bytes()).then(|| row_id(row)).flatten())
     })?;
@@ -99,15 +100,15 @@ pub(crate) fn find(home: &Arc<Home>, name: &str) -> Result<Option<SessionId>> {
     let sessions = catalogue::list(home)?.sessions;
     if sessions.len() >= home.tuning.catalogue_misses {
         // Only to spare the next search this work, so a read-only home is no error.
-        let _ = home.create_folder(&home.index()).and_then(|()| Names::take(home, Patience::None));
+        let _ = home.create_folder(&home.index()).and_then(|()| Names::take(home, LockWait::Never));
     }
     Ok(sessions.into_iter().filter(|s| s.name.as_deref() == Some(name)).map(|s| s.id).max())
 }
 
 impl Home {
-    pub(crate) fn lock_index(&self, patience: Patience) -> Result<Box<dyn DiskLock>> {
+    pub(crate) fn lock_index(&self, wait: LockWait) -> Result<Box<dyn DiskLock>> {
         let path = self.index().join("lock");
-        let lock = self.disk.lock(&path, patience);
+        let lock = self.disk.lock(&path, wait);
         lock.and_then(|lock| lock.ok_or(std::io::ErrorKind::WouldBlock.into())).at("lock", &path)
     }
 }
@@ -116,7 +117,7 @@ impl Names {
     pub(crate) fn lock(home: &Arc<Home>) -> Result<Self> {
         // The index may be deleted at any time, even under a writer.
         home.create_folder(&home.index())?;
-        Self::take(home, Patience::Endless)
+        Self::take(home, LockWait::Forever)
     }
 
     /// `None` if the index is behind, and the disk has no room to bring it up to date.
@@ -124,8 +125,8 @@ impl Names {
         unless_full(Self::lock(home))
     }
 
-    fn take(home: &Arc<Home>, patience: Patience) -> Result<Self> {
-        let _lock = home.lock_index(patience)?;
+    fn take(home: &Arc<Home>, wait: LockWait) -> Result<Self> {
+        let _lock = home.lock_index(wait)?;
         let names =
             Self { home: home.clone(), file: home.open(path(home), Access::Create)?, _lock };
         if !is_complete(home, &names.file)? {

@@ -122,7 +122,8 @@ impl Record for Reader {
     }
 
     fn entries(&self, from: Seq, direction: Direction, limit: Limit) -> Result<Vec<Entry>> {
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         self.commits(from, direction, |Commit { mut entries, .. }| {
             match direction {
                 Direction::Forward => entries.retain(|entry| entry.seq >= from),

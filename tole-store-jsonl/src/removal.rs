@@ -9,8 +9,8 @@ use tole_core::{Removal, SessionId, StorageError};
 
 use crate::{
     catalogue,
-    disk::{DiskLock, Flush, Patience},
-    home::{At, Home, Result, or_absent, unless_full},
+    disk::{DiskLock, Flush, LockWait},
+    home::{Home, IoContext, Result, or_absent, unless_full},
     names::Names,
     reader::Reader,
 };
@@ -20,14 +20,14 @@ impl Home {
     pub(crate) fn lock_existing(&self, id: SessionId) -> Result<Box<dyn DiskLock>> {
         self.stat(&self.log(id))?.ok_or_else(|| StorageError::NotFound(id.to_string()))?;
         self.prepare()?;
-        self.lock(id, Patience::Brief)
+        self.lock(id, LockWait::Brief)
     }
 
     pub(crate) fn remove(self: &Arc<Self>, removal: &Removal) -> Result<()> {
         let id = removal.id;
         if self.stat(&self.log(id))?.is_none() && self.stat(&self.draft(id))?.is_some() {
             // This finishes an interrupted removal, unless the draft is a live writer's.
-            if let Ok(lock) = self.lock(id, Patience::Brief)
+            if let Ok(lock) = self.lock(id, LockWait::Brief)
                 && self.clear(id)?
             {
                 let _ = lock.remove_file(&self.lock_file(id));
@@ -42,7 +42,7 @@ impl Home {
             (Ok(_) | Err(StorageError::Damaged { .. }), _) => {}
             (Err(error), _) => return Err(error),
         }
-        self.sweep(id)?;
+        self.sweep(Some(id))?;
         let names = Names::lock_unless_full(self)?;
         // It comes first, so that no session goes without a trace.
         self.record_removal(removal)?;
@@ -54,11 +54,11 @@ impl Home {
     }
 
     /// Clears away the drafts whose writers are dead, and any of `own`, whose lock the caller holds.
-    pub(crate) fn sweep(self: &Arc<Self>, own: SessionId) -> Result<()> {
+    pub(crate) fn sweep(self: &Arc<Self>, own: Option<SessionId>) -> Result<()> {
         for id in self.names(&self.drafts())?.iter().filter_map(|name| name.parse().ok()) {
-            if id == own {
+            if Some(id) == own {
                 self.clear(id)?;
-            } else if let Ok(lock) = self.lock(id, Patience::None) {
+            } else if let Ok(lock) = self.lock(id, LockWait::Never) {
                 // Trouble with another session's remains must not stop this one.
                 if self.clear(id).is_ok_and(|is_gone| is_gone) {
                     let _ = lock.remove_file(&self.lock_file(id));
@@ -98,7 +98,7 @@ impl Home {
                 catalogue::forget(self, id)?;
             }
             None => {
-                let _lock = self.lock_index(Patience::Endless)?;
+                let _lock = self.lock_index(LockWait::Forever)?;
                 catalogue::forget(self, id)?;
             }
         }

@@ -79,7 +79,7 @@ impl Home {
         Ok(removals)
     }
 
-    /// Whether a bad line is a write that a crash cut short. Its session was then not removed, or
+    /// Whether a bad line is a torn write. Its session was then not removed, or
     /// was removed again later.
     fn is_torn(&self, text: &[u8], removals: &[Removal]) -> Result<bool> {
         let odd_bytes = text.iter().filter(|byte| !byte.is_ascii_graphic()).count();

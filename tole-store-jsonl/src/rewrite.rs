@@ -21,10 +21,12 @@ const WRITE_BYTES: usize = 256 << 10;
 /// Returns that file, its body and its checkpoint. Damage anywhere in `log` is an error.
 pub(crate) fn aside(log: &Reader) -> Result<(Handle, Range<u64>, Range<u64>)> {
     let file = log.home.create(log.home.draft(log.id))?;
-    let (mut bytes, mut written) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut written = 0;
     line::push_header(&mut bytes, log.home.tuning.version);
     let body_start = bytes.len() as u64;
-    let (mut batch, mut batch_bytes) = (Commit::default(), 0);
+    let mut batch = Commit::default();
+    let mut batch_bytes = 0;
     log.commits(0, Direction::Forward, |commit| {
         for entry in commit.entries {
             if batch_bytes >= BATCH_BYTES {

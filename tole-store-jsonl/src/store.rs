@@ -37,6 +37,12 @@ impl JsonlStore {
     pub fn path(&self, id: SessionId) -> PathBuf {
         self.0.log(id)
     }
+
+    /// Deletes the unfinished logs that killed processes left, such as half of a fork. Creating or
+    /// removing a session does the same.
+    pub fn clear_drafts(&self) -> Result<()> {
+        self.0.sweep(None)
+    }
 }
 
 impl fmt::Debug for JsonlStore {

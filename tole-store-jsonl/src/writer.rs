@@ -8,8 +8,8 @@ use tole_core::{
 };
 
 use crate::{
-    disk::{Access, DiskLock, Flush, Patience},
-    home::{At, Home, Result},
+    disk::{Access, DiskLock, Flush, LockWait},
+    home::{Home, IoContext, Result},
     line::{self, LINE_BYTES_MAX, Seal},
     log::{Loaded, Outline},
     names::Names,
@@ -24,7 +24,7 @@ pub(crate) struct Writer {
     log: Reader,
     /// Taken only by `drop`.
     lock: Option<Box<dyn DiskLock>>,
-    place: Place,
+    stage: Stage,
     identity: u64,
     checkpoint: Range<u64>,
     has_blob_folder: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Writer {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Stage {
     Draft,
     /// It has its name, which a power cut might still take.
     Named,
@@ -50,12 +50,12 @@ impl Writer {
         };
         refuse_existing()?;
         home.prepare()?;
-        let lock = home.lock(id, Patience::Brief)?;
+        let lock = home.lock(id, LockWait::Brief)?;
         refuse_existing()?;
-        home.sweep(id)?;
+        home.sweep(Some(id))?;
         let file = home.open(home.draft(id), Access::Create)?;
         let log = Reader { home: home.clone(), id, file, head: Head::default(), body: 0..0 };
-        let mut writer = Self::new(log, lock, Place::Draft, 0..0)?;
+        let mut writer = Self::new(log, lock, Stage::Draft, 0..0)?;
         let mut header = Vec::new();
         line::push_header(&mut header, home.tuning.version);
         writer.write(&header)?;
@@ -67,13 +67,14 @@ impl Writer {
         let lock = home.lock_existing(id)?;
         let (file, loaded) = Loaded::open(home, id, Access::Write)?;
         let Outline { version, body, seal } = loaded.outline;
-        let place = match seal {
-            Some((_, Seal { aside: false, .. })) => Place::Durable,
-            _ => Place::Named,
+        let stage = match seal {
+            Some((_, Seal { aside: false, .. })) => Stage::Durable,
+            _ => Stage::Named,
         };
-        let (head, sound) = (loaded.head, body.start..loaded.end);
+        let head = loaded.head;
+        let sound = body.start..loaded.end;
         let log = Reader { home: home.clone(), id, file, head, body: sound };
-        let mut writer = Self::new(log, lock, place, loaded.checkpoint)?;
+        let mut writer = Self::new(log, lock, stage, loaded.checkpoint)?;
         writer.take_over(seal.map_or(0, |(start, _)| start), body.end)?;
         if version < Some(home.tuning.version) {
             writer.rewrite()?;
@@ -84,14 +85,14 @@ impl Writer {
     fn new(
         log: Reader,
         lock: Box<dyn DiskLock>,
-        place: Place,
+        stage: Stage,
         checkpoint: Range<u64>,
     ) -> Result<Self> {
         Ok(Self {
             identity: log.file.stat()?.identity,
             log,
             lock: Some(lock),
-            place,
+            stage,
             checkpoint,
             has_blob_folder: false,
             stopped: false,
@@ -133,10 +134,10 @@ impl Writer {
     fn prepare_blobs(&mut self) -> Result<()> {
         let Reader { home, id, .. } = &self.log;
         if !self.has_blob_folder {
-            if self.place == Place::Draft {
+            if self.stage == Stage::Draft {
                 home.flush_folder(&home.drafts(), Flush::Anchor)?;
             }
-            if self.place != Place::Durable {
+            if self.stage != Stage::Durable {
                 // It names the log, or the folder of drafts.
                 home.flush_folder(&home.sessions, Flush::Anchor)?;
             }
@@ -180,26 +181,27 @@ impl Writer {
     }
 
     /// Gives the flushed file at the draft's path the log's name.
-    fn place(&mut self, names: Option<Names>) -> Result<()> {
+    fn publish(&mut self, names: Option<Names>) -> Result<()> {
         let Reader { home, id, file, .. } = &mut self.log;
         let names = names.map_or_else(|| Names::lock(home), Ok)?;
         home.rename(&home.draft(*id), &home.log(*id))?;
-        (file.path, self.place) = (home.log(*id), Place::Named);
+        file.path = home.log(*id);
+        self.stage = Stage::Named;
         names.release();
         home.flush_folder(&home.sessions, Flush::Placed)?;
-        self.place = Place::Durable;
+        self.stage = Stage::Durable;
         Ok(())
     }
 
     fn flush(&mut self, names: Option<Names>) -> Result<()> {
-        if self.place == Place::Draft {
+        if self.stage == Stage::Draft {
             self.log.file.flush(Flush::Draft)?;
-            return self.place(names);
+            return self.publish(names);
         }
         self.log.file.flush(Flush::Commit)?;
-        if self.place == Place::Named {
+        if self.stage == Stage::Named {
             self.log.home.flush_folder(&self.log.home.sessions, Flush::Adopted)?;
-            self.place = Place::Durable;
+            self.stage = Stage::Durable;
         }
         if self.unrecorded == 1 {
             self.log.home.mark_tails_recorded(self.log.id);
@@ -211,11 +213,12 @@ impl Writer {
     /// Puts a compacted log of the current version in this one's place.
     fn rewrite(&mut self) -> Result<()> {
         self.check_unmoved()?;
-        let (home, id) = (self.log.home.clone(), self.log.id);
+        let home = self.log.home.clone();
+        let id = self.log.id;
         let placed = rewrite::aside(&self.log).and_then(|(file, body, checkpoint)| {
             self.identity = file.stat()?.identity;
             (self.log.file, self.log.body, self.checkpoint) = (file, body, checkpoint);
-            self.place(None)
+            self.publish(None)
         });
         if let Err(error) = placed {
             let _ = home.remove_file(&home.draft(id));
@@ -241,7 +244,7 @@ impl Storage for Writer {
                 .at("write", &self.log.file.path);
         }
 
-        let is_draft = self.place == Place::Draft;
+        let is_draft = self.stage == Stage::Draft;
         let name = head.name();
         // A name that a power cut gave back might be another session's by then.
         let renames = !is_draft && name != self.log.head.name();
@@ -255,7 +258,8 @@ impl Storage for Writer {
 
         self.or_stop(|writer| {
             writer.check_unmoved()?;
-            let (start, last) = (writer.log.body.end, writer.checkpoint.clone());
+            let start = writer.log.body.end;
+            let last = writer.checkpoint.clone();
             let end = start + bytes.len() as u64;
             let due = home.tuning.checkpoint_bytes.max(CHECKPOINT_SHARE * (last.end - last.start));
             if end - last.end >= due {
@@ -286,7 +290,7 @@ impl Storage for Writer {
     }
 
     fn compact(&mut self) -> Result<()> {
-        self.or_stop(|writer| if writer.place == Place::Draft { Ok(()) } else { writer.rewrite() })
+        self.or_stop(|writer| if writer.stage == Stage::Draft { Ok(()) } else { writer.rewrite() })
     }
 
     fn repairs(&self) -> &[Repair] {
@@ -310,7 +314,7 @@ impl Record for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if let Some(lock) = self.lock.take().filter(|_| self.place == Place::Draft) {
+        if let Some(lock) = self.lock.take().filter(|_| self.stage == Stage::Draft) {
             // What cannot be discarded now is left to the next sweep.
             let _ = self.log.home.discard(self.log.id);
             let _ = lock.remove_file(&self.log.home.lock_file(self.log.id));

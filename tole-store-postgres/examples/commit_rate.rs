@@ -27,7 +27,8 @@ type Commits = Vec<(Commit, Durability)>;
 
 fn main() {
     let Some(server) = server::Server::start() else { return };
-    let (url, store) = (server.url(), PostgresStore::new(&server.url()).unwrap());
+    let url = server.url();
+    let store = PostgresStore::new(&server.url()).unwrap();
     let sqlite = SqliteStore::new(server.path("tole.db"));
     drop(store.create(SessionId::generate()).unwrap());
     server.psql("CREATE TABLE plain (LIKE entries, PRIMARY KEY (session, seq))");
@@ -79,17 +80,19 @@ fn appends(store: &dyn Store) -> impl FnMut(&Commit, Durability) + use<> {
 }
 
 fn plain_inserts(url: &str) -> impl FnMut(&Commit, Durability) + use<> {
-    let (mut client, session) =
-        (Client::connect(url, NoTls).unwrap(), SessionId::generate().to_string());
+    let mut client = Client::connect(url, NoTls).unwrap();
+    let session = SessionId::generate().to_string();
     let insert = "INSERT INTO plain SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::text[],
         $5::text[], $6::text[], $7::text[], $8::text[]) RETURNING set_config('synchronous_commit', $9, true)";
     let insert = client.prepare(insert).unwrap();
     move |commit, durability| {
         let column = |of: fn(&Entry) -> String| commit.entries.iter().map(of).collect::<Vec<_>>();
         let seqs: Vec<_> = commit.entries.iter().map(|entry| entry.seq.cast_signed()).collect();
-        let (id, hash) = (column(|e| e.id.to_string()), column(|e| e.hash.to_string()));
+        let id = column(|e| e.id.to_string());
+        let hash = column(|e| e.hash.to_string());
         let parent = column(|e| e.parent.map(|parent| parent.to_string()).unwrap_or_default());
-        let (at, kind) = (column(|e| e.at.clone()), column(|e| e.kind.clone()));
+        let at = column(|e| e.at.clone());
+        let kind = column(|e| e.kind.clone());
         let payload = column(|e| e.payload.as_str().to_owned());
         let flush = if durability == Durability::Flushed { "on" } else { "off" };
         client

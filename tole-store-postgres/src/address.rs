@@ -5,12 +5,7 @@ use std::{error::Error, time::Duration};
 use percent_encoding::percent_decode_str;
 use postgres::{Config, config::Host};
 
-use crate::tls::Tls;
-
-/// Why a URL cannot be used. It never repeats the URL, which may hold a password.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the database URL cannot be used: {0}")]
-pub struct InvalidUrl(pub(crate) String);
+use crate::{error::InvalidUrl, tls::Tls};
 
 pub(crate) struct Address {
     pub(crate) config: Config,
@@ -31,7 +26,8 @@ impl Address {
             return Err(invalid("in a name or a password, write @ as %40, / as %2F and ? as %3F"));
         }
         let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (mut tls, mut others) = (Tls::default(), Vec::new());
+        let mut tls = Tls::default();
+        let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             if !tls.set(key, &percent_decode_str(value).decode_utf8_lossy())? {

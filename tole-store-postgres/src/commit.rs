@@ -95,13 +95,16 @@ impl Change<'_> {
         // These are only shown, and PostgreSQL's text cannot hold a NUL.
         let shown =
             |text: &Option<String>| text.as_ref().map(|text| text.replace('\0', "\u{fffd}"));
-        let (title, workspace, damage) =
-            (shown(&info.title), shown(&info.workspace), shown(&info.damage));
-        let (state, seq, hash) =
-            (info.state.as_str(), to_sql(self.to.seq), self.to.hash.to_string());
+        let title = shown(&info.title);
+        let workspace = shown(&info.workspace);
+        let damage = shown(&info.damage);
+        let state = info.state.as_str();
+        let seq = to_sql(self.to.seq);
+        let hash = self.to.hash.to_string();
         let inherited_before = to_sql(Facts::of(self.to).map_or(0, |facts| facts.inherited_before));
         let registers = serde_json::to_string(&self.to.registers).map_err(std::io::Error::other)?;
-        let (name, may_wait) = (self.to.name(), self.durability == Durability::Written);
+        let name = self.to.name();
+        let may_wait = self.durability == Durability::Written;
         let from = self.from.map(|(epoch, head)| (epoch, to_sql(head.seq), head.hash.to_string()));
 
         let columns = Columns::of(self.id, entries);

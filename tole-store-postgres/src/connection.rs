@@ -1,13 +1,13 @@
 //! Connections, and the few that a store keeps idle.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, io};
 
 use parking_lot::Mutex;
-use postgres::{Client, Row, Statement, types::ToSql};
+use postgres::{Client, Row, Statement, error::SqlState, types::ToSql};
 use tole_core::StorageError;
 use tole_migrations::Migration;
 
-use crate::{address::Address, error::Result, migrate};
+use crate::{address::Address, error::Result};
 
 const IDLE_MAX: usize = 4;
 
@@ -70,10 +70,40 @@ impl Server {
             let was_idle = idle.is_some();
             let mut connection =
                 idle.map_or_else(|| self.connect(), Ok).map_err(|e| e.on("connect to", place))?;
-            match migrate::version(self, &mut connection) {
+            match self.version(&mut connection) {
                 Err(error) if was_idle && error.is_disconnect() => {}
                 version => return Ok((connection, version.map_err(|e| e.on("read", place))?)),
             }
+        }
+    }
+
+    /// The storage version, or 0 if there are no tables. Refuses newer and foreign ones.
+    pub(crate) fn version(&self, connection: &mut Connection) -> Result<u32> {
+        let place = || self.address.place.clone();
+        let found = match connection.row("SELECT version FROM tole_storage", &[]) {
+            Ok(row) => row.and_then(|row| u32::try_from(row.try_get::<_, i32>(0).ok()?).ok()),
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
+                // One snapshot, since another process may be creating the tables just now.
+                let clash = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                    WHERE nspname = current_schema()
+                    HAVING bool_or(relname IN ('sessions', 'entries', 'messages', 'refinery_schema_history'))
+                        AND NOT bool_or(relname = 'tole_storage')";
+                if connection.row(clash, &[])?.is_none() {
+                    return Ok(0);
+                }
+                let cause = "its schema holds another program's tables; give tole a database of its \
+                             own, or add options=-csearch_path%3DSCHEMA to the URL";
+                return Err(io::Error::other(cause).into());
+            }
+            Err(error) => return Err(error),
+        };
+        let supported = self.migrations.len() as u32;
+        match found {
+            Some(found) if found > supported => {
+                Err(StorageError::TooNew { place: place(), found, supported }.into())
+            }
+            Some(found @ 1..) => Ok(found),
+            _ => Err(StorageError::Foreign { place: place() }.into()),
         }
     }
 

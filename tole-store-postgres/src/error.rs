@@ -10,6 +10,11 @@ use tole_core::StorageError;
 
 pub(crate) type Result<T> = std::result::Result<T, ServerError>;
 
+/// Why a URL cannot be used. It never repeats the URL, which may hold a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the database URL cannot be used: {0}")]
+pub struct InvalidUrl(pub(crate) String);
+
 /// An error that does not know yet what was being done, and where.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ServerError {

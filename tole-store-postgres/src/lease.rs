@@ -16,7 +16,7 @@ use crate::{
     commit,
     connection::{Connection, Server},
     error::{Result, ServerError},
-    lock, migrate, rows,
+    lock, rows,
 };
 
 /// Long enough for a server to restart.
@@ -154,14 +154,15 @@ impl Lease {
     }
 
     fn try_reconnect(&mut self) -> Result<Option<Head>> {
-        let (id, mut connection) = (self.id, self.server.connect()?);
+        let id = self.id;
+        let mut connection = self.server.connect()?;
         let own = if let Stage::Published { epoch } = self.stage { epoch } else { FIRST_EPOCH };
         let stored = |connection: &mut Connection| match rows::session(connection, id)? {
             Some(row) if row.try_get::<_, i64>("epoch")? == own => Ok(Some(rows::head(&row)?)),
             None if !matches!(self.stage, Stage::Published { .. }) => Ok(None),
             _ => Err(taken_over()),
         };
-        migrate::version(&self.server, &mut connection)?;
+        self.server.version(&mut connection)?;
         stored(&mut connection)?;
         lock::end_lost_holder(&mut connection, id, self.pid)?;
         self.pid = lock::acquire(&mut connection, id)?;

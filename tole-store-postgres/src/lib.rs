@@ -32,7 +32,7 @@ mod store;
 mod tls;
 mod writer;
 
-pub use address::InvalidUrl;
+pub use error::InvalidUrl;
 pub use query::{Hit, Query, QueryError};
 pub use store::PostgresStore;
 

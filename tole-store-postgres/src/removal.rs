@@ -9,7 +9,8 @@ use crate::{
 };
 
 pub(crate) fn delete(connection: &mut Connection, removal: &Removal) -> Result<()> {
-    let (session, hash) = (removal.id.to_string(), removal.hash.map(|hash| hash.to_string()));
+    let session = removal.id.to_string();
+    let hash = removal.hash.map(|hash| hash.to_string());
     let mut transaction = connection.client.transaction()?;
     let query = "SELECT hash = coalesce($2, hash) FROM sessions WHERE id = $1";
     let row = transaction.query_opt(query, &[&session, &hash])?;

@@ -112,7 +112,8 @@ pub(crate) fn page(
         };
     }
     let query = if direction == Direction::Forward { page!("ASC") } else { page!("DESC") };
-    let (count, bytes) = (to_sql(limit.count.max(1)), to_sql(limit.bytes.max(1)));
+    let count = to_sql(limit.count.max(1));
+    let bytes = to_sql(limit.bytes.max(1));
     let rows =
         connection.rows(query, &[&id.to_string(), seqs.start(), seqs.end(), &count, &bytes])?;
     let decode = |row: &Row| {

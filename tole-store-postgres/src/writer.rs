@@ -12,7 +12,7 @@ use crate::{
     connection::Connection,
     error::{self, ServerError},
     lease::{FIRST_EPOCH, Lease, Stage, taken_over},
-    migrate, rows,
+    rows,
 };
 
 const HELD_BYTES_MAX: usize = 256 << 10;
@@ -56,8 +56,10 @@ impl Writer {
     }
 
     fn commit(&mut self, to: &Head, added: &[Entry], durability: Durability) -> error::Result<()> {
-        let (lease, head) = (self.lease.get_mut(), &self.head);
-        let (id, version) = (lease.id, lease.server.migrations.len() as i32);
+        let lease = self.lease.get_mut();
+        let head = &self.head;
+        let id = lease.id;
+        let version = lease.server.migrations.len() as i32;
         let epoch = if let Stage::Published { epoch } = lease.stage { Some(epoch) } else { None };
         let change = Change { id, from: epoch.map(|epoch| (epoch, head)), to, version, durability };
         lease.persist(head, Some((to, ())), |lease| send(lease, &change, added))?;
@@ -67,7 +69,8 @@ impl Writer {
 }
 
 fn send(lease: &mut Lease, change: &Change, added: &[Entry]) -> error::Result<()> {
-    let (server, is_spilled) = (lease.server.clone(), matches!(lease.stage, Stage::Spilled));
+    let server = lease.server.clone();
+    let is_spilled = matches!(lease.stage, Stage::Spilled);
     let held =
         if let Stage::Held { entries, .. } = &lease.stage { entries.clone() } else { vec![] };
     let connection = lease.connection()?;
@@ -77,7 +80,7 @@ fn send(lease: &mut Lease, change: &Change, added: &[Entry]) -> error::Result<()
     match change.send(connection, held.iter().chain(added)) {
         Ok(true) if is_spilled => connection.run("COMMIT"),
         Ok(true) => Ok(()),
-        Ok(false) => migrate::version(&server, connection).and(Err(taken_over())),
+        Ok(false) => server.version(connection).and(Err(taken_over())),
         Err(ServerError::Postgres(error)) if takes_a_name(&error) => {
             if is_spilled {
                 connection.run("ROLLBACK TO draft")?;
@@ -154,7 +157,8 @@ impl Storage for Writer {
 
     /// Flushed at once: after a restart of the server, the head would not show that it was lost.
     fn put_blob(&mut self, bytes: &[u8]) -> Result<Digest, StorageError> {
-        let (id, digest) = (self.lease.get_mut().id, Digest::of(bytes));
+        let id = self.lease.get_mut().id;
+        let digest = Digest::of(bytes);
         self.on_server("write", |connection| commit::insert_blob(connection, id, &digest, bytes))?;
         Ok(digest)
     }

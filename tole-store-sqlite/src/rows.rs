@@ -100,7 +100,8 @@ pub(crate) fn list(db: &Connection) -> Result<Vec<SessionInfo>> {
         "SELECT id, name, title, workspace, state, created_at, updated_at, seq, hash, damage
          FROM sessions",
     )?;
-    let (mut rows, mut list) = (query.query([])?, Vec::new());
+    let mut rows = query.query([])?;
+    let mut list = Vec::new();
     while let Some(row) = rows.next()? {
         if let Some(id) = text(row, 0).ok().and_then(|id| id.parse().ok()) {
             let unreadable = |error| SessionInfo::damaged(id, KIND, &damaged("the head", error));
@@ -128,7 +129,8 @@ pub(crate) fn page(
         if direction == Direction::Forward { "ASC" } else { "DESC" },
     ))?;
     let mut rows = query.query(params![id.to_string(), seqs.start(), seqs.end()])?;
-    let (mut page, mut bytes) = (Page::new(), 0);
+    let mut page = Page::new();
+    let mut bytes = 0;
     loop {
         let row = match rows.next() {
             Ok(Some(row)) => row,
@@ -189,7 +191,8 @@ pub(crate) fn insert_entries(
     id: SessionId,
     entries: &[Entry],
 ) -> Result<()> {
-    let (session, prefix) = (id.to_string(), tables.prefix());
+    let session = id.to_string();
+    let prefix = tables.prefix();
     let mut insert =
         db.prepare_cached(&format!("INSERT INTO {prefix}entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"))?;
     for entry in entries {

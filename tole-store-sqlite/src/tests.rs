@@ -140,7 +140,7 @@ fn a_full_disk_stops_the_writer_and_loses_nothing() {
     let db = store.0.writer().unwrap();
     db.pragma_update(None, "max_page_count", 1).unwrap();
     let lock = files::Locks::of(store.path()).session(id).unwrap();
-    let mut writer = Writer::open(db, store.path().into(), id, lock).unwrap();
+    let mut writer = Writer::open(db, store.0.clone(), id, lock).unwrap();
 
     let full = writer.put_blob(&[1; 100_000]).unwrap_err();
     assert!(

@@ -93,7 +93,8 @@ impl Writer {
 
     fn store_head(&self, head: &Head) -> Result<()> {
         let is_new = self.tables == Tables::Draft;
-        let (session, info) = (self.id.to_string(), SessionInfo::new(self.id, KIND, head));
+        let session = self.id.to_string();
+        let info = SessionInfo::new(self.id, KIND, head);
         let inherited_before = Facts::of(head).map_or(0, |facts| facts.inherited_before);
         let mut store = self.db.prepare_cached(if is_new {
             "INSERT INTO sessions (id, title, workspace, state, created_at, updated_at, seq, hash,
@@ -137,7 +138,8 @@ impl Writer {
     }
 
     fn store_registers(&self, head: &Head) -> Result<()> {
-        let (session, none) = (self.id.to_string(), Default::default());
+        let session = self.id.to_string();
+        let none = Default::default();
         let stored = if self.tables == Tables::Draft { &none } else { &self.head.registers };
         for key in stored.keys().filter(|key| !head.registers.contains_key(*key)) {
             let sql = "DELETE FROM registers WHERE session = ?1 AND key = ?2";

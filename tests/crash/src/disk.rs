@@ -8,7 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use tole_store_jsonl::simulation::{Access, Disk, DiskFile, DiskLock, Flush, Patience, Stat};
+use tole_store_jsonl::simulation::{Access, Disk, DiskFile, DiskLock, Flush, LockWait, Stat};
 
 pub use crate::medium::Medium;
 use crate::{locked, medium::NodeId};
@@ -228,12 +228,12 @@ impl Disk for SimDisk {
         self.remove_file(path)
     }
 
-    fn lock(&self, path: &Path, patience: Patience) -> io::Result<Option<Box<dyn DiskLock>>> {
+    fn lock(&self, path: &Path, wait: LockWait) -> io::Result<Option<Box<dyn DiskLock>>> {
         let is_free = self.with(|process| {
             process.medium.find(path.parent().unwrap_or(path))?;
             Ok(process.locks.insert(path.into()))
         })?;
-        assert!(is_free || patience != Patience::Endless, "a deadlock on {}", path.display());
+        assert!(is_free || wait != LockWait::Forever, "a deadlock on {}", path.display());
         Ok(is_free.then(|| Box::new(SimLock { disk: self.clone(), path: path.into() }) as _))
     }
 

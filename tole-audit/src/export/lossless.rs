@@ -7,7 +7,7 @@ use base64::{display::Base64Display, engine::general_purpose::STANDARD};
 use serde_json::json;
 use tole_core::{Record, SessionId};
 
-use super::write_json;
+use super::json::write_json;
 use crate::{
     Error,
     timeline::{each_intact, intact_blob},
@@ -15,7 +15,8 @@ use crate::{
 
 pub(super) fn write(record: &dyn Record, id: SessionId, out: &mut dyn Write) -> Result<(), Error> {
     writeln!(out, "{}", json!({"tole_export": 1, "id": id, "name": record.head().name()}))?;
-    let (mut entries, mut written) = (0_u64, HashSet::new());
+    let mut entries = 0_u64;
+    let mut written = HashSet::new();
     each_intact(record, |entry| {
         for digest in entry.read()?.blobs().into_iter().filter(|digest| written.insert(*digest)) {
             let bytes = intact_blob(record, entry.seq, digest)?;

@@ -1,6 +1,7 @@
 //! Writing a session out.
 
 mod html;
+mod json;
 mod lossless;
 mod markdown;
 mod openai;
@@ -46,8 +47,4 @@ pub fn export(
         Format::OpenAi => openai::write(&*store.read(id)?, out)?,
     }
     Ok(out.flush()?)
-}
-
-fn write_json(out: &mut dyn Write, value: &impl Serialize) -> std::io::Result<()> {
-    Ok(serde_json::to_writer(out, value)?)
 }

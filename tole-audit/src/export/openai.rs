@@ -9,14 +9,15 @@ use tole_core::{
     payload::{Notice, User},
 };
 
-use super::write_json;
+use super::json::write_json;
 use crate::{
     Error,
     timeline::{each_intact, intact_blob},
 };
 
 pub(super) fn write(record: &dyn Record, out: &mut dyn Write) -> Result<(), Error> {
-    let (system, mut abandoned) = (system_prompt(record)?, abandoned(record)?);
+    let system = system_prompt(record)?;
+    let mut abandoned = abandoned(record)?;
     let mut array = Array { out, separator: "" };
     array.out.write_all(b"[")?;
     if !system.is_empty() {

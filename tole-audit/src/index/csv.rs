@@ -26,6 +26,7 @@ fn field(value: &Value) -> String {
         || text.starts_with(['\t', '\r']);
     let guard = if is_formula { "'" } else { "" };
     // Some locales split at a semicolon or a tab, which would begin a cell of its own.
+    // The `csv` crate cannot quote for those without also turning each NULL into an empty text.
     if text.contains([',', '"', '\n', '\r', ';', '\t']) {
         format!("\"{guard}{}\"", text.replace('"', "\"\""))
     } else {

@@ -19,4 +19,4 @@ pub use handle::{Index, IndexEvent};
 pub use search::Hit;
 pub use sql::{Query, Sql};
 pub use tool::SearchHistory;
-pub use usage::{Price, UsageBy, UsageRow};
+pub use usage::{UsageBy, UsageRow};

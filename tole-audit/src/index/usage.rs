@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::sql::Sql;
-use crate::{error::Error, partial::Partial};
+use crate::{error::Error, partial::Partial, price::Price};
 
 /// What to add tokens up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,33 +19,6 @@ pub enum UsageBy {
     Model,
     /// The session's id.
     Session,
-}
-
-/// What a million tokens of one model cost.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Price {
-    /// Of input.
-    pub input: f64,
-    /// Of output.
-    pub output: f64,
-    /// Of input from the server's cache. Without it, cached input costs as much as any.
-    #[serde(default)]
-    pub cached: Option<f64>,
-}
-
-impl Price {
-    /// These prices for a million tokens.
-    pub fn new(input: f64, output: f64, cached: Option<f64>) -> Self {
-        Self { input, output, cached }
-    }
-
-    fn of(&self, input: f64, output: f64, cached: f64) -> f64 {
-        let cached = cached.min(input);
-        let cached_price = self.cached.unwrap_or(self.input);
-        ((input - cached) * self.input + cached * cached_price + output * self.output) / 1e6
-    }
 }
 
 /// The requests of one day, model or session.
@@ -103,7 +76,7 @@ impl Sql {
             let text = |i: usize| cells[i].as_str().unwrap_or("unknown");
             let [requests, input, output, cached] =
                 [2, 3, 4, 5].map(|i| cells[i].as_f64().unwrap_or(0.0));
-            let priced = || prices.get(text(1)).map(|price| price.of(input, output, cached));
+            let priced = || prices.get(text(1)).map(|price| price.cost(input, output, cached));
             let cost = Value::as_f64(&cells[6]).or_else(priced);
             let part = UsageRow {
                 key: String::new(),

@@ -9,7 +9,9 @@ use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
 /// Calls `visit` with each folded word and its place in `text`.
 pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str, Range<usize>)) {
-    let (mut word, mut place, mut alone) = (String::new(), 0..0, false);
+    let mut word = String::new();
+    let mut place = 0..0;
+    let mut alone = false;
     for (at, c) in text.char_indices().chain([(text.len(), ' ')]) {
         let class = Class::of(c);
         let goes_on = class == Class::Mark || class == Class::Letter && !alone;

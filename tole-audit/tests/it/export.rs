@@ -15,7 +15,8 @@ fn text(store: &dyn Store, id: SessionId, format: Format) -> String {
 fn jsonl_holds_every_entry_after_its_blobs() {
     for store in Home::new().both() {
         let id = sample(store, "a");
-        let (text, source) = (text(store, id, Format::Jsonl), entries(store, id));
+        let text = text(store, id, Format::Jsonl);
+        let source = entries(store, id);
         let mut expected = vec![format!(r#"{{"tole_export":1,"id":"{id}","name":"a"}}"#)];
         let mut blobs = [("attached", "YXR0YWNoZWQ="), ("before", "YmVmb3Jl")].into_iter();
         for entry in &source {
@@ -78,7 +79,8 @@ fn recorded_text_stays_text_in_markdown() {
     let store = MemoryStore::new();
     for hostile in HOSTILE {
         let page = text(&store, start(&store, hostile, hostile), Format::Markdown);
-        let (mut depth, mut headings) = (0, 0);
+        let mut depth = 0;
+        let mut headings = 0;
         for event in Parser::new_ext(&page, Options::ENABLE_TABLES) {
             match event {
                 Event::Html(_)

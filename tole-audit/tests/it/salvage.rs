@@ -72,7 +72,8 @@ fn a_damaged_log_is_left_as_it_is_and_its_gap_is_named() {
     let report = salvage(&home.jsonl, id, Some("b"), &home.jsonl).unwrap();
     assert_eq!(std::fs::read(home.jsonl.path(id)).unwrap(), before);
     assert_sound(&home.jsonl, report.id);
-    let (mut asked, mut gaps) = (Vec::new(), Vec::new());
+    let mut asked = Vec::new();
+    let mut gaps = Vec::new();
     for entry in entries(&home.jsonl, report.id) {
         match entry.read().unwrap() {
             Payload::User(user) => asked.push(user.text),

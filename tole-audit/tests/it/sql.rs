@@ -76,7 +76,8 @@ fn only_what_is_new_is_read_and_a_replaced_log_is_read_anew() {
     let last =
         || rows(&index, "SELECT text FROM messages WHERE role = 'user' AND text NOT LIKE '% %'");
     assert_eq!(last(), json!([]));
-    let (backup, seq) = (std::fs::read(home.jsonl.path(id)).unwrap(), info(&home.jsonl, id).seq);
+    let backup = std::fs::read(home.jsonl.path(id)).unwrap();
+    let seq = info(&home.jsonl, id).seq;
     events();
 
     say(&home.jsonl, id, "one");
@@ -244,7 +245,8 @@ fn no_csv_cell_becomes_a_formula() {
 fn cost_is_reported_or_priced_and_never_taken_for_zero() {
     let home = Home::new();
     let reply = |model: &str, cost| {
-        let (mut reply, mut usage) = (Reply::text("ok"), Usage::new(3_000_000, 1_000_000));
+        let mut reply = Reply::text("ok");
+        let mut usage = Usage::new(3_000_000, 1_000_000);
         (usage.cached_tokens, usage.cost) = (2_000_000, cost);
         (reply.model, reply.usage) = (model.into(), Some(usage));
         reply

@@ -11,7 +11,8 @@ use tole_os::{Lock, private_file, read_at, write_at};
 #[test]
 fn a_lock_keeps_others_out_though_each_holder_deletes_its_file() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, is_inside) = (folder.path().join("lock"), AtomicBool::new(false));
+    let path = folder.path().join("lock");
+    let is_inside = AtomicBool::new(false);
     let take_turns = || {
         for _ in 0..200 {
             let lock = Lock::acquire(&path).unwrap();

@@ -25,7 +25,8 @@ fn check_damage(chat: &Chat, line: usize, sound: &[&str]) {
             "{error:?}"
         );
     }
-    let (mut places, mut messages) = (Vec::new(), Vec::new());
+    let mut places = Vec::new();
+    let mut messages = Vec::new();
     for finding in chat.findings() {
         match finding {
             Finding::Entry(entry) => messages.extend(message(entry.read().unwrap())),
@@ -150,7 +151,8 @@ fn old_damage_stops_only_those_who_read_across_it() {
     chat.edit(|log| log.replace(r#""two""#, r#""owt""#));
     let before = chat.text();
     let mut storage = chat.store.open(chat.id).unwrap();
-    let (last, few) = (storage.head().seq, Limit { count: 3, bytes: usize::MAX });
+    let last = storage.head().seq;
+    let few = Limit { count: 3, bytes: usize::MAX };
 
     assert_eq!(storage.entries(1, Direction::Forward, few).unwrap().len(), 3);
     assert_eq!(storage.entries(last, Direction::Backward, few).unwrap().len(), 3);

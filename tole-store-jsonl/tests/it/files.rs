@@ -12,7 +12,8 @@ use crate::support::{Chat, assistant, paths};
 #[test]
 fn reading_an_absent_home_creates_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, id) = (JsonlStore::new(folder.path().join("home")), SessionId::generate());
+    let store = JsonlStore::new(folder.path().join("home"));
+    let id = SessionId::generate();
     assert_eq!(store.list().unwrap(), []);
     assert_eq!(store.removals().unwrap(), []);
     assert_eq!(store.named("chat").unwrap(), None);
@@ -133,7 +134,8 @@ fn a_draft_that_is_dropped_leaves_no_file() {
 
 #[test]
 fn a_log_restored_from_a_backup_is_found_by_its_name_and_keeps_it() {
-    let (backup, chat) = (Chat::of(&[]), Chat::of(&[]));
+    let backup = Chat::of(&[]);
+    let chat = Chat::of(&[]);
     assistant().open(&backup.store, backup.id).unwrap().rename("restored").unwrap();
     fs::copy(backup.path(), chat.store.path(backup.id)).unwrap();
     assert_eq!(chat.store.named("restored").unwrap(), Some(backup.id));
@@ -149,7 +151,8 @@ fn the_index_can_be_deleted_at_any_time() {
         listed.sort_by_key(|info| info.id);
         listed
     };
-    let (listed, index) = (sorted(), chat.home.path().join("sessions/index"));
+    let listed = sorted();
+    let index = chat.home.path().join("sessions/index");
     fs::write(index.join("catalogue"), "noise\n\0").unwrap();
     assert_eq!(sorted(), listed);
     let mut session = assistant().open(&chat.store, chat.id).unwrap();
@@ -164,7 +167,8 @@ fn the_index_can_be_deleted_at_any_time() {
 #[test]
 fn compaction_frees_space_and_keeps_every_entry() {
     let chat = Chat::of(&["one", "two", "three"]);
-    let (findings, len) = (chat.findings(), chat.text().len());
+    let findings = chat.findings();
+    let len = chat.text().len();
     let reader = chat.store.read(chat.id).unwrap();
     chat.store.open(chat.id).unwrap().compact().unwrap();
 

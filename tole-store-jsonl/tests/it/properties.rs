@@ -24,7 +24,8 @@ fn runner(cases: u32) -> TestRunner {
 /// Replaces a stretch of the log with zeros, noise, line feeds, or another stretch of it.
 fn splice(log: &mut Vec<u8>, (at, len, kind, from): (Index, usize, u8, Index)) {
     let stretch = |start: usize| start..log.len().min(start + len);
-    let (target, source) = (stretch(at.index(log.len() + 1)), stretch(from.index(log.len() + 1)));
+    let target = stretch(at.index(log.len() + 1));
+    let source = stretch(from.index(log.len() + 1));
     let filling = match kind {
         0 => Vec::new(),
         1 => vec![0; target.len()],
@@ -38,7 +39,8 @@ fn splice(log: &mut Vec<u8>, (at, len, kind, from): (Index, usize, u8, Index)) {
 #[test]
 fn a_mangled_log_gives_its_true_entries_or_an_error() {
     let chat = Chat::of(&["one", "two", "three"]);
-    let (sound, findings) = (chat.text().into_bytes(), chat.findings());
+    let sound = chat.text().into_bytes();
+    let findings = chat.findings();
     let len = prop_oneof![1..3_usize, 1..2000_usize];
     let edits = vec((any::<Index>(), len, 0..5_u8, any::<Index>()), 1..4);
     let check = |edits: Vec<_>| {
@@ -46,7 +48,8 @@ fn a_mangled_log_gives_its_true_entries_or_an_error() {
         edits.into_iter().for_each(|edit| splice(&mut log, edit));
         fs::write(chat.path(), &log).unwrap();
 
-        let (mut scanned, mut is_damaged) = (Vec::new(), false);
+        let mut scanned = Vec::new();
+        let mut is_damaged = false;
         let scan = chat.store.scan(chat.id, &mut |finding| {
             is_damaged |= matches!(finding, Finding::Damage { .. });
             scanned.extend(matches!(finding, Finding::Entry(_)).then_some(finding));
@@ -75,7 +78,8 @@ fn a_search_by_seq_agrees_with_a_list() {
     // Each commit has entries, given by the gap before them and their size, or has none.
     let commits = vec(vec((1..3_u64, size), 0..3), 1..40);
     let check = |commits: Vec<Vec<(u64, usize)>>| {
-        let (mut storage, mut all) = (store.create(SessionId::generate()).unwrap(), Vec::new());
+        let mut storage = store.create(SessionId::generate()).unwrap();
+        let mut all = Vec::new();
         for shapes in commits {
             let prev_seq = storage.head().seq;
             let mut commit = Commit { prev_seq, seq: prev_seq, ..Commit::default() };
@@ -100,7 +104,8 @@ fn a_search_by_seq_agrees_with_a_list() {
                 let page = storage.entries(from, direction, Limit { count: 2, bytes: usize::MAX });
                 page.unwrap().iter().map(|entry| entry.seq).collect::<Vec<_>>()
             };
-            let (below, above) = (all.iter().rev().copied(), all.iter().copied());
+            let below = all.iter().rev().copied();
+            let above = all.iter().copied();
             let below: Vec<_> = below.filter(|seq| *seq <= from).take(2).collect();
             let above: Vec<_> = above.filter(|seq| *seq >= from).take(2).collect();
             prop_assert_eq!((page(Direction::Backward), page(Direction::Forward)), (below, above));

@@ -18,8 +18,8 @@ fn a_writer_cannot_change_the_record_and_an_auditor_cannot_write() {
         server.psql(&format!("CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'"));
     }
     server.psql(include_str!("../../grants.sql"));
-    let (writer, auditor) =
-        (open(&server.url_as("tole_writer")), open(&server.url_as("tole_auditor")));
+    let writer = open(&server.url_as("tole_writer"));
+    let auditor = open(&server.url_as("tole_auditor"));
 
     let second = one_turn(&writer, "by the writer");
     let mut session = assistant([Reply::text("ok")]).open(&writer, first).unwrap();
@@ -57,8 +57,8 @@ fn a_writer_cannot_change_the_record_and_an_auditor_cannot_write() {
 #[ignore = "needs PostgreSQL"]
 fn tables_are_made_once_and_newer_or_foreign_ones_left_alone() {
     let Some(server) = Server::start() else { return };
-    let (store, tables) =
-        (open(&server.url()), "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'");
+    let store = open(&server.url());
+    let tables = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'";
     assert_eq!((store.list().unwrap(), store.search("a", 1).unwrap()), (vec![], vec![]));
     assert_eq!(server.psql(tables), ["0"]);
 
@@ -97,8 +97,8 @@ fn sslmode_decides_as_libpq_does() {
     }
     // Whether the connection is encrypted, or `None` if there is none.
     let agree = || {
-        let (mut outcomes, query) =
-            (Vec::new(), "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()");
+        let mut outcomes = Vec::new();
+        let query = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
         for mode in ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] {
             for (host, root) in [
                 ("localhost", ""),

@@ -18,7 +18,8 @@ fn rows(store: &PostgresStore, query: &str) -> Result<Vec<Vec<Value>>, QueryErro
 }
 
 fn copy(from: &dyn Store, id: SessionId, to: &dyn Store, new: SessionId) -> Scribe {
-    let (source, mut scribe) = (from.read(id).unwrap(), Scribe::new(to, new).unwrap());
+    let source = from.read(id).unwrap();
+    let mut scribe = Scribe::new(to, new).unwrap();
     for entry in Entries::new(&*source, 0, Direction::Forward) {
         scribe.copy(entry.unwrap()).unwrap();
     }
@@ -30,7 +31,8 @@ fn copy(from: &dyn Store, id: SessionId, to: &dyn Store, new: SessionId) -> Scri
 fn the_views_give_the_same_rows_as_sqlites() {
     let Some(server) = Server::start() else { return };
     let folder = tempfile::tempdir().unwrap();
-    let (store, local) = (open(&server.url()), SqliteStore::new(folder.path().join("tole.db")));
+    let store = open(&server.url());
+    let local = SqliteStore::new(folder.path().join("tole.db"));
     let mut reply = Reply::call("look", json!({"say": "a\0b \\u0000 🦀"}))
         .and_call("wipe", json!({"say": "gone"}))
         .and_call("change", json!({"say": "keep"}));
@@ -40,7 +42,8 @@ fn the_views_give_the_same_rows_as_sqlites() {
     let mut session = assistant([reply, Reply::text("Done.")]).create(&local).unwrap();
     session.send("Tidy\0up").unwrap();
     session.call("look", json!({"say": "host"}), "").unwrap();
-    let (id, fork) = (session.id(), SessionId::generate());
+    let id = session.id();
+    let fork = SessionId::generate();
 
     let mut scribe = copy(&local, id, &local, fork);
     let begun = Notice::Begun {

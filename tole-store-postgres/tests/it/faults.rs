@@ -42,13 +42,15 @@ type Trap = Arc<Mutex<Option<(&'static str, Lost)>>>;
 /// A port that leads to the server, until a request holds the trap's text. Then the client's side
 /// is cut, and the server's left open with its lock, as when a network fails.
 fn proxy(server: &Server, trap: Trap) -> u16 {
-    let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.port;
     let own_port = listener.local_addr().unwrap().port();
     thread::spawn(move || {
         for mut client in listener.incoming().map(Result::unwrap) {
-            let (mut upstream, trap) =
-                (TcpStream::connect(("127.0.0.1", port)).unwrap(), trap.clone());
-            let (mut from, mut to) = (upstream.try_clone().unwrap(), client.try_clone().unwrap());
+            let mut upstream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let trap = trap.clone();
+            let mut from = upstream.try_clone().unwrap();
+            let mut to = client.try_clone().unwrap();
             thread::spawn(move || io::copy(&mut from, &mut to));
             thread::spawn(move || {
                 let mut buffer = vec![0; 1 << 16];
@@ -98,7 +100,8 @@ fn a_commit_whose_request_or_reply_is_lost_is_kept_once() {
 fn a_writer_that_lost_its_lock_to_another_starts_no_tool() {
     let Some(server) = Server::start().map(Arc::new) else { return };
     let (tool, effects) = counted(|| {});
-    let (store, at) = (open(&server.url()), server.clone());
+    let store = open(&server.url());
+    let at = server.clone();
     // While the person thinks, the connection ends and another machine opens the session.
     let person = move |_: &Question| {
         at.psql("SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'");
@@ -136,7 +139,8 @@ fn a_restart_in_mid_turn_loses_no_message_and_repeats_no_effect() {
         assert!(tole_core::verify(&store, session.id(), None).unwrap().is_sound());
     }
 
-    let ((tool, effects), at) = (counted(|| {}), server.clone());
+    let (tool, effects) = counted(|| {});
+    let at = server.clone();
     let person = move |_: &Question| {
         at.control("restart -m immediate");
         tole_core::Answer::Yes

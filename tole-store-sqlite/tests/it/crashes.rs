@@ -121,9 +121,11 @@ fn only_a_flushed_commit_takes_a_flush() {
 fn a_wal_cut_anywhere_resumes_without_repeating_an_effect() {
     const FRAME_BYTES: usize = 24 + 4096;
     let (_folder, store) = new_store();
-    let (effects, path) = (Arc::new(Mutex::new(Vec::new())), wal(&store));
+    let effects = Arc::new(Mutex::new(Vec::new()));
+    let path = wal(&store);
     let builder = |replies: Vec<Reply>| {
-        let (effects, path) = (effects.clone(), path.clone());
+        let effects = effects.clone();
+        let path = path.clone();
         let effect = FnTool::new("change", "", Risk::Write, move |n: Value, _| {
             effects.lock().unwrap().push((n, fs::metadata(&path).unwrap().len() as usize));
             Ok("done".to_owned())
@@ -138,7 +140,8 @@ fn a_wal_cut_anywhere_resumes_without_repeating_an_effect() {
     session.send("go").unwrap();
     let id = session.id();
     drop(session);
-    let (first_run, log) = (effects.lock().unwrap().split_off(0), fs::read(&path).unwrap());
+    let first_run = effects.lock().unwrap().split_off(0);
+    let log = fs::read(&path).unwrap();
     assert_eq!(first_run.len(), 2);
 
     let mut unknown = 0;

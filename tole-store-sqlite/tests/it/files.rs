@@ -37,7 +37,8 @@ fn a_foreign_file_is_left_as_it_was() {
             }
             None => fs::write(store.path(), "Dear diary,\n").unwrap(),
         }
-        let (path, before) = (store.path().to_owned(), fs::read(store.path()).unwrap());
+        let path = store.path().to_owned();
+        let before = fs::read(store.path()).unwrap();
         for error in every_error(&store) {
             assert!(matches!(error, StorageError::Foreign { .. }), "{setup:?}: {error}");
         }
@@ -138,7 +139,8 @@ fn removal_leaves_no_text_in_any_file() {
         secret.send("hush hush").unwrap();
         plain.send("open open").unwrap();
     }
-    let (secret_id, plain_id) = (secret.id(), plain.id());
+    let secret_id = secret.id();
+    let plain_id = plain.id();
     drop((secret, plain, store));
     assert!(holds(folder.path(), "hush"));
 
@@ -152,7 +154,8 @@ fn removal_leaves_no_text_in_any_file() {
 #[test]
 fn a_scan_goes_on_past_a_mangled_row_and_a_mangled_head_hides_no_other() {
     let (_folder, store) = new_store();
-    let (id, _sound) = (one_turn(&store, "hi"), one_turn(&store, "ho"));
+    let id = one_turn(&store, "hi");
+    let _sound = one_turn(&store, "ho");
     let mangle = format!(
         "DROP TRIGGER entries_no_update;
          UPDATE entries SET payload = CAST(x'ff' AS TEXT) WHERE seq = 2 AND session = '{id}';
@@ -170,7 +173,8 @@ fn a_scan_goes_on_past_a_ruined_page() {
     let (_folder, store) = new_store();
     let mut session = assistant(vec![Reply::text("x".repeat(3000)); 8]).create(&store).unwrap();
     (0..8).for_each(|_| drop(session.send("go").unwrap()));
-    let (id, last) = (session.id(), session.record().head().seq);
+    let id = session.id();
+    let last = session.record().head().seq;
     drop(session);
     let query =
         "SELECT pageno FROM dbstat WHERE name = 'entries' AND pagetype = 'leaf' LIMIT 1 OFFSET 3";

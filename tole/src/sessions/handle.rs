@@ -97,9 +97,9 @@ impl SessionsBuilder {
         )]
         let mut stores = self.own_stores;
         #[cfg(feature = "jsonl")]
-        if !uses_own {
-            stores.push(Arc::new(tole_store_jsonl::JsonlStore::new(&self.folder)));
-        }
+        let logs = (!uses_own).then(|| tole_store_jsonl::JsonlStore::new(&self.folder));
+        #[cfg(feature = "jsonl")]
+        stores.extend(logs.clone().map(|store| Arc::new(store) as Arc<dyn Store>));
         #[cfg(feature = "sqlite")]
         let database =
             (!uses_own).then(|| tole_store_sqlite::SqliteStore::new(self.folder.join("tole.db")));
@@ -117,6 +117,8 @@ impl SessionsBuilder {
         let home = Arc::new(Home {
             folder: self.folder,
             stores,
+            #[cfg(feature = "jsonl")]
+            logs,
             #[cfg(feature = "sqlite")]
             database,
             on_event: self.on_event,
@@ -305,7 +307,11 @@ impl Sessions {
 
     /// The session of `folder` that was used last.
     pub fn last(&self, folder: &Path) -> Result<(&dyn Store, SessionId), Error> {
-        let Partial { found, missing } = self.in_folder(folder);
+        self.first_of(self.in_folder(folder))
+    }
+
+    pub(super) fn first_of(&self, listed: Partial<Vec<SessionInfo>>) -> Result<Found<'_>, Error> {
+        let Partial { found, missing } = listed;
         match found.first() {
             Some(last) => {
                 missing.into_iter().for_each(|text| self.home.warn(text));

@@ -43,6 +43,9 @@ pub(super) struct Home {
     /// The stores themselves, which know nothing of each other.
     pub(super) stores: Vec<Arc<dyn Store>>,
     /// Also one of `stores`.
+    #[cfg(feature = "jsonl")]
+    pub(super) logs: Option<tole_store_jsonl::JsonlStore>,
+    /// Also one of `stores`.
     #[cfg(feature = "sqlite")]
     pub(super) database: Option<tole_store_sqlite::SqliteStore>,
     pub(super) on_event: EventSink,
@@ -136,6 +139,11 @@ impl Home {
         };
         let lock = take().map_err(|cause| io_error("lock", &path, cause))?;
         Ok(lock.map(|lock| HomeLock { lock, path }))
+    }
+
+    /// The file of the lines that were typed in a session's chat.
+    pub(super) fn input_history(&self, id: SessionId) -> PathBuf {
+        self.folder.join("history").join(id.to_string())
     }
 
     pub(super) fn warn(&self, text: String) {

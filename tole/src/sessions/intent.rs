@@ -1,4 +1,4 @@
-//! Moves and erasures that have begun, so that the next process can finish one that a crash cut.
+//! Moves and erasures that have begun, so that the next process can finish an interrupted one.
 //!
 //! An intent is an empty file in the home whose name says it all. A name appears at once or not at
 //! all, and a full disk still takes one.

@@ -1,5 +1,6 @@
 //! The sessions of one home, in all of its stores: see [`Sessions`].
 
+mod chats;
 mod erase;
 pub(crate) mod error;
 mod handle;

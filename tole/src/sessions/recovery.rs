@@ -25,6 +25,15 @@ impl Home {
                 self.warn(format!("the removal or move of session {id} is unfinished: {error}"));
             }
         }
+        // The next use of the home tries again, and an erasure reports a failure.
+        let _ = self.clear_drafts();
+    }
+
+    /// Half of a fork or an import holds text that no session has, and that no erasure would find.
+    fn clear_drafts(&self) -> Result {
+        #[cfg(feature = "jsonl")]
+        self.logs.iter().try_for_each(|logs| logs.clear_drafts())?;
+        Ok(())
     }
 
     /// The caller holds the session's lock, and may write to the session if this succeeds.
@@ -81,6 +90,7 @@ impl Home {
         seen: Option<Digest>,
     ) -> Result {
         self.erase_side_files(id)?;
+        self.clear_drafts()?;
         let remove = || match tole_audit::remove(stores, id, seen) {
             Err(error) if matches!(as_storage_error(&error), Some(StorageError::NotFound(_))) => {
                 Ok(())
@@ -96,10 +106,9 @@ impl Home {
     }
 
     fn erase_side_files(&self, id: SessionId) -> Result {
-        let history = self.folder.join("history");
-        let typed = history.join(id.to_string());
-        if typed.exists() {
-            let removed = tole_os::remove_file(&typed).and_then(|()| tole_os::flush_dir(&history));
+        let typed = self.input_history(id);
+        if let Some(folder) = typed.parent().filter(|_| typed.exists()) {
+            let removed = tole_os::remove_file(&typed).and_then(|()| tole_os::flush_dir(folder));
             removed.map_err(|cause| io_error("remove", &typed, cause))?;
         }
         Ok(())

@@ -1,4 +1,4 @@
-use super::report::buffered;
+use super::{report::buffered, target::find_or_last};
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -11,7 +11,11 @@ use crate::{
   tole export work --format jsonl > work.jsonl")]
 pub(crate) struct Args {
     /// A name, an id or a part of one
-    pub(crate) session: String,
+    #[arg(required_unless_present = "last")]
+    pub(crate) session: Option<String>,
+    /// The session of this folder that was used last
+    #[arg(long, conflicts_with = "session")]
+    pub(crate) last: bool,
     /// The form to print
     #[arg(long, short, value_enum, default_value_t, ignore_case = true)]
     pub(crate) format: Format,
@@ -44,7 +48,7 @@ impl From<Format> for tole_audit::Format {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, id) = host.stores.find(&self.session)?;
+        let (store, id) = find_or_last(host, self.session.as_deref())?;
         tole_audit::export(store, id, self.format.into(), &mut buffered())?;
         Ok(Exit::Done)
     }

@@ -2,6 +2,7 @@ use serde_json::json;
 use tole::sessions::StoreKind;
 use tole_core::Seq;
 
+use super::target::find_or_last;
 use crate::{
     failure::{Exit, Result},
     home,
@@ -14,7 +15,11 @@ use crate::{
 #[command(after_help = "Example:\n  tole fork work --at 12 --name other-way")]
 pub(crate) struct Args {
     /// A name, an id or a part of one
-    session: String,
+    #[arg(required_unless_present = "last")]
+    session: Option<String>,
+    /// The session of this folder that was used last
+    #[arg(long, conflicts_with = "session")]
+    last: bool,
     /// The last entry to keep, as `tole log` numbers it [default: all]
     #[arg(long, value_name = "SEQ")]
     at: Option<Seq>,
@@ -32,7 +37,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let (_, source) = host.stores.find(&self.session)?;
+        let (_, source) = find_or_last(host, self.session.as_deref())?;
         let name = self.name.as_deref();
         let id = match self.from {
             Some(store) => host.stores.fork_copy(store, source, self.at, name)?,

@@ -1,5 +1,4 @@
 use std::{
-    env,
     io::{self, Write},
     thread,
     time::Duration,
@@ -10,7 +9,7 @@ use tole_audit::{Block, Row, Timeline, Tone};
 use tole_core::{StorageError, text::headline};
 use tole_terminal::{Style, safe, safe_line};
 
-use super::report::buffered;
+use super::{report::buffered, target::find_or_last};
 use crate::{
     failure::{Exit, Result},
     host::Host,
@@ -31,7 +30,7 @@ const INDENT: &str = "                ";
 pub(crate) struct Args {
     /// A name, an id or a part of one [default: the newest session of this folder]
     pub(crate) session: Option<String>,
-    /// The newest session of this folder
+    /// The session of this folder that was used last
     #[arg(long, conflicts_with = "session")]
     pub(crate) last: bool,
     /// Only the last N entries
@@ -50,10 +49,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, id) = match &self.session {
-            Some(wanted) => host.stores.find(wanted)?,
-            None => host.stores.last(&env::current_dir()?)?,
-        };
+        let (store, id) = find_or_last(host, self.session.as_deref())?;
         let mut timeline = Timeline::new(store, id);
         if let Some(count) = self.tail {
             timeline = timeline.tail(count)?;
@@ -174,7 +170,8 @@ mod tests {
     #[test]
     fn a_long_line_stays_behind_its_mark_on_a_terminal() {
         let printer = Printer { style: Style::coloured(30), full: false, day: String::new() };
-        let (text, mut out) = (format!("one two three\tsix {}", "語".repeat(8)), Vec::new());
+        let text = format!("one two three\tsix {}", "語".repeat(8));
+        let mut out = Vec::new();
         printer.block(&Block::Said { text }, &mut out).unwrap();
         let shown = String::from_utf8(out).unwrap().replace(&printer.style.dim("│"), "│");
         let lines = ["one two", "three    six", "語語語語語語", "語語"];

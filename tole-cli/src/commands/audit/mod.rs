@@ -14,6 +14,7 @@ pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod sql;
 mod table;
+mod target;
 pub(crate) mod usage;
 pub(crate) mod verify;
 

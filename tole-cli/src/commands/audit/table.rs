@@ -83,7 +83,8 @@ impl<W: Write> Table<W> {
     }
 
     fn measure(&mut self) -> Layout {
-        let (mut widths, mut floors) = (Vec::new(), Vec::new());
+        let mut widths = Vec::new();
+        let mut floors = Vec::new();
         for i in 0..self.held[0].len() {
             let column = || self.held.iter().filter_map(|row| row.get(i));
             let width = column().map(|cell| cell.text.width()).max().unwrap_or(0);

@@ -1,11 +1,9 @@
-use std::env;
-
 use serde_json::{Value, json};
 use tole::sessions::Check;
 use tole_core::{Digest, SessionId, StorageError, Verification};
 use tole_terminal::{Style, safe_line};
 
-use super::{errors::STALE_COPY_HINT, report::count};
+use super::{errors::STALE_COPY_HINT, report::count, target::find_or_last};
 use crate::{
     failure::{Exit, Failure, Result},
     host::Host,
@@ -25,7 +23,7 @@ pub(crate) struct Args {
     /// A name, an id or a part of one [default: every session]
     #[arg(group = "one")]
     session: Option<String>,
-    /// The newest session of this folder
+    /// The session of this folder that was used last
     #[arg(long, group = "one")]
     last: bool,
     /// A head hash from an earlier check, which the chain must still hold
@@ -43,11 +41,11 @@ fn hash(text: &str) -> std::result::Result<Digest, tole_core::InvalidId> {
 
 impl Args {
     pub(crate) fn run(self, host: &Host) -> Result {
-        match &self.session {
-            Some(wanted) => self.one(host, host.stores.find(wanted)?.1),
-            None if self.last => self.one(host, host.stores.last(&env::current_dir()?)?.1),
-            None => self.all(host),
+        if self.session.is_none() && !self.last {
+            return self.all(host);
         }
+        let (_, id) = find_or_last(host, self.session.as_deref())?;
+        self.one(host, id)
     }
 
     fn one(&self, host: &Host, id: SessionId) -> Result {

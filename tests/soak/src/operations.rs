@@ -1,0 +1,227 @@
+//! The commands that the soak runs. A new one is a row of [`OPERATIONS`] and a function.
+
+use fastrand::Rng;
+use serde_json::json;
+
+use crate::{
+    command::{Command, Intent},
+    draw::Draw,
+    scratch::{FLOW, SIGNAL},
+    server::{COMMON_WORD, SECRET, Task},
+};
+
+/// Operations that belong to one feature. An episode uses only some families, because a long
+/// chain of particular commands is rare in an even mix of all.
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Turns,
+    Flows,
+    Files,
+    Copies,
+    Moves,
+    Removals,
+    Queries,
+}
+
+pub(crate) struct Operation {
+    /// The subcommand that it needs. A binary without it is soaked without this operation.
+    subcommand: &'static str,
+    family: Family,
+    /// How often it is drawn, on average, beside the others.
+    weight: usize,
+    /// Gives `None` if the home holds nothing for it to act on.
+    pub(crate) draw: fn(&mut Draw<'_>) -> Option<Command>,
+}
+
+const fn row(
+    subcommand: &'static str,
+    family: Family,
+    weight: usize,
+    draw: fn(&mut Draw<'_>) -> Option<Command>,
+) -> Operation {
+    Operation { subcommand, family, weight, draw }
+}
+
+static OPERATIONS: &[Operation] = &[
+    row("run", Family::Turns, 3, run),
+    row("chat", Family::Turns, 2, chat),
+    row("resume", Family::Turns, 4, resume),
+    row("chat", Family::Turns, 3, retry),
+    row("chat", Family::Turns, 1, summarize),
+    row("flow", Family::Flows, 6, flow_run),
+    row("flow", Family::Flows, 2, flow_signal),
+    row("undo", Family::Files, 3, undo),
+    row("redo", Family::Files, 2, redo),
+    row("diff", Family::Files, 1, diff),
+    row("fork", Family::Copies, 2, fork),
+    row("salvage", Family::Copies, 1, salvage),
+    row("export", Family::Copies, 2, export),
+    row("import", Family::Copies, 2, import_export),
+    row("import", Family::Copies, 1, import_messages),
+    row("move", Family::Moves, 8, move_session),
+    row("rename", Family::Moves, 2, rename),
+    row("compact", Family::Moves, 1, compact),
+    row("rm", Family::Removals, 4, remove),
+    row("sql", Family::Queries, 2, sql),
+    row("search", Family::Queries, 2, search),
+    row("sessions", Family::Queries, 1, survey),
+];
+
+/// The operations of one episode, each as many times as it is likely. `help` is what the binary
+/// prints for `--help`.
+pub(crate) fn draw_mix(rng: &mut Rng, help: &str) -> Vec<&'static Operation> {
+    let mut families: Vec<_> = OPERATIONS.iter().map(|operation| operation.family).collect();
+    families.dedup();
+    families.retain(|_| rng.u32(..100) < 45);
+    // Every episode needs `run`, to have sessions at all.
+    let mut mix = vec![&OPERATIONS[0]; 2];
+    for operation in OPERATIONS {
+        let is_offered = help.contains(&format!("\n  {} ", operation.subcommand));
+        if is_offered && families.contains(&operation.family) {
+            mix.extend(vec![operation; rng.usize(1..2 * operation.weight + 1)]);
+        }
+    }
+    mix
+}
+
+fn run(draw: &mut Draw<'_>) -> Option<Command> {
+    let session = draw.session_or_name();
+    let (marker, text) = draw.message();
+    let args = ["run", &text, "-s", &session, "--store", draw.store(), "--json"];
+    Some(Command::new(Intent::Send(vec![marker]), &args).target(&session).args(draw.yes(90)))
+}
+
+fn chat(draw: &mut Draw<'_>) -> Option<Command> {
+    let session = draw.session_or_name();
+    let count = draw.rng.usize(1..=3);
+    let (markers, lines): (Vec<_>, Vec<_>) = (0..count).map(|_| draw.message()).unzip();
+    let args = ["chat", "-s", &session, "--store", draw.store(), "--yes"];
+    Some(Command::new(Intent::Send(markers), &args).target(&session).stdin(lines.join("\n")))
+}
+
+fn resume(draw: &mut Draw<'_>) -> Option<Command> {
+    let unfinished = draw.session_where(|s| s.state != "idle" || s.order().is_some());
+    let session = unfinished.or_else(|| draw.session().filter(|_| draw.percent(20)))?;
+    let command = Command::new(Intent::Continue, &["resume", &session, "--json"]);
+    Some(command.target(&session).args(draw.yes(90)))
+}
+
+fn retry(draw: &mut Draw<'_>) -> Option<Command> {
+    slash_command(draw, "/retry")
+}
+
+fn summarize(draw: &mut Draw<'_>) -> Option<Command> {
+    slash_command(draw, "/summarize")
+}
+
+fn slash_command(draw: &mut Draw<'_>, line: &str) -> Option<Command> {
+    let session = draw.session_where(|session| !session.messages().is_empty())?;
+    let command = Command::new(Intent::Continue, &["chat", "-s", &session, "--yes"]);
+    Some(command.target(&session).stdin(line))
+}
+
+fn flow_run(draw: &mut Draw<'_>) -> Option<Command> {
+    let name = draw.name();
+    let order = draw.order(name);
+    let input = json!({"number": order}).to_string();
+    let args = ["flow", "run", FLOW, "-i", &input, "-s", name, "--store", draw.store(), "--json"];
+    Some(Command::new(Intent::RunFlow(order), &args).target(name).args(draw.yes(40)))
+}
+
+fn flow_signal(draw: &mut Draw<'_>) -> Option<Command> {
+    let session = draw.session_where(|session| session.order().is_some())?;
+    let command = Command::new(Intent::Continue, &["flow", "signal", &session, SIGNAL, "--json"]);
+    Some(command.target(&session).args(draw.yes(70)))
+}
+
+fn undo(draw: &mut Draw<'_>) -> Option<Command> {
+    on_session(draw, Intent::Undo, "undo", &["--yes"])
+}
+
+fn redo(draw: &mut Draw<'_>) -> Option<Command> {
+    on_session(draw, Intent::Redo, "redo", &["--yes"])
+}
+
+fn diff(draw: &mut Draw<'_>) -> Option<Command> {
+    on_session(draw, Intent::Read, "diff", &[])
+}
+
+fn fork(draw: &mut Draw<'_>) -> Option<Command> {
+    copy(draw, "fork")
+}
+
+fn salvage(draw: &mut Draw<'_>) -> Option<Command> {
+    copy(draw, "salvage")
+}
+
+fn copy(draw: &mut Draw<'_>, subcommand: &str) -> Option<Command> {
+    let options = ["--store", draw.store(), "--json"];
+    let command = on_session(draw, Intent::Copy, subcommand, &options)?;
+    let command =
+        if draw.percent(50) { command.args(["--name", draw.any_name()]) } else { command };
+    draw.has_room().then_some(command)
+}
+
+fn export(draw: &mut Draw<'_>) -> Option<Command> {
+    on_session(draw, Intent::Export, "export", &["--format", "jsonl"])
+}
+
+fn import_export(draw: &mut Draw<'_>) -> Option<Command> {
+    let export = draw.export()?;
+    Some(import(draw, export))
+}
+
+fn import_messages(draw: &mut Draw<'_>) -> Option<Command> {
+    let messages = json!([
+        {"role": "user", "content": Task::Talk.message(&draw.shared_marker())},
+        {"role": "assistant", "content": format!("Your key is {SECRET}.")},
+    ]);
+    draw.has_room().then(|| import(draw, messages.to_string()))
+}
+
+fn import(draw: &mut Draw<'_>, file: String) -> Command {
+    Command::new(Intent::Import, &["import", "-", "--store", draw.store(), "--json"]).stdin(file)
+}
+
+fn move_session(draw: &mut Draw<'_>) -> Option<Command> {
+    let store = draw.store();
+    on_session(draw, Intent::Move(store), "move", &["--to", store])
+}
+
+fn rename(draw: &mut Draw<'_>) -> Option<Command> {
+    let name = draw.any_name();
+    on_session(draw, Intent::Rename(name), "rename", &[name])
+}
+
+fn compact(draw: &mut Draw<'_>) -> Option<Command> {
+    on_session(draw, Intent::Compact, "compact", &[])
+}
+
+fn remove(draw: &mut Draw<'_>) -> Option<Command> {
+    on_session(draw, Intent::Remove, "rm", &["--yes"])
+}
+
+fn sql(_: &mut Draw<'_>) -> Option<Command> {
+    let query = "SELECT session, seq FROM messages WHERE role = 'user'";
+    Some(Command::new(Intent::ListMessages, &["sql", "--json", query]))
+}
+
+fn search(_: &mut Draw<'_>) -> Option<Command> {
+    Some(Command::new(Intent::ListMessages, &["search", "--json", "-n", "1000", COMMON_WORD]))
+}
+
+fn survey(draw: &mut Draw<'_>) -> Option<Command> {
+    Some(Command::new(Intent::Read, &[draw.pick(&["sessions", "verify", "usage"]), "--json"]))
+}
+
+/// `tole SUBCOMMAND SESSION OPTIONS`, for a session that is there.
+fn on_session(
+    draw: &mut Draw<'_>,
+    intent: Intent,
+    subcommand: &str,
+    options: &[&str],
+) -> Option<Command> {
+    let session = draw.session()?;
+    let command = Command::new(intent, &[subcommand, &session]).target(&session);
+    Some(command.args(options.iter().copied()))
+}
