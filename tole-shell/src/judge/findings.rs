@@ -169,7 +169,7 @@ impl Judge {
         self.findings.dedup_by(|a, b| a.part == b.part);
         let gravest = self.findings.iter().find(|f| f.risk == risk && f.cover > Cover::Alias);
         let reason = gravest.map_or("only reads", |finding| &finding.reason);
-        let mut plan = Plan::new(risk, headline(&self.line, 200), reason)
+        let mut plan = Plan::new(risk, headline(self.spelling(&self.line), 200), reason)
             .preview(Preview::Command(self.line.clone()))
             .with_footprint(footprint)
             .part(Part::text(self.spelling(&self.line), Cover::Alias));
