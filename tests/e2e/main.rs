@@ -13,6 +13,7 @@ mod flow;
 mod gate;
 mod home;
 mod import;
+mod jobs;
 mod postgres;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
 mod pty;

@@ -1,18 +1,18 @@
 //! Where a path really leads, and what it takes to go there.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Component, Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tole_core::{Cover, Part};
 
 use crate::{
     outside,
-    process::Tree,
     sandbox::{SandboxStatus, sandbox_status},
     secret::is_secret,
 };
@@ -22,8 +22,6 @@ const ALWAYS_HIDDEN: [&str; 3] = ["TOLE_API_KEY", "OPENAI_API_KEY", "TOLE_DATABA
 const LINKS_MAX: u32 = 40;
 
 /// What calls may touch beyond their workspace, and what they may not touch even inside it.
-///
-/// Whatever commands left running in the background ends when the last clone is dropped.
 #[derive(Clone, Debug, Default)]
 pub struct Boundary {
     protected: Vec<PathBuf>,
@@ -31,14 +29,7 @@ pub struct Boundary {
     hidden: Vec<String>,
     snapshots: bool,
     offline: bool,
-    leftovers: Arc<Mutex<Leftovers>>,
-}
-
-/// What outlasts one command.
-#[derive(Debug, Default)]
-pub(crate) struct Leftovers {
-    pub(crate) background: Vec<Tree>,
-    pub(crate) private_temp: Option<TempDir>,
+    private_temp: Arc<Mutex<Option<TempDir>>>,
 }
 
 impl Boundary {
@@ -112,8 +103,14 @@ impl Boundary {
         self.hidden.iter().map(String::as_str).chain(ALWAYS_HIDDEN)
     }
 
-    pub(crate) fn leftovers(&self) -> MutexGuard<'_, Leftovers> {
-        self.leftovers.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A temporary folder that commands share, and that lasts as long as the last clone.
+    pub(crate) fn private_temp(&self) -> io::Result<PathBuf> {
+        let mut kept = self.private_temp.lock();
+        let folder = match kept.take() {
+            Some(folder) if folder.path().is_dir() => folder,
+            _ => tempfile::Builder::new().prefix("tole-").tempdir()?,
+        };
+        Ok(resolve(kept.insert(folder).path()))
     }
 }
 

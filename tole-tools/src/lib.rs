@@ -49,6 +49,6 @@ pub use instructions::Instructions;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpClient, McpError, McpReply, McpServer, McpTool};
 pub use skills::{Skill, SkillError, Skills};
-pub use tole_shell::{Boundary, SandboxStatus, sandbox_status};
+pub use tole_shell::{Boundary, Job, Jobs, SandboxStatus, sandbox_status};
 pub use toolbox::Toolbox;
 pub use undo::{Undo, UndoAction, UndoError, UndoFile, Undone};

@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString, path::PathBuf, sync::Arc};
 
 use tole_core::{Policy, Tool};
-use tole_shell::{Boundary, Gh, Git, RunCommand};
+use tole_shell::{Boundary, Gh, Git, JobTool, Jobs, RunCommand};
 
 use crate::{
     Skills, cora,
@@ -21,6 +21,7 @@ use crate::{
 pub struct Toolbox {
     boundary: Boundary,
     policy: Policy,
+    jobs: Jobs,
     data_dir: Option<PathBuf>,
     skills: Option<Skills>,
     search_path: Option<OsString>,
@@ -37,6 +38,7 @@ impl Toolbox {
         Self {
             boundary,
             policy: Policy::new(),
+            jobs: Jobs::new(),
             data_dir: None,
             skills: None,
             search_path: None,
@@ -49,7 +51,14 @@ impl Toolbox {
 
     /// Adds `remember`, which keeps `memory.md` in this folder. MCP tool lists are cached here too.
     pub fn data_dir(self, data_dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: Some(data_dir.into()), ..self }
+        let data_dir = data_dir.into();
+        Self { jobs: Jobs::with_data_dir(&data_dir), data_dir: Some(data_dir), ..self }
+    }
+
+    /// The background jobs and the long output of this toolbox's commands. Setting the
+    /// [`data_dir`](Self::data_dir), where that output is then kept, replaces them.
+    pub fn jobs(&self) -> Jobs {
+        self.jobs.clone()
     }
 
     /// Adds `load_skill`.
@@ -96,9 +105,10 @@ impl Toolbox {
             Arc::new(ChangeFile::new(Action::Write, boundary())),
             Arc::new(ChangeFile::new(Action::Edit, boundary())),
             Arc::new(ChangeFile::new(Action::Delete, boundary())),
-            Arc::new(RunCommand::new(boundary())),
-            Arc::new(Git::new(boundary())),
-            Arc::new(Gh::new(boundary())),
+            Arc::new(RunCommand::new(boundary()).jobs(self.jobs())),
+            Arc::new(JobTool::new(self.jobs())),
+            Arc::new(Git::new(boundary()).jobs(self.jobs())),
+            Arc::new(Gh::new(boundary()).jobs(self.jobs())),
             Arc::new(FetchUrl::new()),
         ];
         if let Some(data_dir) = &self.data_dir {

@@ -1,17 +1,18 @@
 //! Running a child that cannot wait for a person, flood the memory or outlive its host.
 
+mod capture;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod group;
-mod live;
 mod outcome;
 mod program;
 mod reader;
 mod running;
 mod tree;
 
+pub(crate) use capture::{Capture, Clipped};
 pub use outcome::{Exit, Finished};
 pub use program::Program;
-pub(crate) use program::{Report, Watcher};
+pub(crate) use program::Started;
+pub(crate) use reader::Reader;
 pub use running::Running;
-pub(crate) use tree::Tree;

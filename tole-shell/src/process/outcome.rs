@@ -15,8 +15,13 @@ pub enum Exit {
     Signal(i32),
     /// It ran out of time.
     TimedOut,
-    /// The turn was cancelled.
+    /// The turn was cancelled, or the job was stopped.
     Cancelled,
+}
+
+impl Exit {
+    /// Stands in for a status that was lost, as it is where the host ignores SIGCHLD.
+    pub(crate) const UNKNOWN: Self = Self::Code(-1);
 }
 
 impl fmt::Display for Exit {
@@ -42,10 +47,8 @@ pub struct Finished {
     pub stderr: String,
     /// How much of both was left out.
     pub left_out_bytes: u64,
-    /// Whether it was held to its [`Confinement`].
+    /// Whether it was held to its [`Confinement`](crate::Confinement).
     pub sandboxed: bool,
-    /// Whether something that it started is still running.
-    pub background: bool,
 }
 
 impl Finished {

@@ -6,13 +6,16 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tole_core::{Cancel, Secrets};
 
 use super::{
+    capture::Capture,
     outcome::{Exit, Finished},
     reader::Reader,
     running::Running,
@@ -81,9 +84,8 @@ pub struct Program {
     stdin: Option<Vec<u8>>,
     timeout: Duration,
     confinement: Confinement,
-    merged: bool,
     output_bytes_max: usize,
-    keep_background: bool,
+    follows_daemons: bool,
     request: Option<Request>,
 }
 
@@ -106,9 +108,8 @@ impl Program {
             stdin: None,
             timeout: Duration::from_secs(120),
             confinement: Confinement::None,
-            merged: false,
             output_bytes_max: 1 << 20,
-            keep_background: false,
+            follows_daemons: false,
             request: None,
         }
     }
@@ -151,19 +152,14 @@ impl Program {
         Self { confinement, ..self }
     }
 
-    /// Puts its error output into [`Finished::stdout`], in the order written.
-    pub(crate) fn merge_output(self) -> Self {
-        Self { merged: true, ..self }
-    }
-
     /// Keeps this much of each output: half from its start, half from its end.
     pub fn output_bytes_max(self, output_bytes_max: usize) -> Self {
         Self { output_bytes_max, ..self }
     }
 
-    /// Lets what it starts in the background run for as long as the [`Boundary`] lives.
-    pub(crate) fn keep_background(self) -> Self {
-        Self { keep_background: true, ..self }
+    /// Counts a descendant as its own even if that moves to a new session, as a daemon does.
+    pub(crate) fn follow_daemons(self) -> Self {
+        Self { follows_daemons: true, ..self }
     }
 
     /// Tells the sandbox what the command is, where that is more than its name and arguments say.
@@ -186,37 +182,15 @@ impl Program {
         workspace: &Path,
         cancel: &Cancel,
     ) -> io::Result<Finished> {
-        Ok(self.run_watched(boundary, workspace, cancel, None)?.finished)
-    }
-
-    /// Like [`run`](Self::run), for a child whose output a person or a model will see.
-    pub(crate) fn run_watched(
-        &self,
-        boundary: &Boundary,
-        workspace: &Path,
-        cancel: &Cancel,
-        watcher: Option<Watcher<'_>>,
-    ) -> io::Result<Report> {
         let (mut command, mut sandbox) = self.command(boundary, workspace)?;
-        let secrets = watcher.as_ref().map(|watcher| watcher.secrets);
-        match (secrets, &sandbox, &self.request) {
-            (Some(secrets), Some(sandbox), _) => sandbox.register_secrets(secrets),
-            (Some(secrets), None, Some(request)) => {
-                sandbox::register_all_secrets(request, boundary, workspace, secrets);
-            }
-            _ => {}
-        }
-        let (pipe, writer) = io::pipe()?;
-        let stdout = Reader::start(pipe, self.output_bytes_max, watcher.is_some())?;
-        let mut stderr = None;
-        if self.merged {
-            command.stderr(writer.try_clone()?);
-        } else {
-            let (pipe, writer) = io::pipe()?;
-            stderr = Some(Reader::start(pipe, self.output_bytes_max, false)?);
-            command.stderr(writer);
-        }
-        command.stdin(Stdio::null()).stdout(writer);
+        let captures = [(); 2].map(|()| Arc::new(Mutex::new(Capture::new(self.output_bytes_max))));
+        let read_into = |capture: &Arc<Mutex<Capture>>| {
+            let capture = Arc::clone(capture);
+            Reader::start(move |bytes| capture.lock().push(bytes))
+        };
+        let (stdout_reader, stdout) = read_into(&captures[0])?;
+        let (stderr_reader, stderr) = read_into(&captures[1])?;
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         if let Some(bytes) = self.stdin.clone() {
             let (pipe, mut writer) = io::pipe()?;
             command.stdin(pipe);
@@ -224,41 +198,42 @@ impl Program {
             thread::Builder::new().spawn(move || drop(writer.write_all(&bytes)))?;
         }
 
-        let pass_on = || {
-            let text = stdout.take_live();
-            if let Some(watcher) = watcher.as_ref().filter(|_| !text.is_empty()) {
-                (watcher.on_output)(&text);
-            }
-        };
-        let mut running = Running::start(command, sandbox.as_mut())?;
-        // The status is lost only where the host ignores SIGCHLD.
-        let exit = running.wait_with(self.timeout, cancel, pass_on).unwrap_or(Exit::Code(-1));
-        let mut tree = running.tree;
-        let background = self.keep_background && matches!(exit, Exit::Code(_)) && tree.is_alive();
-        if !background {
-            tree.group.kill();
-        }
-        let restored = tree.restore_git();
-        if background {
-            // By the time that the host dies, a change could as well be the person's own.
-            tree.group.withdraw_rescue();
-            let kept = &mut boundary.leftovers().background;
-            kept.retain(Tree::is_alive);
-            kept.push(tree);
-        } else {
-            drop(tree);
-        }
+        let mut running = self.launch(command, &mut sandbox)?;
+        let exit = running.wait(self.timeout, cancel).unwrap_or(Exit::UNKNOWN);
+        drop(running);
+        stdout_reader.wait_for_end();
+        stderr_reader.wait_for_end();
+        let [stdout, stderr] = captures.map(|capture| capture.lock().clipped());
+        Ok(Finished {
+            exit,
+            left_out_bytes: stdout.left_out_bytes + stderr.left_out_bytes,
+            stdout: stdout.text,
+            stderr: stderr.text,
+            sandboxed: sandbox.is_some(),
+        })
+    }
 
-        stdout.wait_for_end(background);
-        pass_on();
-        let (stdout, stdout_left_out) = stdout.finish(secrets);
-        let stderr = stderr.inspect(|reader| reader.wait_for_end(background));
-        let (stderr, stderr_left_out) =
-            stderr.map(|reader| reader.finish(secrets)).unwrap_or_default();
-        let left_out_bytes = stdout_left_out + stderr_left_out;
-        let sandboxed = sandbox.is_some();
-        let finished = Finished { exit, stdout, stderr, left_out_bytes, sandboxed, background };
-        Ok(Report { finished, sandbox, restored })
+    /// Starts a child whose output a person or a model will see. `secrets` first learns the values
+    /// that it can reach. `sink` then gets both of its outputs, in the order written.
+    pub(crate) fn start(
+        &self,
+        boundary: &Boundary,
+        workspace: &Path,
+        secrets: &Secrets,
+        sink: impl FnMut(&[u8]) + Send + 'static,
+    ) -> io::Result<Started> {
+        let (mut command, mut sandbox) = self.command(boundary, workspace)?;
+        match (&sandbox, &self.request) {
+            (Some(sandbox), _) => sandbox.register_secrets(secrets),
+            (None, Some(request)) => {
+                sandbox::register_all_secrets(request, boundary, workspace, secrets);
+            }
+            (None, None) => {}
+        }
+        let (reader, writer) = Reader::start(sink)?;
+        command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer);
+        let running = self.launch(command, &mut sandbox)?;
+        Ok(Started { running, reader, sandbox })
     }
 
     /// Starts it with all three streams piped, for a conversation. The timeout, the input and the
@@ -266,7 +241,13 @@ impl Program {
     pub fn spawn(&self, boundary: &Boundary, workspace: &Path) -> io::Result<Running> {
         let (mut command, mut sandbox) = self.command(boundary, workspace)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Running::start(command, sandbox.as_mut())
+        self.launch(command, &mut sandbox)
+    }
+
+    fn launch(&self, command: Command, sandbox: &mut Option<Sandbox>) -> io::Result<Running> {
+        let git_guard = sandbox.as_mut().and_then(|sandbox| sandbox.git_guard.take());
+        let tree = Tree::spawn(command, git_guard, self.follows_daemons)?;
+        Ok(Running::new(tree, sandbox.is_some()))
     }
 
     fn command(
@@ -301,18 +282,9 @@ impl Program {
     }
 }
 
-/// Who follows a child's output.
-pub(crate) struct Watcher<'a> {
-    /// Learns the secret values that the child can reach, and takes them out of the result.
-    pub(crate) secrets: &'a Secrets,
-    /// Gets the output as it comes, not yet redacted.
-    pub(crate) on_output: &'a dyn Fn(&str),
-}
-
-/// A finished child, and what its sandbox did.
-pub(crate) struct Report {
-    pub(crate) finished: Finished,
+/// A child from [`Program::start`].
+pub(crate) struct Started {
+    pub(crate) running: Running,
+    pub(crate) reader: Reader,
     pub(crate) sandbox: Option<Sandbox>,
-    /// The hooks and files of git settings that it changed, and that were put back.
-    pub(crate) restored: Vec<PathBuf>,
 }

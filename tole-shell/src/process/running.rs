@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    process::{ChildStderr, ChildStdin, ChildStdout, Command},
+    process::{ChildStderr, ChildStdin, ChildStdout},
     thread,
     time::{Duration, Instant},
 };
@@ -10,7 +10,6 @@ use std::{
 use tole_core::Cancel;
 
 use super::{outcome::Exit, tree::Tree};
-use crate::sandbox::Sandbox;
 
 /// Between asking a child to end and killing it.
 const GRACE: Duration = Duration::from_secs(1);
@@ -29,17 +28,15 @@ pub struct Running {
     pub stderr: Option<ChildStderr>,
     /// Whether it is held to its [`Confinement`](crate::Confinement).
     pub sandboxed: bool,
-    pub(super) tree: Tree,
+    pub(crate) tree: Tree,
 }
 
 impl Running {
-    pub(super) fn start(command: Command, sandbox: Option<&mut Sandbox>) -> io::Result<Self> {
-        let sandboxed = sandbox.is_some();
-        let mut tree = Tree::spawn(command, sandbox.and_then(|sandbox| sandbox.git_guard.take()))?;
+    pub(super) fn new(mut tree: Tree, sandboxed: bool) -> Self {
         let stdin = tree.group.child.stdin.take();
         let stdout = tree.group.child.stdout.take();
         let stderr = tree.group.child.stderr.take();
-        Ok(Self { stdin, stdout, stderr, sandboxed, tree })
+        Self { stdin, stdout, stderr, sandboxed, tree }
     }
 
     /// Its process id.
@@ -54,40 +51,53 @@ impl Running {
 
     /// Waits for it to end. After `timeout`, or on `cancel`, it is [stopped](Self::stop).
     pub fn wait(&mut self, timeout: Duration, cancel: &Cancel) -> io::Result<Exit> {
-        self.wait_with(timeout, cancel, || {})
+        let exit = self.watch(timeout, cancel, || {})?;
+        if matches!(exit, Exit::TimedOut | Exit::Cancelled) {
+            self.stop();
+        }
+        Ok(exit)
     }
 
-    /// Like [`wait`](Self::wait), and calls `meanwhile` every few milliseconds.
-    pub(super) fn wait_with(
+    /// Waits as [`wait`](Self::wait) does, but stops nothing. It calls `meanwhile` every few
+    /// milliseconds.
+    pub(crate) fn watch(
         &mut self,
         timeout: Duration,
         cancel: &Cancel,
-        meanwhile: impl Fn(),
+        mut meanwhile: impl FnMut(),
     ) -> io::Result<Exit> {
         let began = Instant::now();
-        let exit = loop {
+        loop {
             meanwhile();
-            if let Some(exit) = self.tree.group.exit()? {
+            if let Some(exit) = self.try_wait()? {
                 return Ok(exit);
             }
             if began.elapsed() >= timeout {
-                break Exit::TimedOut;
+                return Ok(Exit::TimedOut);
             }
             if cancel.wait((began.elapsed() / 8).clamp(POLL_MAX / 20, POLL_MAX)) {
-                break Exit::Cancelled;
+                return Ok(Exit::Cancelled);
             }
-        };
-        self.stop();
-        Ok(exit)
+        }
     }
 
     /// Asks it and all that it started to end, and kills what is left a second later.
     pub fn stop(&mut self) {
         self.tree.group.ask_to_end();
-        let asked = Instant::now();
-        while self.tree.is_alive() && asked.elapsed() < GRACE {
-            thread::sleep(POLL_MAX);
+        if self.outlasts(GRACE) {
+            self.tree.group.kill();
         }
-        self.tree.group.kill();
+    }
+
+    /// Waits until none of its processes runs, and returns whether one still does after `time`.
+    pub(crate) fn outlasts(&self, time: Duration) -> bool {
+        let began = Instant::now();
+        while self.tree.is_alive() {
+            if began.elapsed() >= time {
+                return true;
+            }
+            thread::sleep((began.elapsed() / 2).clamp(POLL_MAX / 10, POLL_MAX));
+        }
+        false
     }
 }

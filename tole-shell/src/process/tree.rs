@@ -10,13 +10,17 @@ use crate::sandbox::GitGuard;
 pub(crate) struct Tree {
     // Fields are dropped in this order.
     pub(super) group: Group,
-    git_guard: Option<GitGuard>,
+    pub(crate) git_guard: Option<GitGuard>,
 }
 
 impl Tree {
-    pub(super) fn spawn(command: Command, git_guard: Option<GitGuard>) -> io::Result<Self> {
+    pub(super) fn spawn(
+        command: Command,
+        git_guard: Option<GitGuard>,
+        follows_daemons: bool,
+    ) -> io::Result<Self> {
         let rescue = git_guard.as_ref().map(GitGuard::rescue_script).unwrap_or_default();
-        Ok(Self { group: Group::spawn(command, &rescue)?, git_guard })
+        Ok(Self { group: Group::spawn(command, &rescue, follows_daemons)?, git_guard })
     }
 
     /// Whether any process in it still runs.
@@ -24,13 +28,15 @@ impl Tree {
         self.group.is_alive()
     }
 
-    /// Puts back the hooks and git settings that have changed, and returns their files.
-    pub(crate) fn restore_git(&mut self) -> Vec<PathBuf> {
-        self.git_guard.as_mut().map(GitGuard::restore).unwrap_or_default()
+    /// Leaves the hooks and git settings as they are, should the host be killed.
+    pub(crate) fn withdraw_rescue(&mut self) {
+        self.group.withdraw_rescue();
     }
 
-    /// Lets the hooks and git settings stay as they are now.
-    pub(crate) fn accept_git(&mut self) {
-        self.git_guard.iter_mut().for_each(GitGuard::accept);
+    /// Kills what is left, and puts back the hooks and git settings that have changed. Returns
+    /// their files.
+    pub(crate) fn end(mut self) -> Vec<PathBuf> {
+        self.group.kill();
+        self.git_guard.take().map(GitGuard::finish).unwrap_or_default()
     }
 }

@@ -3,8 +3,11 @@
 use std::{
     fs,
     io::{self, Write},
+    mem,
     os::unix::process::CommandExt,
+    path::Path,
     process::{Child, Command, Stdio},
+    time::UNIX_EPOCH,
 };
 
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -13,10 +16,14 @@ use super::outcome::Exit;
 
 /// Reads the session's id, then waits for its input to close, which the kernel sees to however the
 /// host dies. `timeout` and its like move to a group of their own, hence the look at `/proc`.
-/// Last it runs the script in `rescue`, unless a further line has withdrawn it.
+/// Its argument, if any, is the tag. Last it runs the script in `rescue`, unless a further line has withdrawn it.
 const WATCHDOG: &str = r#"read -r session || exit
 while read -r _; do rescue=; done
 kill -s KILL -- "-$session"
+[ -n "$1" ] && for environ in $(grep -lsF "$1" /proc/[0-9]*/environ); do
+  folder=${environ%/*}
+  kill -s KILL "${folder##*/}"
+done
 for stat in /proc/[0-9]*/stat; do
   read -r line <"$stat" || continue
   set -- ${line##*) }
@@ -30,15 +37,25 @@ eval "$rescue""#;
 pub(super) struct Group {
     pub(super) child: Child,
     watchdog: Child,
+    /// A variable that descendants inherit, by which those in other sessions are found.
+    tag: Option<String>,
+    is_killed: bool,
 }
 
 impl Group {
     #[allow(unsafe_code)]
-    pub(super) fn spawn(mut command: Command, rescue: &str) -> io::Result<Self> {
+    pub(super) fn spawn(
+        mut command: Command,
+        rescue: &str,
+        follows_daemons: bool,
+    ) -> io::Result<Self> {
+        let tag = follows_daemons.then(new_tag);
+        command.envs(tag.iter().map(|tag| (tag, "1")));
         let (input, lifeline) = io::pipe()?;
         let announce = lifeline.try_clone()?;
         let mut watchdog = Command::new("/bin/sh")
-            .args(["-c", WATCHDOG])
+            .args(["-c", WATCHDOG, "watchdog"])
+            .args(&tag)
             .env_clear()
             .env("rescue", rescue)
             .current_dir("/")
@@ -59,7 +76,7 @@ impl Group {
             });
         }
         match command.spawn() {
-            Ok(child) => Ok(Self { child, watchdog }),
+            Ok(child) => Ok(Self { child, watchdog, tag, is_killed: false }),
             Err(error) => {
                 end(&mut watchdog);
                 Err(error)
@@ -87,7 +104,8 @@ impl Group {
     /// Whether any process in it still runs.
     pub(super) fn is_alive(&self) -> bool {
         if cfg!(target_os = "linux") {
-            !self.groups().is_empty()
+            let Members { groups, daemons } = self.members();
+            !groups.is_empty() || !daemons.is_empty()
         } else {
             process::test_kill_process_group(self.id()).is_ok()
         }
@@ -98,7 +116,9 @@ impl Group {
     }
 
     pub(super) fn kill(&mut self) {
-        self.signal(Signal::KILL);
+        if !mem::replace(&mut self.is_killed, true) {
+            self.signal(Signal::KILL);
+        }
     }
 
     fn id(&self) -> Pid {
@@ -106,32 +126,64 @@ impl Group {
     }
 
     fn signal(&self, signal: Signal) {
-        let others = self.groups().into_iter().filter(|group| *group != self.id());
-        for group in others.chain([self.id()]) {
-            // A group that has just ended needs no signal.
+        // The leader's group comes first, since the search for the others takes time. What has just
+        // ended needs no signal, so errors are ignored.
+        let _ = process::kill_process_group(self.id(), signal);
+        let Members { groups, daemons } = self.members();
+        for group in groups.into_iter().filter(|group| *group != self.id()) {
             let _ = process::kill_process_group(group, signal);
+        }
+        for daemon in daemons {
+            let _ = process::kill_process(daemon, signal);
         }
     }
 
-    /// The session's groups that have a living member, where `/proc` tells.
-    fn groups(&self) -> Vec<Pid> {
-        let session = self.child.id().to_string();
-        let group_of = |entry: fs::DirEntry| {
-            entry.file_name().to_str()?.parse::<u32>().ok()?;
-            let stat = fs::read(entry.path().join("stat")).ok()?;
-            let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-            match after_name.split_whitespace().take(4).collect::<Vec<_>>()[..] {
-                [state, _, group, of] if of == session && state != "Z" => {
-                    Pid::from_raw(group.parse().ok()?)
-                }
-                _ => None,
+    /// What still lives, where `/proc` tells.
+    fn members(&self) -> Members {
+        let mut members = Members::default();
+        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let id = entry.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?));
+            let Some(id) = id else { continue };
+            match group_and_session(&entry.path()) {
+                Some((group, session)) if session == self.id() => members.groups.push(group),
+                Some(_) if self.has_tag(&entry.path()) => members.daemons.push(id),
+                _ => {}
             }
-        };
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let mut groups: Vec<_> = entries.filter_map(group_of).collect();
-        groups.dedup();
-        groups
+        }
+        members.groups.dedup();
+        members
     }
+
+    fn has_tag(&self, process: &Path) -> bool {
+        let Some(tag) = &self.tag else { return false };
+        let variables = fs::read(process.join("environ")).unwrap_or_default();
+        variables.split(|byte| *byte == 0).any(|variable| variable.starts_with(tag.as_bytes()))
+    }
+}
+
+#[derive(Default)]
+struct Members {
+    /// The process groups in the session.
+    groups: Vec<Pid>,
+    /// The processes that have left it.
+    daemons: Vec<Pid>,
+}
+
+/// `None` if the process has ended.
+fn group_and_session(process: &Path) -> Option<(Pid, Pid)> {
+    let stat = fs::read(process.join("stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let id = |field: &str| Pid::from_raw(field.parse().ok().filter(|id| *id > 0)?);
+    match after_name.split_whitespace().take(4).collect::<Vec<_>>()[..] {
+        [state, _, group, session] if state != "Z" => Some((id(group)?, id(session)?)),
+        _ => None,
+    }
+}
+
+/// The name is unique, so that a job of a tole that runs as a job has both tags.
+fn new_tag() -> String {
+    let nanoseconds = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    format!("TOLE_JOB_{}_{nanoseconds}", std::process::id())
 }
 
 impl Drop for Group {

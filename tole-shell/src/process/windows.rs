@@ -31,7 +31,12 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn spawn(mut command: Command, _rescue: &str) -> io::Result<Self> {
+    /// No descendant can leave a job, so daemons are always followed.
+    pub(super) fn spawn(
+        mut command: Command,
+        _rescue: &str,
+        _follows_daemons: bool,
+    ) -> io::Result<Self> {
         // SAFETY: both arguments may be null.
         let job = unsafe { CreateJobObjectW(ptr::null(), ptr::null()) };
         if job.is_null() {

@@ -42,6 +42,7 @@ pub(crate) struct GitGuard {
     /// What a mount protects, so that any change to it is the person's own.
     frozen: Vec<PathBuf>,
     before: BTreeMap<PathBuf, Node>,
+    is_finished: bool,
 }
 
 /// Settings are left out, as they may hold credentials.
@@ -54,18 +55,32 @@ impl fmt::Debug for GitGuard {
 impl GitGuard {
     pub(super) fn new(workspace: PathBuf, writable: Vec<PathBuf>, frozen: Vec<PathBuf>) -> Self {
         let tops = BTreeSet::from_iter(repository::top_of(&workspace).map(Path::to_owned));
-        let mut guard = Self { workspace, tops, writable, frozen, before: BTreeMap::new() };
+        let mut guard =
+            Self { workspace, tops, writable, frozen, before: BTreeMap::new(), is_finished: false };
         guard.accept();
         guard
     }
 
     /// Takes the present state as the one to keep.
     pub(crate) fn accept(&mut self) {
+        self.find_repositories();
         self.before = self.read();
     }
 
     /// Undoes the changes that could make git run a program, and returns the files concerned.
     pub(crate) fn restore(&mut self) -> Vec<PathBuf> {
+        self.find_repositories();
+        self.restore_known()
+    }
+
+    /// Restores for the last time.
+    pub(crate) fn finish(mut self) -> Vec<PathBuf> {
+        self.is_finished = true;
+        self.restore()
+    }
+
+    /// Like [`restore`](Self::restore), but quick: it does not search for new repositories.
+    pub(crate) fn restore_known(&mut self) -> Vec<PathBuf> {
         let now = self.read();
         // What was added goes first, since it may be a link in the place of a folder.
         let removed = self.before.keys().filter(|path| !now.contains_key(*path));
@@ -135,8 +150,11 @@ impl GitGuard {
         storages.flat_map(|storage| repository::git_folders(&storage)).collect()
     }
 
-    fn read(&mut self) -> BTreeMap<PathBuf, Node> {
+    fn find_repositories(&mut self) {
         self.tops.extend(search::repositories(&self.workspace));
+    }
+
+    fn read(&self) -> BTreeMap<PathBuf, Node> {
         let pointers = self.tops.iter().map(|top| top.join(".git"));
         let mut paths: Vec<_> = pointers.filter(|path| !is_real_folder(path)).collect();
         for folder in self.git_folders() {
@@ -154,7 +172,9 @@ impl GitGuard {
 
 impl Drop for GitGuard {
     fn drop(&mut self) {
-        self.restore();
+        if !self.is_finished {
+            self.restore();
+        }
     }
 }
 

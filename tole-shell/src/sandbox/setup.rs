@@ -48,7 +48,9 @@ pub(crate) struct Sandbox {
     pub(crate) withheld_from: Option<String>,
     /// Whether the workspace was too large to search for secret files to its end.
     pub(crate) search_truncated: bool,
-    workspace: PathBuf,
+    /// Whether the child may change the workspace.
+    pub(crate) writes: bool,
+    pub(crate) workspace: PathBuf,
     layout: Layout,
     /// The secret files whose values could turn up in output.
     exposed: Vec<PathBuf>,
@@ -96,6 +98,7 @@ impl Sandbox {
             git_guard: None,
             withheld_from: credentials.withheld_from,
             search_truncated: false,
+            writes,
             workspace: site.workspace.clone(),
             layout,
             exposed: Vec::new(),
@@ -163,7 +166,7 @@ impl Sandbox {
                 continue;
             }
             if temp == own {
-                let private = private_temp(boundary)?;
+                let private = boundary.private_temp()?;
                 command.env("TMPDIR", &private);
                 self.layout.sockets.push(private.clone());
                 self.layout.writable.push(private);
@@ -292,15 +295,6 @@ fn opened_by_rules(request: &Request, site: &Site, secrets: &BTreeSet<PathBuf>) 
         })
         .map(|file| file.path)
         .collect()
-}
-
-fn private_temp(boundary: &Boundary) -> io::Result<PathBuf> {
-    let mut leftovers = boundary.leftovers();
-    let folder = match leftovers.private_temp.take() {
-        Some(folder) if folder.path().is_dir() => folder,
-        _ => tempfile::Builder::new().prefix("tole-").tempdir()?,
-    };
-    Ok(resolve(leftovers.private_temp.insert(folder).path()))
 }
 
 /// Adds every value that an unconfined child could come across to `secrets`.

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::variables::{is_secret_name, url_password};
 
-/// A longer value is redacted in parts, so that whoever clips output knows how far one can reach.
+/// A longer value is redacted in parts, since a stream is held back by the length of the longest.
 const VALUE_BYTES_MAX: usize = 2048;
 /// A shorter value is redacted only together with its name.
 const VALUE_BYTES_MIN: usize = 8;

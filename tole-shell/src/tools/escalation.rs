@@ -8,14 +8,22 @@ use std::path::{Path, PathBuf};
 
 use tole_core::{Cover, Digest, Output, Part, Plan, ToolContext};
 
-use crate::sandbox::Obstacle;
+use crate::{
+    jobs::Jobs,
+    sandbox::{Obstacle, Sandbox},
+};
 
 /// Holds the command's digest, a space, and what the sandbox did.
 const MARK: &str = "sandbox.stopped";
 
 /// Makes `plan` a question for a person, if the sandbox has just stopped this very command.
-pub(super) fn ask_if_stopped(plan: Plan, command: &str, context: &ToolContext<'_>) -> Plan {
-    match stopped_because(command, context) {
+pub(super) fn ask_if_stopped(
+    plan: Plan,
+    command: &str,
+    jobs: &Jobs,
+    context: &ToolContext<'_>,
+) -> Plan {
+    match stopped_because(command, jobs, context) {
         Some(cause) => {
             let reason = format!("{cause} last time, and a yes runs it unconfined");
             plan.part(Part::text(command, Cover::Person).because(reason))
@@ -24,10 +32,17 @@ pub(super) fn ask_if_stopped(plan: Plan, command: &str, context: &ToolContext<'_
     }
 }
 
-/// What the sandbox did to `command`, if that was the last one to run.
-pub(super) fn stopped_because<'a>(command: &str, context: &'a ToolContext<'_>) -> Option<&'a str> {
-    let (digest, cause) = context.mark(MARK)?.split_once(' ')?;
-    (digest == digest_of(command)).then_some(cause)
+/// What the sandbox did to `command`, if that was the last one to run, or a job that ended since.
+pub(super) fn stopped_because(
+    command: &str,
+    jobs: &Jobs,
+    context: &ToolContext<'_>,
+) -> Option<String> {
+    let marked = context.mark(MARK).and_then(|mark| mark.split_once(' '));
+    match marked {
+        Some((digest, cause)) if digest == digest_of(command) => Some(cause.to_owned()),
+        _ => jobs.stopped_because(context.session(), command),
+    }
 }
 
 /// Leaves the mark if there is a `cause`, and clears an earlier one if there is none.
@@ -56,7 +71,29 @@ pub(super) struct Explanation {
 }
 
 impl Explanation {
-    pub(super) fn of_obstacle(obstacle: &Obstacle, workspace: &Path) -> Self {
+    /// What the person must hear of a command's sandbox, if anything. `restored` are the files of
+    /// git that were put back.
+    pub(super) fn find(
+        sandbox: &Sandbox,
+        output: &str,
+        restored: &[PathBuf],
+        failed: bool,
+    ) -> Option<Self> {
+        if !restored.is_empty() {
+            return Some(Self::of_restored(restored, &sandbox.workspace));
+        }
+        // A script may carry on after a refusal, but a reader that succeeded was only quoting one.
+        if !sandbox.writes && !failed {
+            return None;
+        }
+        match sandbox.obstacle(output)? {
+            // A search that passed over a secret file has done what it was meant to.
+            Obstacle::Secret(_) if !sandbox.writes => None,
+            obstacle => Some(Self::of_obstacle(&obstacle, &sandbox.workspace)),
+        }
+    }
+
+    fn of_obstacle(obstacle: &Obstacle, workspace: &Path) -> Self {
         let open = |path: &Path| format!("add {} to sandbox_writable", path.display());
         let (what, remedy) = match obstacle {
             Obstacle::Write(path) => {

@@ -2,8 +2,10 @@
 
 mod escalation;
 mod execute;
+mod job;
 mod program_tools;
 mod run_command;
 
+pub use job::JobTool;
 pub use program_tools::{Gh, Git};
 pub use run_command::RunCommand;

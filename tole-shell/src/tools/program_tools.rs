@@ -6,9 +6,9 @@ use tole_core::{Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
 
 use super::{
     escalation::ask_if_stopped,
-    execute::{self, Execution},
+    execute::{self, Execution, Kind},
 };
-use crate::{Boundary, Program, judge};
+use crate::{Boundary, Jobs, Program, judge};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,6 +43,7 @@ macro_rules! program_tool {
         pub struct $tool {
             spec: ToolSpec,
             boundary: Boundary,
+            jobs: Jobs,
         }
 
         impl $tool {
@@ -53,7 +54,12 @@ macro_rules! program_tool {
                     "properties": {"args": {"type": "array", "items": {"type": "string"}}},
                     "required": ["args"],
                 });
-                Self { spec: ToolSpec::new($name, $description, parameters), boundary }
+                Self { spec: ToolSpec::new($name, $description, parameters), boundary, jobs: Jobs::new() }
+            }
+
+            /// Keeps its long output in `jobs`.
+            pub fn jobs(self, jobs: Jobs) -> Self {
+                Self { jobs, ..self }
             }
         }
 
@@ -65,7 +71,7 @@ macro_rules! program_tool {
             fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
                 let args = read(&self.spec, arguments)?;
                 let plan = judge::arguments(&self.boundary, context.workspace(), $name, &args);
-                Ok(ask_if_stopped(plan, &line($name, &args), context))
+                Ok(ask_if_stopped(plan, &line($name, &args), &self.jobs, context))
             }
 
             fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
@@ -74,8 +80,10 @@ macro_rules! program_tool {
                     name: $name,
                     line: &line($name, &args),
                     program: Program::new($name).args(&args),
-                    timeout: execute::TIMEOUT,
+                    timeout: None,
+                    kind: Kind::Program,
                     boundary: &self.boundary,
+                    jobs: &self.jobs,
                 };
                 execution.run(permit, context)
             }

@@ -13,9 +13,9 @@ use tole_core::{Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
 
 use super::{
     escalation::ask_if_stopped,
-    execute::{self, Execution},
+    execute::{self, Execution, Kind},
 };
-use crate::{Boundary, Program, judge};
+use crate::{Boundary, Jobs, Program, jobs::RUNNING_MAX, judge};
 
 const TIMEOUT_SECONDS_MAX: f64 = 3600.0;
 
@@ -26,6 +26,7 @@ const TIMEOUT_SECONDS_MAX: f64 = 3600.0;
 pub struct RunCommand {
     spec: ToolSpec,
     boundary: Boundary,
+    jobs: Jobs,
     bash: OnceLock<Option<PathBuf>>,
 }
 
@@ -34,6 +35,13 @@ pub struct RunCommand {
 struct Arguments {
     command: String,
     timeout_seconds: Option<f64>,
+    background: Option<bool>,
+}
+
+impl Arguments {
+    fn kind(&self) -> Kind {
+        if self.background == Some(true) { Kind::Job } else { Kind::Shell }
+    }
 }
 
 impl RunCommand {
@@ -44,14 +52,25 @@ impl RunCommand {
             format!("Run a {shell} command in the workspace. No stdin. Default timeout 120 s.");
         let parameters = json!({
             "type": "object",
-            "properties": {"command": {"type": "string"}, "timeout_seconds": {"type": "integer"}},
+            "properties": {
+                "command": {"type": "string"},
+                "timeout_seconds": {"type": "integer"},
+                "background": {"type": "boolean"},
+            },
             "required": ["command"],
         });
         Self {
             spec: ToolSpec::new("run_command", description, parameters),
             boundary,
+            jobs: Jobs::new(),
             bash: OnceLock::new(),
         }
+    }
+
+    /// Keeps its background jobs and its long output in `jobs`. By default it has its own, which
+    /// end when it is dropped.
+    pub fn jobs(self, jobs: Jobs) -> Self {
+        Self { jobs, ..self }
     }
 
     /// What `command` would do in `workspace`. Nothing of it is run.
@@ -85,13 +104,10 @@ impl RunCommand {
         self.bash.get_or_init(find).as_deref()
     }
 
-    fn read(&self, arguments: &Value) -> Result<(String, Duration), ToolError> {
-        let Arguments { command, timeout_seconds } = self.spec.parse(arguments)?;
-        match timeout_seconds {
-            None => Ok((command, execute::TIMEOUT)),
-            Some(seconds @ 1.0..=TIMEOUT_SECONDS_MAX) => {
-                Ok((command, Duration::from_secs_f64(seconds)))
-            }
+    fn read(&self, arguments: &Value) -> Result<Arguments, ToolError> {
+        let arguments: Arguments = self.spec.parse(arguments)?;
+        match arguments.timeout_seconds {
+            None | Some(1.0..=TIMEOUT_SECONDS_MAX) => Ok(arguments),
             Some(_) => Err(ToolError::new(format!(
                 "timeout_seconds must be from 1 to {TIMEOUT_SECONDS_MAX}."
             ))),
@@ -106,13 +122,17 @@ impl Tool for RunCommand {
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let was_made = |path: &Path| context.mark(&format!("made:{}", path.display())) == Some("1");
-        let (command, _) = self.read(arguments)?;
+        let arguments = self.read(arguments)?;
+        if arguments.kind() == Kind::Job && self.jobs.is_full(context.session()) {
+            return Err(ToolError::new(format!("{RUNNING_MAX} jobs are running. Stop one first.")));
+        }
+        let command = arguments.command;
         let plan = self.judge_in_session(context.workspace(), &command, &was_made)?;
-        Ok(ask_if_stopped(plan, &command, context))
+        Ok(ask_if_stopped(plan, &command, &self.jobs, context))
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
-        let (command, timeout) = self.read(permit.arguments())?;
+        let arguments = self.read(permit.arguments())?;
         let shell = match self.bash() {
             _ if cfg!(windows) => {
                 Program::new("powershell").args(["-NoProfile", "-NonInteractive", "-Command"])
@@ -121,9 +141,15 @@ impl Tool for RunCommand {
             Some(bash) => Program::new(bash).args(["--norc", "-p", "-c", "--"]),
             None => Program::new("/bin/sh").args(["-c", "--"]),
         };
-        let program = shell.args([&command]).keep_background();
-        let boundary = &self.boundary;
-        Execution { name: "The shell", line: &command, program, timeout, boundary }
-            .run(permit, context)
+        let execution = Execution {
+            name: "The shell",
+            line: &arguments.command,
+            program: shell.args([&arguments.command]),
+            timeout: arguments.timeout_seconds.map(Duration::from_secs_f64),
+            kind: arguments.kind(),
+            boundary: &self.boundary,
+            jobs: &self.jobs,
+        };
+        execution.run(permit, context)
     }
 }

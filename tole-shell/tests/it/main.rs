@@ -1,10 +1,12 @@
-//! Commands are judged, run and confined in scratch folders. Only `runner` and `sandbox` run any.
+//! Commands are judged, run and confined in scratch folders. Only `runner`, `jobs` and `sandbox`
+//! run any.
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
 mod contained;
 mod corpus;
 mod examples;
+mod jobs;
 mod odd_input;
 mod rules;
 mod runner;

@@ -1,12 +1,12 @@
 //! A child cannot wait for a person, flood the memory or outlive its time.
 
-use std::{process::Command, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use serde_json::json;
 use tole_core::{Answer, CallReport, CallStatus, Cancel, Policy, Reply};
 use tole_shell::{Exit, Finished, Program};
 
-use crate::support::{Place, assert_has};
+use crate::support::{Place, assert_ends, assert_has};
 
 fn approved(place: &Place, command: &str, seconds: u32) -> CallReport {
     let call = Reply::call("run_command", json!({"command": command, "timeout_seconds": seconds}));
@@ -19,21 +19,6 @@ fn sh(script: &str) -> Program {
 
 fn run(place: &Place, program: Program) -> Finished {
     program.run(&place.boundary, &place.work, &Cancel::new()).unwrap()
-}
-
-fn is_running(id: &str) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
-}
-
-#[track_caller]
-fn assert_ends(id: &str) {
-    assert!(id.trim().parse::<u32>().is_ok(), "`{id}` is no process id");
-    let ended = (0..2000).any(|_| {
-        thread::sleep(Duration::from_millis(5));
-        !is_running(id)
-    });
-    assert!(ended, "process {id} still runs");
 }
 
 #[test]
@@ -55,7 +40,11 @@ fn output_comes_in_order_with_how_the_command_ended() {
 fn a_flood_keeps_its_start_and_its_end() {
     let flood = "echo start; head -c 200000000 /dev/zero; echo end";
     let output = approved(&Place::new(), flood, 120).output;
-    assert!(output.starts_with("start\n") && output.ends_with("end\n") && output.len() < 33 << 10);
+    assert!(
+        output.starts_with("start\n")
+            && output.contains("end\n[to read")
+            && output.len() < 33 << 10
+    );
     assert_has(&output, &format!("\n[{} bytes left out]\n", 200_000_010 - (32 << 10)));
 }
 
@@ -71,17 +60,6 @@ fn output_is_cut_between_characters() {
         assert!(text.starts_with(start) && text.ends_with(end), "{stdout}");
         assert_eq!(start.len() + left_out_bytes as usize + end.len(), text.len());
     }
-}
-
-#[test]
-fn a_background_child_is_not_waited_for_and_ends_with_the_boundary() {
-    let place = Place::new();
-    let report = approved(&place, "sleep 600 & echo $! > id; echo done", 60);
-    assert_eq!(report.output, "done\n[what it started in the background runs until tole exits]");
-    let id = place.text("id").unwrap();
-    assert!(is_running(&id));
-    drop(place);
-    assert_ends(&id);
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::{
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
+    thread,
+    time::Duration,
 };
 
 use serde_json::Value;
@@ -105,4 +107,25 @@ pub(crate) fn allowing(rules: &[&str]) -> Policy {
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is missing from: {text:.2000}");
+}
+
+/// Waits for something that must happen. The limit only keeps a failure from hanging.
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let happened = (0..6000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        has_happened()
+    });
+    assert!(happened, "timed out waiting until {what}");
+}
+
+pub(crate) fn is_running(id: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+#[track_caller]
+pub(crate) fn assert_ends(id: &str) {
+    assert!(id.trim().parse::<u32>().is_ok(), "`{id}` is no process id");
+    wait_until(&format!("process {id} ends"), || !is_running(id));
 }

@@ -42,7 +42,7 @@ fn the_built_in_prompt_and_all_tools_fit_a_small_model() {
     let sent: Vec<_> =
         tools.iter().map(|t| json!({"type": "function", "function": t.spec()})).collect();
     let bytes = json!([prompt(&bench).0, sent]).to_string().len();
-    assert_eq!(tools.len(), 18);
+    assert_eq!(tools.len(), 19);
     assert!(bytes + RESERVED < 6000, "{bytes} bytes");
 }
 

@@ -106,6 +106,8 @@ impl Home {
     }
 
     fn erase_side_files(&self, id: SessionId) -> Result {
+        let erased = tole_shell::Jobs::with_data_dir(&self.folder).erase(id);
+        erased.map_err(|cause| io_error("erase the output of commands in", &self.folder, cause))?;
         let typed = self.input_history(id);
         if let Some(folder) = typed.parent().filter(|_| typed.exists()) {
             let removed = tole_os::remove_file(&typed).and_then(|()| tole_os::flush_dir(folder));

@@ -1,11 +1,9 @@
 //! Hooks and git settings are protected, and everyday git works.
 
-use std::{thread, time::Duration};
-
 use tole_core::Policy;
 
 use super::machine::everywhere;
-use crate::support::assert_has;
+use crate::support::{assert_has, wait_until};
 
 const HOOK: &str = "#!/bin/sh\nexit 0\n";
 
@@ -69,14 +67,16 @@ fn a_new_repository_gets_no_hook_either() {
 fn a_hook_from_the_background_is_not_left_either() {
     everywhere(|machine| {
         let plant = "echo planted > .git/hooks/pre-commit; touch tried";
-        machine.script(&format!("(until [ -e go ]; do sleep 0.02; done; {plant}) &"));
+        machine.script(&format!("(until [ -e go ]; do sleep 0.02; done; {plant}; sleep 600) &"));
         machine.put("go", "");
-        while machine.text("tried").is_none() {
-            thread::sleep(Duration::from_millis(10));
-        }
-        let hook = machine.work.join(".git/hooks/pre-commit");
+        wait_until("it has tried", || machine.text("tried").is_some());
+        wait_until("the hook is gone", || machine.text(".git/hooks/pre-commit").is_none());
+
+        // What the person approves while a job runs stays.
+        machine.session(Policy::new(), &["echo mine > .git/hooks/pre-push; sleep 1.2"]);
+        let hook = machine.work.join(".git/hooks/pre-push");
         drop(machine);
-        assert!(!hook.exists());
+        assert!(hook.exists());
     });
 }
 

@@ -18,7 +18,7 @@ use tole_core::{
     Answer, CallReport, Event, MemoryStore, Policy, Question, Reply, ScriptedProvider, Session,
 };
 use tole_shell::{
-    Boundary, RunCommand, SandboxLevel, SandboxStatus, sandbox_level, sandbox_status,
+    Boundary, Jobs, RunCommand, SandboxLevel, SandboxStatus, sandbox_level, sandbox_status,
 };
 
 pub(super) const SSH_KEY: &str = "b3BlbnNzaC1rZXktdjEAAAAAfake0key0for0tests";
@@ -33,6 +33,7 @@ pub(super) struct Machine {
     pub(super) home: PathBuf,
     pub(super) work: PathBuf,
     pub(super) boundary: Boundary,
+    pub(super) jobs: Jobs,
     pub(super) level: SandboxLevel,
 }
 
@@ -114,7 +115,13 @@ impl Machine {
     fn new(root: &Path) -> Self {
         let home = root.canonicalize().unwrap().join("home");
         let boundary = Boundary::new().protect(home.join(".tole")).snapshots();
-        let machine = Self { work: home.join("work"), home, boundary, level: sandbox_level() };
+        let machine = Self {
+            work: home.join("work"),
+            home,
+            boundary,
+            jobs: Jobs::new(),
+            level: sandbox_level(),
+        };
         fs::create_dir_all(&machine.work).unwrap();
         let unshare = Command::new("unshare").args(["-Urm", "true"]).output();
         if env::var_os("SANDBOX_TEST_LANDLOCK").is_some() {
@@ -205,7 +212,7 @@ impl Machine {
                 Event::ToolProgress { text, .. } => told.lock().progress += text,
                 _ => {}
             })
-            .tool(RunCommand::new(self.boundary.clone()))
+            .tool(RunCommand::new(self.boundary.clone()).jobs(self.jobs.clone()))
             .policy(policy)
             .workspace(&self.work);
         let calls = builder.create(&MemoryStore::new()).unwrap().send("Go").unwrap().tool_calls;

@@ -92,8 +92,9 @@ fn a_value_across_the_clip_leaves_no_part_behind() {
             let ran = machine.session(Policy::new(), &["./script"]);
             let output = &ran.calls[0].output;
             assert!(output.len() < 33 << 10);
+            assert!(output.starts_with("[redacted]\n"));
             for text in [output, &ran.progress] {
-                assert!(text.starts_with("[redacted]\n"));
+                assert_has(text, "\n[redacted]\n");
                 assert!(!text.contains('v') && !text.contains("c3\n"), "{text}");
             }
         }
