@@ -4,5 +4,8 @@
 use crate::{Migration, migration};
 
 /// Every file, in order. Their count is the storage version.
-pub const MIGRATIONS: &[Migration] =
-    &[migration!("postgres", "V1__tables"), migration!("postgres", "V2__views")];
+pub const MIGRATIONS: &[Migration] = &[
+    migration!("postgres", "V1__tables"),
+    migration!("postgres", "V2__views"),
+    migration!("postgres", "V3__file_changes"),
+];

@@ -2,10 +2,12 @@
 
 use crate::{Migration, migration};
 
-const VIEWS: Migration = migration!("sqlite", "V2__views");
-
 /// Every file, in order. Their count is the storage version.
-pub const MIGRATIONS: &[Migration] = &[migration!("sqlite", "V1__tables"), VIEWS];
+pub const MIGRATIONS: &[Migration] = &[
+    migration!("sqlite", "V1__tables"),
+    migration!("sqlite", "V2__views"),
+    migration!("sqlite", "V3__file_changes"),
+];
 
 /// The `application_id` that the first file sets.
 pub const APPLICATION_ID: i32 = i32::from_be_bytes(*b"tole");
@@ -16,6 +18,7 @@ pub const AUDIT_NAMES: &[&str] = &[
     "entries",
     "messages",
     "tool_calls",
+    "file_changes",
     "approvals",
     "usage",
     "unapproved_destructive",

@@ -24,4 +24,5 @@ mod settings;
 mod support;
 mod tools;
 mod turns;
+mod undo;
 mod workflows;

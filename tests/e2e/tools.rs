@@ -53,7 +53,7 @@ fn undo_goes_back_turn_by_turn_and_tells_the_model() {
 
         world.run(&["undo", "s", "--yes"]).ok();
         assert_eq!(world.read("a").unwrap(), "0");
-        world.run(&["undo", "s", "--yes"]).ok().says("No file tool has left a change");
+        world.run(&["undo", "s", "--yes"]).ok().says("There is no change to undo");
         world.run(&["run", "Well?", "--session", "s"]).ok();
         assert!(last_request(&world).to_string().contains("The user undid your changes to a, b"));
     }

@@ -3,7 +3,8 @@
 use std::{collections::HashSet, time::SystemTime};
 
 use tole_core::{
-    Digest, Direction, Entries, Entry, Outcome, Payload, Record, Scribe, Seq, SessionId, Store,
+    Digest, Direction, Entries, Entry, Facts, Outcome, Payload, Record, Scribe, Seq, SessionId,
+    StorageError, Store,
     payload::{Notice, Origin},
 };
 
@@ -69,6 +70,7 @@ pub(crate) struct Copier<'a> {
     record: &'a dyn Record,
     pub(crate) scribe: Scribe,
     blobs: HashSet<Digest>,
+    inherited_before: Seq,
 }
 
 impl<'a> Copier<'a> {
@@ -77,7 +79,14 @@ impl<'a> Copier<'a> {
         target: &dyn Store,
         id: SessionId,
     ) -> Result<Self, Error> {
-        Ok(Self { record, scribe: Scribe::new(target, id)?, blobs: HashSet::new() })
+        let facts = Facts::of(record.head())?;
+        let inherited_before = facts.inherited_before;
+        Ok(Self {
+            record,
+            scribe: Scribe::new(target, id)?,
+            blobs: HashSet::new(),
+            inherited_before,
+        })
     }
 
     pub(crate) fn copy(&mut self, entry: Entry) -> Result<Payload, Error> {
@@ -86,8 +95,13 @@ impl<'a> Copier<'a> {
             tole_core::Error::InvalidTransition(why) => damaged(seq, why.to_string()),
             error => error.into(),
         })?;
+        // An export leaves out the copies that were kept for undo, so an import lacks them.
+        let may_lack = matches!(payload, Payload::ToolStarted(_)) && seq < self.inherited_before;
         // The scribe holds its newest entry back, so the blobs still precede its commit.
         for digest in payload.blobs() {
+            if may_lack && matches!(self.record.blob(&digest), Err(StorageError::MissingBlob(_))) {
+                continue;
+            }
             if self.blobs.insert(digest) {
                 self.scribe.put_blob(&intact_blob(self.record, seq, digest)?)?;
             }

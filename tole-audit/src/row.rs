@@ -223,11 +223,12 @@ fn result(result: ToolResult) -> Row {
     let took = result.duration_ms.map(duration).unwrap_or_default();
     let row = Row::new(label, tone, dotted([result.tool, took]))
         .with(Block::Output { text: result.output });
+    let changes = result.changes.iter().map(|file| format!("{} {}\n", file.change, file.path));
     match result.details.as_ref().and_then(|details| details.get("diff")) {
         Some(Value::String(diff)) if !diff.is_empty() => {
             row.with(Block::Diff { text: diff.clone() })
         }
-        _ => row,
+        _ => row.with(Block::Output { text: changes.collect() }),
     }
 }
 
@@ -260,10 +261,12 @@ fn notice(notice: Notice) -> Option<Row> {
             quiet("window", dotted([model, size]))
         }
         Notice::Note { text } => quiet("note", String::new()).with(Block::Output { text }),
-        Notice::Undone { restored, spared, .. } => {
+        Notice::Undone { restored, removed, spared, redo, .. } => {
             let restored = restored.iter().map(|file| format!("restored {file}"));
+            let removed = removed.iter().map(|file| format!("removed {file}"));
             let spared = spared.iter().map(|file| format!("left {file}"));
-            warning("undone", dotted(restored.chain(spared)))
+            let label = if redo { "redone" } else { "undone" };
+            warning(label, dotted(restored.chain(removed).chain(spared)))
         }
         Notice::Repaired { bytes, saved_to } => {
             warning("repaired", format!("{bytes} bytes of a torn write set aside in {saved_to}"))

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Digest, Mode, Risk, Rule, Seq, payload::User, words::words};
+use crate::{
+    CallId, Digest, Mode, Risk, Rule, Seq,
+    payload::User,
+    words::{is_default, words},
+};
 
 /// Something that happened to a session, apart from the conversation itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,14 +132,20 @@ pub enum Notice {
         /// The words.
         text: String,
     },
-    /// The changes of some calls were reverted. The model is told.
+    /// The changes of some calls were reverted, or made again. The model is told.
     Undone {
         /// The calls.
         calls: Vec<CallId>,
         /// The files that were put back.
         restored: Vec<String>,
-        /// The files that were left, because they had changed since.
+        /// The files that were removed. Older records list them as restored.
+        #[serde(default, skip_serializing_if = "is_default")]
+        removed: Vec<String>,
+        /// The files that were left, because they had changed since or had no copy.
         spared: Vec<String>,
+        /// An earlier undo was taken back, so the changes stand again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        redo: bool,
     },
     /// The store set aside a write that a crash had torn.
     Repaired {

@@ -2,7 +2,8 @@
 //!
 //! A [`Toolbox`] makes the tools: files, commands, web pages, memory, skills, cora, uteke and those
 //! of MCP servers. [`Instructions`] makes the system prompt, and [`Skills`] finds `SKILL.md`
-//! folders. [`Undo`] reverts what the file tools did.
+//! folders. [`Undo`] reverts what a turn did to files, from the copies in [`Snapshots`], and
+//! [`TurnDiff`] shows it.
 //!
 //! ```
 //! use serde_json::json;
@@ -38,6 +39,7 @@ mod mcp;
 mod memory;
 mod page;
 mod skills;
+mod snapshot;
 mod spec;
 mod toolbox;
 mod undo;
@@ -49,6 +51,9 @@ pub use instructions::Instructions;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpClient, McpError, McpReply, McpServer, McpTool};
 pub use skills::{Skill, SkillError, Skills};
+pub use snapshot::store::Snapshots;
 pub use tole_shell::{Boundary, Job, Jobs, SandboxStatus, sandbox_status};
 pub use toolbox::Toolbox;
-pub use undo::{Undo, UndoAction, UndoError, UndoFile, Undone};
+pub use undo::{
+    ChangedTurn, FileDiff, SpareCause, TurnDiff, Undo, UndoAction, UndoError, UndoFile, Undone,
+};

@@ -1,8 +1,13 @@
 //! The one place where a host gets its tools.
 
-use std::{env, ffi::OsString, path::PathBuf, sync::Arc};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use tole_core::{Policy, Tool};
+use tole_core::{Plan, Policy, Tool, ToolError};
 use tole_shell::{Boundary, Gh, Git, JobTool, Jobs, RunCommand};
 
 use crate::{
@@ -12,6 +17,10 @@ use crate::{
     helper::Helper,
     memory::Remember,
     skills::LoadSkill,
+    snapshot::{
+        store::Snapshots,
+        tool::{Snapshotted, with_caps},
+    },
     uteke,
     warn::Warn,
 };
@@ -49,10 +58,12 @@ impl Toolbox {
         }
     }
 
-    /// Adds `remember`, which keeps `memory.md` in this folder. MCP tool lists are cached here too.
+    /// Makes commands undoable, with [`Snapshots`] in this folder, and adds `remember`, which keeps
+    /// `memory.md` here. MCP tool lists are cached here too.
     pub fn data_dir(self, data_dir: impl Into<PathBuf>) -> Self {
         let data_dir = data_dir.into();
-        Self { jobs: Jobs::with_data_dir(&data_dir), data_dir: Some(data_dir), ..self }
+        let jobs = Jobs::with_data_dir(&data_dir);
+        Self { jobs, data_dir: Some(data_dir), boundary: self.boundary.snapshots(), ..self }
     }
 
     /// The background jobs and the long output of this toolbox's commands. Setting the
@@ -102,13 +113,13 @@ impl Toolbox {
             Arc::new(ReadFile::new(boundary())),
             Arc::new(ListFiles::new(boundary())),
             Arc::new(SearchFiles::new(boundary(), self.policy.clone())),
-            Arc::new(ChangeFile::new(Action::Write, boundary())),
-            Arc::new(ChangeFile::new(Action::Edit, boundary())),
-            Arc::new(ChangeFile::new(Action::Delete, boundary())),
-            Arc::new(RunCommand::new(boundary()).jobs(self.jobs())),
+            Arc::new(ChangeFile::new(Action::Write, boundary(), self.snapshots())),
+            Arc::new(ChangeFile::new(Action::Edit, boundary(), self.snapshots())),
+            Arc::new(ChangeFile::new(Action::Delete, boundary(), self.snapshots())),
+            self.undoable(RunCommand::new(boundary()).jobs(self.jobs())),
             Arc::new(JobTool::new(self.jobs())),
-            Arc::new(Git::new(boundary()).jobs(self.jobs())),
-            Arc::new(Gh::new(boundary()).jobs(self.jobs())),
+            self.undoable(Git::new(boundary()).jobs(self.jobs())),
+            self.undoable(Gh::new(boundary()).jobs(self.jobs())),
             Arc::new(FetchUrl::new()),
         ];
         if let Some(data_dir) = &self.data_dir {
@@ -133,6 +144,26 @@ impl Toolbox {
         }
         tools.retain(|tool| self.wants(&tool.spec().name));
         tools
+    }
+
+    /// What `run_command` would plan for `command` in `workspace`. Nothing of it is run.
+    pub fn judge_command(&self, workspace: &Path, command: &str) -> Result<Plan, ToolError> {
+        let plan = RunCommand::new(self.boundary.clone()).judge(workspace, command)?;
+        Ok(match self.snapshots() {
+            Some(store) => with_caps(&store, workspace, plan),
+            None => plan,
+        })
+    }
+
+    fn snapshots(&self) -> Option<Snapshots> {
+        self.data_dir.as_ref().map(Snapshots::new)
+    }
+
+    fn undoable(&self, tool: impl Tool + 'static) -> Arc<dyn Tool> {
+        match self.snapshots() {
+            Some(store) => Arc::new(Snapshotted::new(tool, store)),
+            None => Arc::new(tool),
+        }
     }
 
     fn helper(&self, name: &'static str) -> Option<Helper> {

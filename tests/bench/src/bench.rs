@@ -22,6 +22,13 @@ pub(crate) fn beside(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(name))
 }
 
+pub(crate) fn tole_binary() -> Result<PathBuf> {
+    match env::var_os("TOLE_BENCH_BIN") {
+        Some(path) => Ok(std::path::absolute(path)?),
+        None => beside("tole"),
+    }
+}
+
 pub(crate) struct Bench {
     pub(crate) mock: Mock,
     /// The bodies of the requests, while [`Bench::requests_of`] listens.
@@ -70,7 +77,7 @@ impl Bench {
     }
 
     pub(crate) fn tole(&self, store: &str) -> Result<Job> {
-        let job = self.job(beside("tole")?)?.env("TOLE_STORE", store).env("TOLE_MODEL", "m");
+        let job = self.job(tole_binary()?)?.env("TOLE_STORE", store).env("TOLE_MODEL", "m");
         let home = job.home.join("tole");
         Ok(job.env("TOLE_HOME", home).env("TOLE_BASE_URL", self.mock.url()))
     }

@@ -1,7 +1,8 @@
 //! Measures tole, its peers and a floor against one instant model, and prints Markdown tables.
 //!
-//! `tole-bench [turns] [long] [steps] [stream] [flows]` runs those parts, or all. It finds `tole`,
-//! `floor` and `launch` beside itself, and the peers on the PATH. `scripts/bench` sets all that up.
+//! `tole-bench [turns] [long] [steps] [stream] [flows] [snapshots]` runs those parts, or all. It
+//! finds `tole` (unless `TOLE_BENCH_BIN` names it), `floor` and `launch` beside itself, and the
+//! peers on the PATH. `scripts/bench` sets all that up.
 
 mod bench;
 mod chart;
@@ -9,6 +10,8 @@ mod flows;
 mod long;
 mod model;
 mod peers;
+#[cfg(unix)]
+mod snapshots;
 mod steps;
 #[cfg(target_os = "linux")]
 mod stream;
@@ -27,13 +30,15 @@ fn main() -> Result {
         #[cfg(target_os = "linux")]
         ("stream", stream::run),
         ("flows", flows::run),
+        #[cfg(unix)]
+        ("snapshots", snapshots::run),
     ];
     for (name, part) in parts {
         if asked.is_empty() || asked.iter().any(|word| word == name) {
             part(&bench)?;
         }
     }
-    let size = std::fs::metadata(bench::beside("tole")?)?.len();
+    let size = std::fs::metadata(bench::tole_binary()?)?.len();
     println!("\nInstalled size: {:.1} MB", size as f64 / 1e6);
     Ok(())
 }

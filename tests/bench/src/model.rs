@@ -1,4 +1,5 @@
-//! The instant model. A message `read N` or `write N` makes it ask for N such calls in a row.
+//! The instant model. A message `read N`, `write N` or `command N` makes it ask for N such calls in
+//! a row.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -34,6 +35,9 @@ pub(crate) fn answer(request: &Value, written: &AtomicU64) -> Response {
                 "write_file",
                 json!({"path": format!("w{done}.txt"), "content": content}),
             )
+        }
+        Some("command") if done < count => {
+            Response::call("run_command", json!({"command": format!("touch stamp-{done}")}))
         }
         _ => Response::text("ok"),
     }

@@ -114,7 +114,8 @@ fn the_json_keeps_its_shapes_on_each_store() {
 
 #[test]
 fn the_views_keep_their_columns_on_each_store() {
-    let views = "sessions entries messages tool_calls approvals usage unapproved_destructive";
+    let views = "sessions entries messages tool_calls file_changes approvals usage \
+        unapproved_destructive";
     for store in STORES {
         let world = World::new(store, [Response::text("Hello.")]);
         world.run(&["run", "Hi"]).ok();

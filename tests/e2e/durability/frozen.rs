@@ -162,6 +162,12 @@ fn check(store: &str, home: &Path) {
     let counts = counts.map(|(status, calls)| json!({"status": status, "calls": calls}));
     assert_eq!(world.sql(query), json!(counts));
     assert_eq!(world.sql("SELECT count(*) AS n FROM removals"), json!([{"n": 1}]));
+    let changes = json!([{"path": "list.txt", "change": "modified"}, {"path": "old.txt", "change": "deleted"}]);
+    let changes_query = "SELECT path, change FROM file_changes ORDER BY seq";
+    assert_eq!(world.sql(changes_query), changes);
+    let exits_query = "SELECT tool, exit_code FROM tool_calls WHERE sandbox IS NOT NULL";
+    let exits = json!([{"tool": "run_command", "exit_code": 0}]);
+    assert_eq!(world.sql(exits_query), exits);
 
     world.write("order.sh", "echo ordered >> effects");
     let args = ["resume", NAME, "--workspace", ".", "--allow", "run_command"];
@@ -172,6 +178,9 @@ fn check(store: &str, home: &Path) {
     assert_eq!(effects(&world), Vec::<String>::new());
     assert!(world.mock.requests()[0].to_string().contains("Order it"));
     world.run(&["verify", NAME, "--head", head.trim()]).ok();
+    // The resume has migrated the store.
+    assert_eq!(world.sql(changes_query), changes);
+    assert_eq!(world.sql(exits_query), exits);
 
     let args = ["flow", "signal", "gate", "signed", "--payload", r#"{"by":1}"#, "--workspace", "."];
     let signed = world.run(&[&args[..], &["--json"]].concat()).ok().json();

@@ -12,17 +12,16 @@ fn text(store: &dyn Store, id: SessionId, format: Format) -> String {
 }
 
 #[test]
-fn jsonl_holds_every_entry_after_its_blobs() {
+fn jsonl_holds_every_entry_after_its_attachments_and_no_copy_for_undo() {
     for store in Home::new().both() {
         let id = sample(store, "a");
         let text = text(store, id, Format::Jsonl);
         let source = entries(store, id);
         let mut expected = vec![format!(r#"{{"tole_export":1,"id":"{id}","name":"a"}}"#)];
-        let mut blobs = [("attached", "YXR0YWNoZWQ="), ("before", "YmVmb3Jl")].into_iter();
+        let attached = Digest::of("attached");
         for entry in &source {
-            if !entry.read().unwrap().blobs().is_empty() {
-                let (bytes, base64) = blobs.next().unwrap();
-                expected.push(json!({"blob": Digest::of(bytes), "base64": base64}).to_string());
+            if entry.read().unwrap().blobs().contains(&attached) {
+                expected.push(json!({"blob": attached, "base64": "YXR0YWNoZWQ="}).to_string());
             }
             expected.push(serde_json::to_string(entry).unwrap());
         }

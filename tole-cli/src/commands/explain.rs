@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tole_core::{DecidedBy, Risk, Verdict};
-use tole_shell::{RunCommand, SandboxStatus, sandbox_status};
+use tole_shell::{SandboxStatus, sandbox_status};
 use tole_terminal::{Style, safe_line};
 
 use crate::{
@@ -41,7 +41,7 @@ impl Args {
         let mut flags = TurnFlags::from(self.approval);
         (flags.workspace, flags.profile) = (self.workspace, self.profile);
         let host = Host::with_flags(global, flags)?;
-        let plan = RunCommand::new(host.boundary()).judge(&host.workspace()?, &self.command);
+        let plan = host.toolbox().judge_command(&host.workspace()?, &self.command);
         let plan = plan.map_err(Failure::usage)?;
         let (policy, mut always) = (host.settings.policy(), Vec::new());
         let (verdict, why, rule) = match policy.judge(TOOL, &plan, &[]) {

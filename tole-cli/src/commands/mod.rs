@@ -4,11 +4,13 @@ mod audit;
 mod chat;
 mod completions;
 mod demo;
+mod diff;
 mod doctor;
 mod explain;
 pub(crate) mod flow;
 mod import;
 mod init;
+mod redo;
 mod resume;
 mod run;
 mod turn;
@@ -46,6 +48,8 @@ enum Command {
     Run(run::Args),
     Resume(resume::Args),
     Undo(undo::Args),
+    Redo(redo::Args),
+    Diff(diff::Args),
     #[command(flatten)]
     Audit(audit::Command),
     Import(import::Args),
@@ -65,6 +69,8 @@ impl Cli {
             Command::Run(args) => args.run(global),
             Command::Resume(args) => args.run(global),
             Command::Undo(args) => args.run(global),
+            Command::Redo(args) => args.run(global),
+            Command::Diff(args) => args.run(global),
             Command::Audit(command) => command.run(global),
             Command::Import(args) => args.run(global),
             Command::Flow(args) => args.run(global),

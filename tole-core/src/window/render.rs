@@ -31,8 +31,8 @@ pub(super) fn summary_text(summary: &Summary) -> String {
 pub(super) fn note_text(notice: Notice) -> Option<String> {
     match notice {
         Notice::Note { text } => Some(text),
-        Notice::Undone { restored, .. } if !restored.is_empty() => {
-            Some(format!("[The user undid your changes to {}]", restored.join(", ")))
+        Notice::Undone { restored, removed, redo, .. } => {
+            undo_text(&[restored, removed].concat(), redo)
         }
         Notice::Gap { .. } => Some("[Part of the conversation is missing here]".into()),
         Notice::BackgroundEnded { text, .. } => Some(format!("[{text}]")),
@@ -45,6 +45,17 @@ pub(super) fn note_text(notice: Notice) -> Option<String> {
         )),
         _ => None,
     }
+}
+
+/// One command can change more files than a window holds names of.
+fn undo_text(files: &[String], redo: bool) -> Option<String> {
+    const NAMES_MAX: usize = 50;
+    let verb = if redo { "brought back" } else { "undid" };
+    let mut names = files[..files.len().min(NAMES_MAX)].join(", ");
+    if files.len() > NAMES_MAX {
+        names += &format!(" and {} more files", files.len() - NAMES_MAX);
+    }
+    (!files.is_empty()).then(|| format!("[The user {verb} your changes to {names}]"))
 }
 
 /// The person's message with its attachments, and the instructions among those.

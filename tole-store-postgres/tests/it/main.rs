@@ -4,6 +4,7 @@
 mod access;
 mod audit;
 mod faults;
+mod migration;
 mod server;
 
 use std::time::Duration;

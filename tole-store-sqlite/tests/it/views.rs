@@ -146,6 +146,7 @@ fn a_nul_hides_no_text_and_a_mangled_row_breaks_no_view() {
         rows(&store, "SELECT seq FROM usage UNION SELECT seq FROM unapproved_destructive"),
         [""; 0]
     );
+    assert_eq!(rows(&store, "SELECT seq FROM file_changes"), [""; 0]);
 }
 
 #[test]
@@ -215,13 +216,14 @@ fn a_view_costs_in_proportion_to_the_session_asked_for() {
         id
     };
     let steps = |id: SessionId| {
-        ["messages", "tool_calls", "approvals", "usage", "unapproved_destructive"].map(|view| {
+        let views = "messages tool_calls file_changes approvals usage unapproved_destructive";
+        Vec::from_iter(views.split(' ').map(|view| {
             let db = connect(&store);
             let mut query =
                 db.prepare(&format!("SELECT * FROM {view} WHERE session = ?1")).unwrap();
             query.query_map([id.to_string()], |_| Ok(())).unwrap().for_each(Result::unwrap);
             query.get_status(StatementStatus::VmStep)
-        })
+        }))
     };
     let small = session(40);
     let alone = steps(small);

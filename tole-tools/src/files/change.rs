@@ -12,15 +12,12 @@ use similar::{
     group_diff_ops,
     udiff::UnifiedHunkHeader,
 };
-use tole_core::Digest;
+use tole_core::{Digest, Secrets};
 
 use super::{
     disk::{self, FILE_BYTES_MAX},
     format::{decode, is_binary},
 };
-
-/// The tools whose memo is a [`Change`].
-pub(crate) const TOOLS: [&str; 3] = ["write_file", "edit_file", "delete_file"];
 
 /// Past this the diff is still right, but no longer the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_millis(500);
@@ -32,7 +29,7 @@ pub(crate) struct Change {
     pub(crate) path: PathBuf,
     /// As people and the model know it.
     pub(crate) name: String,
-    /// The hash of the bytes before, which names their blob. `None` if there was no file.
+    /// The hash of the bytes before, which names their copy. `None` if there was no file.
     pub(crate) before: Option<Digest>,
     pub(crate) after: Option<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,19 +59,35 @@ pub(crate) fn hash_at(path: &Path) -> io::Result<Option<Digest>> {
 
 /// A unified diff of a file, as a question shows it. `None` stands for no file.
 pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
-    // A name with a line break could otherwise pass for lines of the diff.
-    let name = name.replace(char::is_control, "\u{fffd}");
-    let label = |bytes: Option<_>| if bytes.is_some() { &name } else { "/dev/null" };
+    diff_without(&Secrets::new(), name, before, after)
+}
+
+/// As [`diff`]. The secrets go first, since a diff could part the lines of one.
+pub(crate) fn diff_without(
+    secrets: &Secrets,
+    name: &str,
+    before: Option<&[u8]>,
+    after: Option<&[u8]>,
+) -> String {
     let text = |bytes: Option<&[u8]>| match bytes.unwrap_or_default() {
         bytes if is_binary(bytes) => format!("[{} bytes of binary data]\n", bytes.len()),
-        bytes => decode(bytes),
+        bytes => secrets.redact(&decode(bytes)).into_owned(),
     };
-    format!("--- {}\n+++ {}\n{}", label(before), label(after), hunks(&text(before), &text(after)))
+    header(name, before.is_some(), after.is_some()) + &hunks(&text(before), &text(after))
+}
+
+/// The two lines that begin the diff of a file.
+pub(crate) fn header(name: &str, existed: bool, exists: bool) -> String {
+    // A name with a line break could otherwise pass for lines of the diff.
+    let name = name.replace(char::is_control, "\u{fffd}");
+    let label = |is_there| if is_there { &name } else { "/dev/null" };
+    format!("--- {}\n+++ {}\n", label(existed), label(exists))
 }
 
 /// `TextDiff` would do this in one call, but links a third of a megabyte of other algorithms.
 fn hunks(old: &str, new: &str) -> String {
-    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let old = Vec::from_iter(old.split_inclusive('\n'));
+    let new = Vec::from_iter(new.split_inclusive('\n'));
     let mut found = Compact::new(Replace::new(Capture::new()), &old, &new);
     let deadline = Some(Instant::now() + DIFF_PATIENCE);
     let Ok(()) =

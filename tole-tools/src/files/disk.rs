@@ -8,7 +8,7 @@ use std::{
 
 use tole_core::Digest;
 
-/// The largest file that the tools change or delete, since its old bytes go into the record.
+/// The largest file that the tools change or delete, since it is held in memory and copied for undo.
 pub(crate) const FILE_BYTES_MAX: usize = 16 << 20;
 
 /// Opens a regular file. Opening a pipe or a device could block for ever.
@@ -52,14 +52,24 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Resul
         file.set_len(bytes.len() as u64)?;
         return file.sync_all();
     }
-    create_folders(path)?;
-    let aside = aside(path, &Digest::of(bytes));
-    let _ = fs::remove_file(&aside);
     let mode = old.as_ref().and_then(self::mode).or(mode);
+    replace_with(path, &Digest::of(bytes), mode, |file| file.write_all(bytes))
+}
+
+/// Puts a new file with `mode` in the place of `path`. `write` gives it the bytes of `content`.
+pub(crate) fn replace_with(
+    path: &Path,
+    content: &Digest,
+    mode: Option<u32>,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
+    create_folders(path)?;
+    let aside = aside(path, content);
+    let _ = fs::remove_file(&aside);
     let mut options = if mode.is_some() { tole_os::private_file() } else { File::options() };
     let mut file = options.write(true).create_new(true).open(&aside)?;
-    let written = file
-        .write_all(bytes)
+    let written = write(&mut file)
         .and_then(|()| platform::adopt(&file, old.as_ref(), mode))
         .and_then(|()| file.sync_all())
         .and_then(|()| fs::rename(&aside, path));
@@ -75,9 +85,22 @@ pub(crate) fn aside(path: &Path, content: &Digest) -> PathBuf {
     path.with_file_name(format!(".tole-{name:.16}.tmp"))
 }
 
+/// Whether `path` has a name that [`aside`] gives.
+pub(crate) fn is_aside(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let digits = name.strip_prefix(".tole-").and_then(|rest| rest.strip_suffix(".tmp"));
+    digits.is_some_and(|digits| digits.len() == 16 && digits.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// The outermost thing above `path` that is not a folder, such as a link.
+pub(crate) fn obstacle(path: &Path) -> Option<&Path> {
+    let is_other = |above: &&Path| fs::symlink_metadata(above).is_ok_and(|found| !found.is_dir());
+    path.ancestors().skip(1).filter(is_other).last()
+}
+
 /// Makes the creation, replacement or removal of `path` durable.
 pub(crate) fn flush(path: &Path) -> io::Result<()> {
-    path.ancestors().skip(1).find(|folder| folder.exists()).map_or(Ok(()), tole_os::flush_dir)
+    path.ancestors().skip(1).find(|folder| folder.is_dir()).map_or(Ok(()), tole_os::flush_dir)
 }
 
 /// The folders above `path` that do not exist, innermost first.
@@ -93,7 +116,7 @@ pub(crate) fn create_folders(path: &Path) -> io::Result<()> {
     })
 }
 
-pub(crate) use platform::{is_shared, mode, symlink};
+pub(crate) use platform::{is_shared, mode, set_mode, symlink};
 
 #[cfg(unix)]
 mod platform {
@@ -111,6 +134,10 @@ mod platform {
 
     pub(crate) fn mode(file: &Metadata) -> Option<u32> {
         Some(file.mode() & 0o7777)
+    }
+
+    pub(crate) fn set_mode(path: &Path, mode: Option<u32>) -> io::Result<()> {
+        mode.map_or(Ok(()), |mode| std::fs::set_permissions(path, Permissions::from_mode(mode)))
     }
 
     pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
@@ -143,6 +170,10 @@ mod platform {
 
     pub(crate) fn mode(_: &Metadata) -> Option<u32> {
         None
+    }
+
+    pub(crate) fn set_mode(_: &Path, _: Option<u32>) -> io::Result<()> {
+        Ok(())
     }
 
     pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {

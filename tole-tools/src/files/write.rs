@@ -6,21 +6,27 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tole_core::{
     Cover, Digest, Output, Part, Permit, Plan, Preview, Recovery, Risk, Rule, Tool, ToolContext,
-    ToolError, ToolSpec, text::clip,
+    ToolError, ToolSpec,
+    payload::{self, FileChange},
+    text::clip,
 };
 use tole_shell::{Boundary, Located};
 
 use super::{
-    change::{Change, bytes_at, diff, hash_at},
+    change::{Change, bytes_at, diff_without, hash_at},
     disk::{self, FILE_BYTES_MAX},
     format::{Text, is_binary},
     is_open, locate, mark_key,
 };
-use crate::spec::spec;
+use crate::{
+    snapshot::{changeset::Prepared, store::Snapshots, tool::made_key},
+    spec::spec,
+};
 
 const RECORDED_DIFF_BYTES_MAX: usize = 64 << 10;
 /// The memo field of a call that can only report why it fails.
 const REFUSAL: &str = "refusal";
+const UNSHOWN: &str = "[all of the file, which may hold secrets and so is not shown]\n";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Action {
@@ -33,6 +39,8 @@ pub(crate) struct ChangeFile {
     spec: ToolSpec,
     action: Action,
     boundary: Boundary,
+    /// Where the old bytes are kept. Without it, they are a blob of the session.
+    store: Option<Snapshots>,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +74,7 @@ struct Draft {
 }
 
 impl ChangeFile {
-    pub(crate) fn new(action: Action, boundary: Boundary) -> Self {
+    pub(crate) fn new(action: Action, boundary: Boundary, store: Option<Snapshots>) -> Self {
         let path = ("path", "string");
         let spec = match action {
             Action::Write => {
@@ -84,7 +92,7 @@ impl ChangeFile {
             ),
             Action::Delete => spec("delete_file", "Delete a file.", &[path]),
         };
-        Self { spec, action, boundary }
+        Self { spec, action, boundary, store }
     }
 
     /// Reads the arguments and resolves the path. No error here depends on what a file holds.
@@ -173,8 +181,25 @@ impl ChangeFile {
             (Action::Write, Some(_)) => "Wrote",
         };
         let hash = change.after.map(|hash| hash.to_string()).unwrap_or_default();
-        Output::ok(format!("{verb} {}.", change.name)).mark(mark_key(&change.path), hash)
+        let output = Output::ok(format!("{verb} {}.", change.name));
+        let output = output.mark(mark_key(&change.path), hash);
+        let (kind, output) = match (change.before, change.after) {
+            (before, after) if before == after => return output,
+            (None, _) => (payload::Change::Created, output.mark(made_key(&change.path), "1")),
+            (_, None) => (payload::Change::Deleted, output.mark(made_key(&change.path), "")),
+            _ => (payload::Change::Modified, output),
+        };
+        let mut recorded = FileChange::new(&change.name, kind);
+        recorded.before = change.before;
+        recorded.after = change.after;
+        output.changes(vec![recorded])
     }
+}
+
+fn outdated(name: &str) -> ToolError {
+    ToolError::new(format!(
+        "{name} changed while the call waited, and was left as it is. Read it again."
+    ))
 }
 
 impl Draft {
@@ -229,8 +254,23 @@ impl Draft {
         Ok(Self { change, before, after })
     }
 
-    fn diff(&self) -> String {
-        diff(&self.change.name, self.before.as_deref(), self.after.as_deref())
+    fn diff(&self, context: &ToolContext<'_>) -> String {
+        let name = &self.change.name;
+        diff_without(context.secrets(), name, self.before.as_deref(), self.after.as_deref())
+    }
+
+    /// What the person is shown. Of a secret file, that is only the text that the call itself holds.
+    fn preview(&self, request: &Request, file: &Located, context: &ToolContext<'_>) -> Preview {
+        if !file.secret || self.before.is_none() {
+            return Preview::Diff(self.diff(context));
+        }
+        let (old, new) = match request {
+            Request::Write(Content { content }) => (UNSHOWN, Some(content)),
+            Request::Edit(Replacement { old_text, new_text, .. }) => (&**old_text, Some(new_text)),
+            Request::Delete => (UNSHOWN, None),
+        };
+        let new = new.map(String::as_bytes);
+        Preview::Diff(diff_without(context.secrets(), &file.subject, Some(old.as_bytes()), new))
     }
 }
 
@@ -245,9 +285,27 @@ impl Tool for ChangeFile {
             Ok(draft) => draft,
             Err(error) => return Ok(self.plan_to_refuse(&file, &error)),
         };
-        let plan = self.plan_to_change(&file).preview(Preview::Diff(draft.diff()));
+        let plan = self.plan_to_change(&file).preview(draft.preview(&request, &file, context));
         let plan = plan.memo(serde_json::to_value(&draft.change)?);
-        Ok(draft.before.into_iter().fold(plan, Plan::save))
+        Ok(draft.before.filter(|_| self.store.is_none()).into_iter().fold(plan, Plan::save))
+    }
+
+    fn prepare(&self, plan: &Plan, context: &ToolContext<'_>) -> Result<Option<Value>, ToolError> {
+        let Some(change) = plan.recorded_memo().and_then(|memo| Change::deserialize(memo).ok())
+        else {
+            return Ok(None);
+        };
+        if let (Some(store), Some(before)) = (&self.store, change.before) {
+            let name = &change.name;
+            let bytes = bytes_at(&change.path).ok().flatten();
+            let bytes =
+                bytes.filter(|bytes| Digest::of(bytes) == before).ok_or_else(|| outdated(name))?;
+            store.keep(context.session(), &bytes).map_err(|error| {
+                ToolError::new(format!("{name} was not changed: no copy could be kept: {error}."))
+            })?;
+        }
+        let data_dir = self.store.as_ref().map(Snapshots::recorded_dir);
+        Ok(Some(serde_json::to_value(Prepared::File { data_dir })?))
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
@@ -262,10 +320,7 @@ impl Tool for ChangeFile {
                 == (&allowed.path, allowed.before, allowed.after)
         };
         let Some(draft) = Draft::new(&request, &file, context).ok().filter(is_allowed) else {
-            return Ok(Output::error(format!(
-                "{} changed while the call waited, and was left as it is. Read it again.",
-                allowed.name
-            )));
+            return Err(outdated(&allowed.name));
         };
 
         let made = match &draft.after {
@@ -284,9 +339,8 @@ impl Tool for ChangeFile {
         // The lines around a change to a secret file were not approved for the timeline.
         Ok(match file.secret {
             true => output,
-            false => {
-                output.details(json!({ "diff": clip(&draft.diff(), RECORDED_DIFF_BYTES_MAX) }))
-            }
+            false => output
+                .details(json!({ "diff": clip(&draft.diff(context), RECORDED_DIFF_BYTES_MAX) })),
         })
     }
 

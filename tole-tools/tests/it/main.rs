@@ -8,5 +8,6 @@ mod instructions;
 mod mcp;
 mod programs;
 mod read;
+mod snapshots;
 mod support;
 mod undo;

@@ -42,7 +42,6 @@ fn a_turn_is_reverted_byte_for_byte_and_recorded() {
     bench.turn(&[("read_file", json!({"path": "edited"}))]);
 
     let shown = plan(&mut bench).unwrap();
-    assert_has(&shown.files()[0].diff(bench.session().record()).unwrap(), "-three\n+one\n");
     assert_eq!(shown.files()[3].action, UndoAction::Remove);
     assert_eq!(undo(&mut bench).restored, ["edited", "gone.sh", "link", "new/b", "new/deep/a"]);
 

@@ -113,7 +113,8 @@ impl Home {
             let removed = tole_os::remove_file(&typed).and_then(|()| tole_os::flush_dir(folder));
             removed.map_err(|cause| io_error("remove", &typed, cause))?;
         }
-        Ok(())
+        let erased = tole_tools::Snapshots::new(&self.folder).erase(id);
+        Ok(erased.map_err(|cause| io_error("erase the copies for undo in", &self.folder, cause))?)
     }
 
     #[cfg(feature = "sqlite")]

@@ -4,8 +4,8 @@ use crate::{failure::Result, host::Host};
 
 /// Ask all sessions a read-only SQL query
 #[derive(clap::Args)]
-#[command(after_help = "Views: sessions, entries, messages, tool_calls, approvals, usage, \
-unapproved_destructive, removals.
+#[command(after_help = "Views: sessions, entries, messages, tool_calls, file_changes, approvals, \
+usage, unapproved_destructive, removals.
 
 Examples:
   tole sql 'SELECT at, tool, decided_by, status FROM tool_calls'
