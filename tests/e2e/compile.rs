@@ -92,7 +92,7 @@ fn kills_cost_no_reply_that_had_arrived() {
     world.write("go", "");
     world.write("total/SKILL.md", "Something else by now.");
 
-    let done = world.run(&["resume", "c", "--yes", "--json"]).ok().says("was cut off").json();
+    let done = world.run(&["resume", "c", "--yes", "--json"]).ok().says("was interrupted").json();
     assert_eq!((&done["outcome"], &done["repairs"]), (&json!("done"), &json!(1)));
     let requests = world.mock.requests();
     assert_eq!((requests.len(), &requests[1], starts()), (3, &requests[2], 4));

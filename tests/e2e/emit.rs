@@ -51,7 +51,8 @@ fn the_code_is_the_same_for_every_pipeline() {
 
 #[test]
 fn emitting_again_leaves_an_edited_file_alone_and_says_so() {
-    let (world, emit) = (world(), ["flow", "emit", FLOW, "--runtime", "dbos", "--json"]);
+    let world = world();
+    let emit = ["flow", "emit", FLOW, "--runtime", "dbos", "--json"];
     world.run(&emit).ok();
     let worker = format!("{FLOW}/runtime/dbos/worker.py");
     let original = world.read(&worker);
@@ -93,7 +94,8 @@ fn advance_exits_0_unless_it_is_worth_trying_again() {
 
 #[test]
 fn a_tethered_run_stops_with_its_worker_and_its_call_is_not_repeated() {
-    let (world, start) = (world(), r#"{"order": "start", "input": {"seconds": 600}}"#);
+    let world = world();
+    let start = r#"{"order": "start", "input": {"seconds": 600}}"#;
     let args = ["flow", "advance", FLOW, "--session", "r", "--yes", "--tethered"];
     let mut tole = world.tole(&args).stdin(Stdio::piped()).spawn().unwrap();
     writeln!(tole.stdin.as_mut().unwrap(), "{start}").unwrap();

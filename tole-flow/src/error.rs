@@ -33,6 +33,9 @@ pub enum Error {
     /// The pipeline needs a model, and the host has none. Nothing was written.
     #[error("{0}")]
     NoModel(String),
+    /// The pipeline needs Python, which cannot be started. Nothing was written.
+    #[error("{0}")]
+    NoPython(String),
     /// The session holds no run, or only a copy of one.
     #[error("the session is not a run of a flow")]
     NotARun,

@@ -1,45 +1,24 @@
 //! A pipeline and its modules, loaded and checked.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fmt::Write,
-    fs,
-    io::{self, Read},
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tole_core::Record;
 
 use crate::{
     Error, Kind, Problem,
-    history::History,
+    limits::check_size,
     load,
-    pipeline::{Function, Node, Pipeline, Reference, is_ident},
+    pipeline::{Function, Node, Pipeline, Reference},
     problem::Problems,
     schema::{self, properties},
+    sources::{FILE_NAME, Sources},
+    verdict::is_refusal,
 };
-
-pub(crate) const FILE_NAME: &str = "pipeline.yaml";
-pub(crate) const MODULE_FOLDERS: [&str; 2] = ["extracted", "signatures"];
-const FILE_BYTES_MAX: usize = 4 << 20;
-const MODULES_BYTES_MAX: usize = 16 << 20;
-/// For the run's input, a signal's payload and each step's output.
-pub(crate) const VALUE_BYTES_MAX: usize = 16 << 20;
-/// With what an entry wraps around it, a deeper value could be written but not read back.
-const VALUE_DEPTH_MAX: usize = 100;
-
-/// All that a run needs of the files, and keeps in its record.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Sources {
-    pub(crate) pipeline: String,
-    /// By paths such as `extracted/stock.py`.
-    pub(crate) modules: BTreeMap<String, String>,
-    /// Where the modules look for data files of their own.
-    pub(crate) folder: String,
-}
 
 /// A sound pipeline, with its Python modules. Clones share it.
 #[derive(Clone, Debug)]
@@ -55,11 +34,7 @@ impl Flow {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
-        let pipeline = read_text(&path)?;
-        let mut folder = path::absolute(&path).map_err(|e| Error::file("find", &path, e))?;
-        folder.pop();
-        let modules = read_modules(&folder)?;
-        Self::new(Sources { pipeline, modules, folder: folder.to_string_lossy().into() }, path)
+        Self::new(Sources::read(&path)?, path)
     }
 
     /// Reads a pipeline that has no modules.
@@ -67,14 +42,28 @@ impl Flow {
         Self::new(Sources { pipeline: text.into(), ..Sources::default() }, FILE_NAME.into())
     }
 
-    /// The flow of a run, as it was when the run began.
-    pub fn of_run(record: &dyn Record) -> Result<Self, Error> {
-        History::read(record)?.flow(record)
-    }
-
     pub(crate) fn new(sources: Sources, path: PathBuf) -> Result<Self, Error> {
         let mut problems = Problems::default();
         let pipeline = load::pipeline(&sources.pipeline, &mut problems);
+        if let Some(pipeline) = &pipeline {
+            load::admit(pipeline, &sources.folder, &mut problems);
+        }
+        Self::assemble(sources, path, pipeline, problems)
+    }
+
+    /// The flow that a run began with.
+    pub(crate) fn stored(sources: Sources) -> Result<Self, Error> {
+        let mut problems = Problems::default();
+        let pipeline = load::pipeline(&sources.pipeline, &mut problems);
+        Self::assemble(sources, FILE_NAME.into(), pipeline, problems)
+    }
+
+    fn assemble(
+        sources: Sources,
+        path: PathBuf,
+        pipeline: Option<Pipeline>,
+        mut problems: Problems,
+    ) -> Result<Self, Error> {
         for node in pipeline.iter().flat_map(|pipeline| pipeline.nodes.values()) {
             if let Some(Problem { line, message, fix, .. }) = missing_module(node, &sources) {
                 problems.warn(line, message, fix);
@@ -116,7 +105,7 @@ impl Flow {
     }
 
     /// Every node's id and kind, by id.
-    pub fn nodes(&self) -> impl Iterator<Item = (&str, Kind)> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (&str, Kind)> {
         self.pipeline.nodes.values().map(|node| (&*node.id, node.kind))
     }
 
@@ -130,9 +119,17 @@ impl Flow {
     /// The tools that its agent loops name without a server, which a session may have to offer.
     pub fn tools(&self) -> BTreeSet<&str> {
         let loops = self.pipeline.nodes.values().filter(|node| node.kind == Kind::AgentLoop);
-        let own =
-            loops.flat_map(|n| n.tools.iter().filter(move |t| !n.tool_servers.contains_key(*t)));
-        own.map(String::as_str).collect()
+        loops
+            .flat_map(|node| {
+                node.outside_tools().filter(|tool| !node.tool_servers.contains_key(*tool))
+            })
+            .collect()
+    }
+
+    /// Whether `payload` says no to this gate, and would run the nodes after it all the same,
+    /// since none of them reads the answer.
+    pub fn ignores_refusal(&self, gate: &str, payload: &Value) -> bool {
+        is_refusal(payload) && self.pipeline.ignores_answer(gate)
     }
 
     /// Its graph, as a Mermaid flowchart.
@@ -207,63 +204,8 @@ impl Flow {
 }
 
 pub(crate) fn missing_module(node: &Node, sources: &Sources) -> Option<Problem> {
-    let Function { path, name, line } = node.function.as_ref()?;
+    let Function { path, name, line, .. } = node.function.as_ref()?;
     let what = format!("`{}` needs {path}, which is not beside the pipeline", node.id);
     let fix = format!("create {path}, and define `{name}` in it");
-    (!sources.modules.contains_key(path)).then(|| Problem::error(*line, what, fix))
-}
-
-pub(crate) fn check_size(value: &Value) -> Result<(), String> {
-    if value.to_string().len() > VALUE_BYTES_MAX {
-        return Err(format!("is over the limit of {} MiB", VALUE_BYTES_MAX >> 20));
-    }
-    check_depth(value)
-}
-
-pub(crate) fn check_depth(value: &Value) -> Result<(), String> {
-    fn fits(value: &Value, room: usize) -> bool {
-        match value {
-            Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
-            Value::Object(map) => room > 0 && map.values().all(|item| fits(item, room - 1)),
-            _ => true,
-        }
-    }
-    let too_deep = || format!("is nested more than {VALUE_DEPTH_MAX} levels deep");
-    fits(value, VALUE_DEPTH_MAX).then_some(()).ok_or_else(too_deep)
-}
-
-pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
-    let read = || {
-        let mut bytes = Vec::new();
-        fs::File::open(path)?.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > FILE_BYTES_MAX {
-            return Err(io::Error::other(format!("it is over {} MiB", FILE_BYTES_MAX >> 20)));
-        }
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-            _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
-        }
-    };
-    read().map_err(|cause| Error::file("read", path, cause))
-}
-
-fn read_modules(folder: &Path) -> Result<BTreeMap<String, String>, Error> {
-    let (mut modules, mut bytes) = (BTreeMap::new(), 0);
-    for package in MODULE_FOLDERS.into_iter().filter(|package| folder.join(package).is_dir()) {
-        let unreadable = |cause| Error::file("read", folder.join(package), cause);
-        for entry in fs::read_dir(folder.join(package)).map_err(unreadable)? {
-            let entry = entry.map_err(unreadable)?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.strip_suffix(".py").is_some_and(is_ident) && entry.path().is_file() {
-                let text = read_text(&entry.path())?;
-                bytes += text.len();
-                if bytes > MODULES_BYTES_MAX {
-                    let limit = format!("the modules are over {} MiB", MODULES_BYTES_MAX >> 20);
-                    return Err(unreadable(io::Error::other(limit)));
-                }
-                modules.insert(format!("{package}/{name}"), text);
-            }
-        }
-    }
-    Ok(modules)
+    (!sources.modules.contains_key(path)).then(|| Problem::warning(*line, what, fix))
 }

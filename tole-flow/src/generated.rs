@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt, fs,
+    fs,
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
 };
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tole_core::Digest;
 
-use crate::{Error, flow::read_text, pipeline::is_made_of};
+use crate::{Error, pipeline::is_made_of, sources::read_text};
 
 const BESIDE: &str = ".new";
 
@@ -33,8 +33,9 @@ pub struct FileChange {
 }
 
 /// What generating a folder does to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Change {
     /// It was not there.
@@ -49,20 +50,14 @@ pub enum Change {
     Kept,
 }
 
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-pub(crate) struct Step {
+pub(crate) struct PlannedChange {
     pub(crate) path: String,
     pub(crate) change: Change,
     pub(crate) before: String,
     pub(crate) after: String,
 }
 
-impl Step {
+impl PlannedChange {
     pub(crate) fn writes(&self) -> bool {
         !matches!(self.change, Change::Unchanged | Change::Kept)
     }
@@ -121,23 +116,23 @@ impl Folder {
     }
 
     /// What it takes for the folder to hold `files`, and nothing else of tole's.
-    pub(crate) fn plan(&self, files: &Files) -> Vec<Step> {
-        let mut steps = Vec::new();
+    pub(crate) fn plan(&self, files: &Files) -> Vec<PlannedChange> {
+        let mut planned = Vec::new();
         for (path, text) in files {
-            let step = self.step(path, Some(text));
-            let is_kept = step.change == Change::Kept;
-            steps.push(step);
-            steps.extend(is_kept.then(|| self.step(&format!("{path}{BESIDE}"), Some(text))));
+            let file = self.plan_file(path, Some(text));
+            let is_kept = file.change == Change::Kept;
+            planned.push(file);
+            planned.extend(is_kept.then(|| self.plan_file(&format!("{path}{BESIDE}"), Some(text))));
         }
         for path in self.manifest.keys() {
-            if steps.iter().all(|step| step.path != *path) && self.root.join(path).exists() {
-                steps.push(self.step(path, None));
+            if planned.iter().all(|file| file.path != *path) && self.root.join(path).exists() {
+                planned.push(self.plan_file(path, None));
             }
         }
-        steps
+        planned
     }
 
-    fn step(&self, path: &str, text: Option<&str>) -> Step {
+    fn plan_file(&self, path: &str, text: Option<&str>) -> PlannedChange {
         let is_same = |old: &str| text.is_some_and(|new| hash(new) == hash(old));
         let (change, before) = match self.find(path) {
             Found::Ours(old) | Found::Theirs(Some(old)) if is_same(&old) => {
@@ -148,14 +143,19 @@ impl Folder {
             Found::Nothing => (Change::Created, String::new()),
             Found::Theirs(_) => (Change::Kept, String::new()),
         };
-        Step { path: path.to_owned(), change, before, after: text.unwrap_or_default().to_owned() }
+        PlannedChange {
+            path: path.to_owned(),
+            change,
+            before,
+            after: text.unwrap_or_default().to_owned(),
+        }
     }
 
     /// Carries the plan out. After a crash at any instant, writing again completes it.
     pub(crate) fn write(mut self, files: &Files) -> Result<Vec<FileChange>, Error> {
-        let steps = self.plan(files);
+        let planned = self.plan(files);
         let mut last = Manifest::new();
-        for Step { path, change, after, .. } in &steps {
+        for PlannedChange { path, change, after, .. } in &planned {
             // A person's file stays theirs even if it has the very text that tole would write.
             let hashes = match (change, self.find(path)) {
                 (Change::Removed, _) => None,
@@ -169,7 +169,8 @@ impl Folder {
             self.manifest.entry(path.clone()).or_default().extend(hashes);
         }
         self.replace(&self.manifest_name, &format!("{:#}\n", json!(self.manifest)))?;
-        for Step { path, change, after, .. } in steps.iter().filter(|step| step.writes()) {
+        for PlannedChange { path, change, after, .. } in planned.iter().filter(|file| file.writes())
+        {
             let place = self.root.join(path);
             match change {
                 Change::Removed => {
@@ -179,7 +180,10 @@ impl Folder {
             }
         }
         self.replace(&self.manifest_name, &format!("{:#}\n", json!(last)))?;
-        Ok(steps.into_iter().map(|Step { path, change, .. }| FileChange { path, change }).collect())
+        Ok(planned
+            .into_iter()
+            .map(|PlannedChange { path, change, .. }| FileChange { path, change })
+            .collect())
     }
 
     fn replace(&self, path: &str, text: &str) -> Result<(), Error> {
@@ -220,7 +224,8 @@ mod tests {
     #[test]
     fn an_edit_survives_and_the_rest_follows() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, read) = (folder.path(), |p| fs::read_to_string(folder.path().join(p)).unwrap());
+        let root = folder.path();
+        let read = |p| fs::read_to_string(folder.path().join(p)).unwrap();
         write(root, &[("a", "1\n"), ("b/c", "1\n"), ("d", "1\n"), ("e", "1\n")]);
         fs::write(root.join("a"), "mine").unwrap();
         fs::write(root.join("b/c"), "\u{feff}1\r\n").unwrap();
@@ -257,7 +262,8 @@ mod tests {
     #[test]
     fn a_manifest_cannot_remove_a_file_outside_its_folder() {
         let folder = tempfile::tempdir().unwrap();
-        let (outside, root) = (folder.path().join("outside"), folder.path().join("out"));
+        let outside = folder.path().join("outside");
+        let root = folder.path().join("out");
         fs::create_dir(&root).unwrap();
         fs::write(&outside, "1").unwrap();
         let manifest = json!({"../outside": [hash("1")], outside.to_str().unwrap(): [hash("1")]});

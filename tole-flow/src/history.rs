@@ -3,29 +3,51 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tole_core::{
-    Branch, CallId, CallStatus, Digest, Entry, Payload, Record, Risk, StorageError, Usage,
-    payload::{JobStatus, Notice},
+    CallId, CallStatus, Digest, Direction, Entries, Entry, Payload, Record, Risk, Seq,
+    StorageError, Usage, checked_blob,
+    payload::{HostCall, JobStatus, Notice, ToolResult},
 };
 
 use crate::{
     Error, Flow, Gate, Settlement, Stop,
-    flow::FILE_NAME,
-    record::{Exchange, Note, is_in_loop, node_of},
-    run::external,
+    record::{Exchange, LoopEntry, RunEntry},
+    step::Step,
 };
 
-const CUT_OFF: &str = "tole was stopped while the call ran";
+/// The tools that a run or a compilation adds to its session.
+pub(crate) const EXTERNAL_CALL: &str = "external_call";
+pub(crate) const TRY_DRAFT: &str = "try_draft";
+pub(crate) const SAVE_DRAFT: &str = "save_draft";
+/// Their results' text may hold the step's output only in part. This field of the details has it.
+pub(crate) const OUTPUT_FIELD: &str = "flow_output";
 
-/// How a step ended, for good.
+/// How a step ended.
 #[derive(Clone, Debug)]
-pub(crate) enum End {
+pub(crate) enum StepOutcome {
     Output(Value),
     /// A call reported a failure, or was refused.
     Error(String),
     /// A person chose to fail the run here.
     Abandoned,
+}
+
+impl StepOutcome {
+    /// What a result of any tool means for its step. `None` if the call is still to be made.
+    pub(crate) fn of(status: CallStatus, text: String, details: Option<Value>) -> Option<Self> {
+        let mut details = details.unwrap_or_default();
+        match status {
+            CallStatus::Ok => {
+                Some(Self::Output(details.get_mut(OUTPUT_FIELD).map_or(text.into(), Value::take)))
+            }
+            // Version 1.0 marked an interrupted call so, where a `flow_retry` now follows it.
+            CallStatus::Error if details["flow_unfinished"] == true => None,
+            CallStatus::Error | CallStatus::Denied => Some(Self::Error(text)),
+            CallStatus::Unknown | CallStatus::Skipped => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -39,164 +61,287 @@ pub(crate) struct NodeHistory {
     pub(crate) gate: Option<(Gate, String)>,
 }
 
+/// What a model has said in a step that has no output yet.
+#[derive(Default)]
+pub(crate) struct Conversation {
+    pub(crate) exchanges: Vec<Exchange>,
+    pub(crate) entries: Vec<LoopEntry>,
+    /// What its calls left for later ones, such as the hash of each file as the model saw it.
+    pub(crate) marks: BTreeMap<String, String>,
+    /// How many replies it had when the run last failed. Resuming gives it new turns.
+    pub(crate) turns_at_failure: u32,
+    turns: u32,
+}
+
+pub(crate) struct Signal {
+    pub(crate) seq: Seq,
+    pub(crate) name: String,
+    pub(crate) payload: Value,
+}
+
 #[derive(Default)]
 pub(crate) struct History {
-    /// The run's input and its sources.
-    pub(crate) begun: Option<(Value, Digest)>,
-    pub(crate) ends: HashMap<String, End>,
+    pub(crate) input: Value,
+    /// The blob of what the run or the compilation began with.
+    sources: Option<Digest>,
+    pub(crate) outcomes: HashMap<Step, StepOutcome>,
+    /// By the gate that each answered.
+    pub(crate) signals: HashMap<String, Signal>,
     /// The steps that wait for a settlement, each with its call and what happened to that.
-    pub(crate) unknown: BTreeMap<String, (CallId, String)>,
+    pub(crate) unknown: BTreeMap<Step, (CallId, String)>,
     pub(crate) settled: HashSet<CallId>,
-    pub(crate) exchanges: HashMap<String, Vec<Exchange>>,
+    pub(crate) conversations: HashMap<Step, Conversation>,
     /// Each step's failed attempts.
-    pub(crate) failures: HashMap<String, u32>,
+    pub(crate) failures: HashMap<Step, u32>,
     pub(crate) nodes: HashMap<String, NodeHistory>,
-    /// Where the run last came to rest, unless it has been set going since.
-    pub(crate) rest: Option<Result<Value, Stop>>,
+    /// The run's result, or where it last stopped, unless it has been set going since.
+    pub(crate) end: Option<Result<Value, Stop>>,
     /// The step of the call that has no result yet.
-    pub(crate) open: Option<String>,
+    pub(crate) open: Option<Step>,
     /// Whether that call was denied only because nobody could be asked.
     unattended: bool,
+    keeps_values: bool,
 }
 
 impl History {
-    /// Every entry is checked against the hash chain on the way.
     pub(crate) fn read(record: &dyn Record) -> Result<Self, StorageError> {
-        let entries: Vec<_> = Branch::new(record).collect::<Result<_, _>>()?;
-        let mut history = Self::default();
-        for entry in entries.into_iter().rev() {
-            match Note::read(&entry)? {
-                Some(note) => history.take_note(note, &entry),
-                None => history.take_payload(entry.read()?),
+        Self { keeps_values: true, ..Self::default() }.fold(record)
+    }
+
+    /// Has null for each output and no conversation, so its size does not depend on theirs.
+    pub(crate) fn read_outline(record: &dyn Record) -> Result<Self, StorageError> {
+        Self::default().fold(record)
+    }
+
+    /// Reads every branch: answering a message of the session anew undoes nothing that the run did
+    /// since that message.
+    fn fold(mut self, record: &dyn Record) -> Result<Self, StorageError> {
+        let mut previous = Digest::default();
+        for entry in Entries::new(record, 0, Direction::Forward) {
+            let entry = entry?;
+            entry.check_hash(&previous)?;
+            previous = entry.hash;
+            match RunEntry::read(&entry)? {
+                Some(own) => self.apply_own(own, &entry),
+                None => self.apply(entry.read()?),
             }
         }
-        Ok(history)
+        if previous != record.head().hash {
+            let place = format!("seq {}", record.head().seq);
+            return Err(StorageError::Damaged { place, cause: "the entry is gone".into() });
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn sources<T: DeserializeOwned>(&self, record: &dyn Record) -> Result<T, Error> {
+        let digest = self.sources.as_ref().ok_or(Error::NotARun)?;
+        serde_json::from_slice(&checked_blob(record, digest)?).map_err(|error| {
+            let place = format!("blob {digest}");
+            StorageError::Damaged { place, cause: error.to_string() }.into()
+        })
     }
 
     /// The flow as it was when the run began.
     pub(crate) fn flow(&self, record: &dyn Record) -> Result<Flow, Error> {
-        let (_, digest) = self.begun.as_ref().ok_or(Error::NotARun)?;
-        Flow::new(read_blob(record, digest)?, FILE_NAME.into())
+        Flow::stored(self.sources(record)?)
     }
 
     pub(crate) fn gate(&self, node: &str) -> Option<&Gate> {
         self.nodes.get(node)?.gate.as_ref().map(|(gate, _)| gate)
     }
 
+    pub(crate) fn is_skipped(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.skipped)
+    }
+
+    /// Whether the node has its output.
+    pub(crate) fn is_done(&self, node: &str) -> bool {
+        self.signals.contains_key(node)
+            || self.nodes.get(node).is_some_and(|node| node.items.is_some())
+            || matches!(self.outcomes.get(&Step::of(node)), Some(StepOutcome::Output(_)))
+    }
+
+    pub(crate) fn last_exchange(&self, step: &Step) -> Option<&Exchange> {
+        self.conversations.get(step)?.exchanges.last()
+    }
+
     pub(crate) fn first_unknown(&self) -> Option<Stop> {
         let (step, (call, cause)) = self.unknown.first_key_value()?;
-        Some(Stop::Unknown { step: step.clone(), call: call.clone(), cause: cause.clone() })
+        Some(Stop::Unknown { step: step.to_string(), call: call.clone(), cause: cause.clone() })
     }
 
-    fn node(&mut self, step: &str) -> &mut NodeHistory {
-        self.nodes.entry(node_of(step).to_owned()).or_default()
+    fn node(&mut self, id: &str) -> &mut NodeHistory {
+        self.nodes.entry(id.to_owned()).or_default()
     }
 
-    fn take_note(&mut self, note: Note, entry: &Entry) {
-        if let Some(gate) = note.gate() {
-            self.node(&gate.node).gate.get_or_insert_with(|| (gate.clone(), entry.at.clone()));
+    fn conversation(&mut self, step: &Step) -> Option<&mut Conversation> {
+        self.keeps_values.then(|| self.conversations.entry(step.clone()).or_default())
+    }
+
+    fn finish(&mut self, step: Step, mut outcome: StepOutcome) {
+        if let StepOutcome::Output(output) = &mut outcome {
+            self.conversations.remove(&step);
+            if !self.keeps_values {
+                *output = Value::Null;
+            }
         }
-        match note {
-            Note::Begun { input, blobs: [sources], .. } => self.begun = Some((input, sources)),
-            Note::Step { step, output, duration_ms } => {
+        self.outcomes.insert(step, outcome);
+    }
+
+    fn apply_own(&mut self, own: RunEntry, entry: &Entry) {
+        match own {
+            RunEntry::Begun { input, blobs: [sources], .. } => {
+                self.input = input;
+                self.sources = Some(sources);
+            }
+            RunEntry::CompileBegun { blobs: [sources] } => self.sources = Some(sources),
+            RunEntry::Step { step, output, duration_ms } => {
                 self.add_time(&step, duration_ms);
-                self.ends.insert(step, End::Output(output));
+                self.finish(step, StepOutcome::Output(output));
             }
-            Note::Retry { step, .. } => *self.failures.entry(step).or_default() += 1,
-            Note::Reply(exchange) => {
-                self.node(&exchange.step).usage.add(&exchange.usage.clone().unwrap_or_default());
-                self.exchanges.entry(exchange.step.clone()).or_default().push(*exchange);
+            RunEntry::Retry { step, .. } => {
+                self.outcomes.remove(&step);
+                *self.failures.entry(step).or_default() += 1;
             }
-            Note::Fanned { node, items, duration_ms } => {
+            RunEntry::Reply(exchange) => {
+                self.add_usage(&exchange.step, exchange.usage.as_ref());
+                if let Some(conversation) = self.conversation(&exchange.step) {
+                    conversation.turns += 1;
+                    conversation.exchanges.push(*exchange);
+                }
+            }
+            RunEntry::Loop(entry) => {
+                self.add_usage(&entry.step, entry.usage.as_ref());
+                if let Some(conversation) = self.conversation(&entry.step) {
+                    conversation.turns += u32::from(entry.kind == "assistant");
+                    conversation.entries.push(*entry);
+                }
+            }
+            RunEntry::Fanned { node, items, duration_ms } => {
                 let node = self.node(&node);
-                (node.items, node.duration_ms) = (Some(items), duration_ms);
+                node.items = Some(items);
+                node.duration_ms = duration_ms;
             }
-            Note::Skipped { node } => self.node(&node).skipped = true,
-            Note::Signal { node, payload, .. } => {
+            RunEntry::Skipped { node } => self.node(&node).skipped = true,
+            RunEntry::Signal { node, signal, payload } => {
                 let gate = self.node(&node);
                 let waited = gate.gate.as_ref().and_then(|(_, since)| between(since, &entry.at));
                 gate.duration_ms = waited.unwrap_or(0);
-                self.ends.insert(node, End::Output(payload));
-                self.rest = None;
+                self.signals.insert(node, Signal { seq: entry.seq, name: signal, payload });
+                self.end = None;
             }
-            Note::Settled { step, call, settlement } => {
+            RunEntry::Settled { step, call, settlement } => {
                 self.settled.insert(call);
                 self.unknown.remove(&step);
-                self.rest = None;
+                self.end = None;
                 match settlement {
-                    Settlement::Retry => None,
-                    Settlement::Result(result) => self.ends.insert(step, End::Output(result)),
-                    Settlement::Fail => self.ends.insert(step, End::Abandoned),
-                };
-            }
-            Note::Stopped { stop } => {
-                if let Stop::Failed { .. } = stop {
-                    // Whoever resumes a failed run asks for new attempts. An error that a loop's
-                    // model may have been told of stands.
-                    self.failures.clear();
-                    self.ends.retain(|step, end| !matches!(end, End::Error(_)) || is_in_loop(step));
+                    Settlement::Retry => {}
+                    Settlement::Result(result) => self.finish(step, StepOutcome::Output(result)),
+                    Settlement::Fail => self.finish(step, StepOutcome::Abandoned),
                 }
-                self.rest = Some(Err(stop));
             }
-            Note::Done { result } => self.rest = Some(Ok(result)),
+            RunEntry::Stopped { stop } => self.apply_stop(stop, entry),
+            RunEntry::Done { result } => self.end = Some(Ok(result)),
         }
     }
 
-    fn take_payload(&mut self, payload: Payload) {
-        match payload {
-            Payload::Notice(Notice::Job(job)) if job.status == JobStatus::Running => {
-                self.rest = None
+    fn apply_stop(&mut self, stop: Stop, entry: &Entry) {
+        match &stop {
+            Stop::Gate(gate) => {
+                let reached = || (Gate::clone(gate), entry.at.clone());
+                self.node(&gate.node).gate.get_or_insert_with(reached);
             }
-            Payload::HostCall(call) => {
-                self.node(&call.label);
-                self.open = Some(call.label);
-            }
-            Payload::Approval(approval) => self.unattended = approval.unattended,
-            // A call is unknown from its start, until a result says otherwise.
-            Payload::ToolStarted(started) if started.risk > Risk::ReadOnly => {
-                let unknown = (started.call, CUT_OFF.to_owned());
-                self.unknown.extend(self.open.clone().map(|step| (step, unknown)));
-            }
-            Payload::ToolResult(result) => {
-                let Some(step) = self.open.take() else { return };
-                self.add_time(&step, result.duration_ms.unwrap_or(0));
-                if result.status == CallStatus::Unknown {
-                    if result.duration_ms.is_some() {
-                        self.unknown.entry(step).and_modify(|(_, cause)| *cause = result.output);
-                    }
-                    return;
-                }
-                self.unknown.remove(&step);
-                let end = external::end_of(result.status, result.output, result.details);
-                if !(self.unattended && result.status == CallStatus::Denied) {
-                    self.ends.extend(end.map(|end| (step, end)));
+            // Whoever resumes a failed run asks for new attempts. An error that a loop's model may
+            // have been told of stands.
+            Stop::Failed { .. } => {
+                self.failures.clear();
+                self.outcomes.retain(|step, outcome| {
+                    !matches!(outcome, StepOutcome::Error(_)) || step.call.is_some()
+                });
+                for conversation in self.conversations.values_mut() {
+                    conversation.turns_at_failure = conversation.turns;
                 }
             }
             _ => {}
         }
+        self.end = Some(Err(stop));
     }
 
-    fn add_time(&mut self, step: &str, duration_ms: u64) {
-        if !is_in_loop(step) {
-            let node = self.node(step);
+    fn apply(&mut self, payload: Payload) {
+        match payload {
+            Payload::Notice(Notice::Job(job)) if job.status == JobStatus::Running => {
+                self.end = None
+            }
+            Payload::HostCall(call) => {
+                self.open = step_of(&call);
+                if let Some(step) = &self.open {
+                    self.nodes.entry(step.node.clone()).or_default();
+                }
+            }
+            Payload::Approval(approval) => self.unattended = approval.unattended,
+            // A call is unknown from its start, until a result says otherwise.
+            Payload::ToolStarted(started) if started.risk > Risk::ReadOnly => {
+                let unknown = (started.call, "tole was stopped while the call ran".to_owned());
+                self.unknown.extend(self.open.clone().map(|step| (step, unknown)));
+            }
+            Payload::ToolResult(result) => self.apply_result(result),
+            _ => {}
+        }
+    }
+
+    fn apply_result(&mut self, result: ToolResult) {
+        let Some(step) = self.open.take() else { return };
+        self.add_time(&step, result.duration_ms.unwrap_or(0));
+        if let Some(conversation) = step.caller().and_then(|caller| self.conversation(&caller)) {
+            conversation.marks.extend(result.marks);
+        }
+        if result.status == CallStatus::Unknown {
+            if result.duration_ms.is_some() {
+                self.unknown.entry(step).and_modify(|(_, cause)| *cause = result.output);
+            }
+            return;
+        }
+        self.unknown.remove(&step);
+        if !(self.unattended && result.status == CallStatus::Denied)
+            && let Some(outcome) = StepOutcome::of(result.status, result.output, result.details)
+        {
+            self.finish(step, outcome);
+        }
+    }
+
+    fn add_usage(&mut self, step: &Step, usage: Option<&Usage>) {
+        self.node(&step.node).usage.add(usage.unwrap_or(&Usage::default()));
+    }
+
+    fn add_time(&mut self, step: &Step, duration_ms: u64) {
+        if step.call.is_none() {
+            let node = self.node(&step.node);
             node.duration_ms = node.duration_ms.saturating_add(duration_ms);
         }
     }
 }
 
-pub(crate) fn read_blob<T: serde::de::DeserializeOwned>(
-    record: &dyn Record,
-    digest: &Digest,
-) -> Result<T, StorageError> {
-    let damaged = |cause: String| StorageError::Damaged { place: format!("blob {digest}"), cause };
-    let bytes = record.blob(digest)?;
-    if Digest::of(&bytes) != *digest {
-        return Err(damaged("it does not match its hash".into()));
-    }
-    serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))
+/// The step that made a call, or `None` for a call of the session's other users, such as a command
+/// typed in a chat. Its label may well be the id of a node, but a node calls only these tools.
+fn step_of(call: &HostCall) -> Option<Step> {
+    let step: Step = call.label.parse().ok()?;
+    let tool = &*call.calls.first()?.tool;
+    (step.call.is_some() || [EXTERNAL_CALL, TRY_DRAFT, SAVE_DRAFT].contains(&tool)).then_some(step)
 }
 
 fn between(earlier: &str, later: &str) -> Option<u64> {
     let millis = |text: &str| text.parse().map(jiff::Timestamp::as_millisecond).ok();
     (millis(later)? - millis(earlier)?).try_into().ok()
+}
+
+impl Flow {
+    /// The flow of a run, as it was when the run began.
+    pub fn of_run(record: &dyn Record) -> Result<Self, Error> {
+        for entry in Entries::new(record, 0, Direction::Forward) {
+            if let Some(RunEntry::Begun { blobs: [sources], .. }) = RunEntry::read(&entry?)? {
+                return History { sources: Some(sources), ..History::default() }.flow(record);
+            }
+        }
+        Err(Error::NotARun)
+    }
 }

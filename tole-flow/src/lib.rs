@@ -34,7 +34,9 @@ mod error;
 mod flow;
 mod generated;
 mod history;
+mod limits;
 mod load;
+mod needs;
 mod pipeline;
 mod problem;
 mod progress;
@@ -48,27 +50,24 @@ mod runner;
 mod saved;
 mod schema;
 mod serve;
+mod services;
+mod sources;
 mod status;
+mod step;
 mod tool;
+mod verdict;
 
 pub use compile::{Compiled, CompiledNode, Compiler, Source, Tokens};
-pub use emit::{Order, Runtime, Standing};
+pub use emit::{EngineReport, Order, Runtime};
 pub use error::Error;
 pub use flow::Flow;
 pub use generated::{Change, FileChange};
 pub use pipeline::Kind;
 pub use problem::{Problem, Severity};
 pub use progress::Progress;
+pub use record::RUNNER;
 pub use report::{Gate, Outcome, Report, Settlement, Stop};
-pub use runner::{Runner, apply_timeout};
+pub use runner::Runner;
 pub use serve::serve;
 pub use status::{NodeState, NodeStatus, RunStatus};
 pub use tool::FlowTool;
-
-/// The [`Job::runner`](tole_core::payload::Job::runner) of the sessions that this crate resumes.
-pub const RUNNER: &str = "flow";
-
-/// Nothing here leaves its data half-changed in a panic, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

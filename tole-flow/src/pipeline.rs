@@ -4,10 +4,24 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use strum::{Display, EnumIter, IntoStaticStr};
 
 /// What a node is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
     /// Python that changes nothing.
@@ -24,22 +38,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) const WORDS: [(&str, Self); 5] = [
-        ("pure_function", Self::PureFunction),
-        ("external_call", Self::ExternalCall),
-        ("llm_judge", Self::LlmJudge),
-        ("agent_loop", Self::AgentLoop),
-        ("hitl_gate", Self::HitlGate),
-    ];
-
     pub(crate) fn asks_model(self) -> bool {
         matches!(self, Self::LlmJudge | Self::AgentLoop)
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(Self::WORDS[*self as usize].0)
     }
 }
 
@@ -59,6 +59,18 @@ impl Pipeline {
     /// The nodes that the waves run, in order.
     pub(crate) fn scheduled(&self) -> impl Iterator<Item = &Node> {
         self.waves.iter().flatten().map(|id| &self.nodes[id])
+    }
+
+    /// The address that any binding gives for an MCP server.
+    pub(crate) fn url_of(&self, server: &str) -> Option<&str> {
+        let bindings = self.nodes.values().flat_map(|node| &node.mcp);
+        bindings.filter(|mcp| mcp.server == server).find_map(|mcp| mcp.url.as_deref())
+    }
+
+    /// Whether nodes follow this gate, and none reads its answer.
+    pub(crate) fn ignores_answer(&self, gate: &str) -> bool {
+        self.scheduled().any(|node| node.after.contains_key(gate))
+            && self.references().all(|reference| reference.node.as_deref() != Some(gate))
     }
 
     /// Every reference that a run evaluates.
@@ -124,6 +136,17 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
         self.inputs.iter().map(|(_, reference)| reference).chain(&self.when)
+    }
+
+    /// The nodes that it follows or reads. It is skipped if one of them is.
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = &String> {
+        self.after.keys().chain(self.references().flat_map(|reference| &reference.node))
+    }
+
+    /// Its `tools`, less the members of its `loop_body`.
+    pub(crate) fn outside_tools(&self) -> impl Iterator<Item = &str> {
+        let is_member = |name: &str| self.loop_body.iter().any(|member| member.id == name);
+        self.tools.iter().map(String::as_str).filter(move |name| !is_member(name))
     }
 
     /// A gate's inputs are only shown to the person, so a run does not depend on them.
@@ -192,8 +215,10 @@ pub(crate) enum Backoff {
 /// A name in a Python module.
 #[derive(Clone, Debug)]
 pub(crate) struct Function {
-    /// Such as `extracted/stock.py`, whatever folder the file wrote.
+    /// Such as `extracted/stock.py`.
     pub(crate) path: String,
+    /// The path as the pipeline has it.
+    pub(crate) written: String,
     pub(crate) name: String,
     pub(crate) line: usize,
 }

@@ -29,15 +29,28 @@ pub struct Problem {
     pub message: String,
     /// What to do about it.
     pub fix: String,
+    /// Whether a run is bound to fail because of it, and so does not start.
+    #[serde(skip)]
+    pub(crate) blocks_run: bool,
 }
 
 impl Problem {
     pub(crate) fn error(line: usize, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { line, severity: Severity::Error, message: message.into(), fix: fix.into() }
+        let severity = Severity::Error;
+        Self { line, severity, message: message.into(), fix: fix.into(), blocks_run: false }
     }
 
     pub(crate) fn warning(line: usize, message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(line, message, fix) }
+    }
+
+    /// Whether no run starts until it is mended.
+    pub fn blocks_run(&self) -> bool {
+        self.blocks_run || self.severity == Severity::Error
+    }
+
+    pub(crate) fn blocking(self) -> Self {
+        Self { blocks_run: true, ..self }
     }
 }
 
@@ -64,8 +77,17 @@ impl Problems {
     }
 
     pub(crate) fn warn(&mut self, line: usize, what: impl Into<String>, fix: impl Into<String>) {
+        self.add_warning(Problem::warning(line, what, fix));
+    }
+
+    /// Warns of something at which every run would fail.
+    pub(crate) fn block(&mut self, line: usize, what: impl Into<String>, fix: impl Into<String>) {
+        self.add_warning(Problem::warning(line, what, fix).blocking());
+    }
+
+    fn add_warning(&mut self, warning: Problem) {
         if self.list.len() < PROBLEMS_MAX {
-            self.list.push(Problem::warning(line, what, fix));
+            self.list.push(warning);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a host is told while a run goes on.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -60,4 +60,11 @@ pub enum Progress {
         /// The words.
         text: String,
     },
+}
+
+impl Progress {
+    pub(crate) fn retrying(step: impl ToString, cause: impl Into<String>, wait: Duration) -> Self {
+        let wait_ms = wait.as_millis() as u64;
+        Self::Retrying { step: step.to_string(), cause: cause.into(), wait_ms }
+    }
 }

@@ -19,9 +19,12 @@ pub(crate) fn variables(template: &str) -> impl Iterator<Item = &str> {
     placeholders(template).filter_map(|(_, path)| path.split('.').next())
 }
 
-pub(crate) fn render(template: &str, values: &Value) -> Result<String, String> {
-    let (mut text, mut copied) = (String::new(), 0);
-    for (place, path) in placeholders(template) {
+/// The placeholders of the variables in `kept` stay as they are.
+pub(crate) fn render(template: &str, values: &Value, kept: &[&str]) -> Result<String, String> {
+    let mut text = String::new();
+    let mut copied = 0;
+    let is_kept = |path: &str| path.split('.').next().is_some_and(|name| kept.contains(&name));
+    for (place, path) in placeholders(template).filter(|(_, path)| !is_kept(path)) {
         text += &template[copied..place.start];
         copied = place.end;
         match path.split('.').try_fold(values, |value, key| value.get(key)) {

@@ -3,28 +3,37 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tole_core::{
-    CallId, Digest, Durability, Entry, Json, Message, Payload, Reply, Session, StorageError, Usage,
+    CallId, Digest, Durability, Entry, EntryId, Json, Message, Payload, Reply, Session,
+    StorageError, Usage,
     payload::{Job, JobStatus, Notice},
     text::headline,
 };
 
-use crate::{Error, Gate, RUNNER, Settlement, Stop};
+use crate::{Error, Settlement, Stop, step::Step};
 
+/// The [`Job::runner`] of the sessions that a [`Runner`](crate::Runner) resumes.
+pub const RUNNER: &str = "flow";
 const TEXT_CHARS_MAX: usize = 200;
 
 /// The variant is the entry's kind, and its fields are the payload beside a short `text`.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Note {
-    /// The one blob holds the [`Sources`](crate::flow::Sources).
+pub(crate) enum RunEntry {
+    /// The one blob holds the [`Sources`](crate::sources::Sources).
     #[serde(rename = "flow_begun")]
     Begun { name: String, input: Value, blobs: [Digest; 1] },
+    /// The one blob holds all that the compilation is given.
+    #[serde(rename = "compile_begun")]
+    CompileBegun { blobs: [Digest; 1] },
     /// An external call has none: its `tool_result` holds its output.
     #[serde(rename = "flow_step")]
-    Step { step: String, output: Value, duration_ms: u64 },
+    Step { step: Step, output: Value, duration_ms: u64 },
+    /// An attempt came to nothing, and the step is still to be done.
     #[serde(rename = "flow_retry")]
-    Retry { step: String, cause: String },
+    Retry { step: Step, cause: String },
     #[serde(rename = "flow_reply")]
     Reply(Box<Exchange>),
+    #[serde(rename = "flow_loop")]
+    Loop(Box<LoopEntry>),
     #[serde(rename = "flow_fanned")]
     Fanned { node: String, items: usize, duration_ms: u64 },
     #[serde(rename = "flow_skipped")]
@@ -32,17 +41,17 @@ pub(crate) enum Note {
     #[serde(rename = "flow_signal")]
     Signal { node: String, signal: String, payload: Value },
     #[serde(rename = "flow_settled")]
-    Settled { step: String, call: CallId, settlement: Settlement },
+    Settled { step: Step, call: CallId, settlement: Settlement },
     #[serde(rename = "flow_stopped")]
     Stopped { stop: Stop },
     #[serde(rename = "flow_done")]
     Done { result: Value },
 }
 
-/// One request to a model, and its reply.
+/// One request of a judge or a compilation, and its reply. Version 1.0 kept a loop's turns so too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Exchange {
-    pub(crate) step: String,
+    pub(crate) step: Step,
     /// What the request added to the step's conversation.
     pub(crate) sent: Vec<Message>,
     pub(crate) reply: Reply,
@@ -50,31 +59,62 @@ pub(crate) struct Exchange {
     pub(crate) usage: Option<Usage>,
 }
 
-impl Note {
+/// One entry of an agent loop's own session. `model`, `usage` and `blobs` repeat what its payload
+/// says, at the place where the views and the stores look for them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LoopEntry {
+    pub(crate) step: Step,
+    pub(crate) id: EntryId,
+    pub(crate) kind: String,
+    pub(crate) payload: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) blobs: Vec<Digest>,
+}
+
+impl LoopEntry {
+    pub(crate) fn read(&self) -> Result<Payload, StorageError> {
+        let entry = Entry {
+            seq: 0,
+            id: self.id,
+            parent: None,
+            at: String::new(),
+            kind: self.kind.clone(),
+            payload: self.payload.clone(),
+            hash: Digest::default(),
+        };
+        entry.read()
+    }
+}
+
+impl RunEntry {
+    /// `None` for an entry that is not a run's own.
     pub(crate) fn read(entry: &Entry) -> Result<Option<Self>, StorageError> {
-        if !entry.kind.starts_with("flow_") {
+        if !entry.kind.starts_with("flow_") && entry.kind != "compile_begun" {
             return Ok(None);
         }
-        let read = entry.payload.parse().and_then(|payload: Value| {
-            serde_json::from_value(Value::from_iter([(entry.kind.clone(), payload)]))
-        });
-        read.map(Some).map_err(|error| StorageError::Damaged {
+        let tagged = format!("{{{}:{}}}", json!(entry.kind), entry.payload.as_str());
+        serde_json::from_str(&tagged).map(Some).map_err(|error| StorageError::Damaged {
             place: format!("seq {}", entry.seq),
             cause: format!("this tole cannot read its `{}`: {error}", entry.kind),
         })
     }
 
-    /// What a person said must outlive a power cut, and so must a loop's turn before its calls are
-    /// made. All else is flushed with what follows it.
+    /// What a person said must outlive a power cut. All else is flushed with what follows it, and
+    /// so before any effect that depends on it.
     pub(crate) fn write(&self, session: &mut Session) -> Result<(), Error> {
         let durability = match self {
             Self::Signal { .. } | Self::Settled { .. } => Durability::Flushed,
-            Self::Reply(exchange) if !exchange.reply.calls.is_empty() => Durability::Flushed,
             _ => Durability::Written,
         };
+        // A key that was cut in two would no longer be recognized.
+        let text = headline(&session.secrets().redact(&self.text()), TEXT_CHARS_MAX);
         let Value::Object(tagged) = json!(self) else { unreachable!("each variant has fields") };
         for (kind, mut payload) in tagged {
-            payload["text"] = headline(&self.text(), TEXT_CHARS_MAX).into();
+            payload["text"] = text.clone().into();
             let json = Json::new(&payload).expect("a JSON value serializes");
             session.write(Payload::Other { kind, json }, durability)?;
         }
@@ -84,13 +124,21 @@ impl Note {
     fn text(&self) -> String {
         match self {
             Self::Begun { name, input, .. } => format!("{name} begins with {input}"),
+            Self::CompileBegun { .. } => "compiling begins".to_owned(),
             Self::Step { step, output, .. } => format!("{step} gave {output}"),
             Self::Retry { step, cause } => format!("{step} will be tried again: {cause}"),
-            Self::Reply(exchange) => {
-                let Exchange { step, reply, .. } = &**exchange;
-                let calls = reply.calls.iter().map(|c| format!(" {}({})", c.tool, c.arguments));
-                format!("{step}: {}{}", reply.text, String::from_iter(calls))
-            }
+            Self::Reply(exchange) => format!("{}: {}", exchange.step, reply_text(&exchange.reply)),
+            Self::Loop(entry) => match entry.read() {
+                Ok(Payload::User(user)) => format!("{} is told: {}", entry.step, user.text),
+                Ok(Payload::Assistant(reply)) => format!("{}: {}", entry.step, reply_text(&reply)),
+                Ok(Payload::ToolResult(result)) => {
+                    format!("{} hears from {}: {}", entry.step, result.tool, result.output)
+                }
+                Ok(Payload::Summary(summary)) => {
+                    format!("{} is summarized: {}", entry.step, summary.text)
+                }
+                _ => format!("{}: {}", entry.step, entry.payload.as_str()),
+            },
             Self::Fanned { node, items, .. } => format!("{node} is done with {items} items"),
             Self::Skipped { node } => format!("{node} is skipped"),
             Self::Signal { signal, payload, .. } => format!("the signal {signal} says {payload}"),
@@ -103,13 +151,11 @@ impl Note {
             Self::Done { result } => format!("done: {result}"),
         }
     }
+}
 
-    pub(crate) fn gate(&self) -> Option<&Gate> {
-        match self {
-            Self::Stopped { stop: Stop::Gate(gate) } => Some(gate),
-            _ => None,
-        }
-    }
+fn reply_text(reply: &Reply) -> String {
+    let calls = reply.calls.iter().map(|call| format!(" {}({})", call.tool, call.arguments));
+    reply.text.clone() + &String::from_iter(calls)
 }
 
 /// Also closes a call that a crash left open, without running it.
@@ -122,12 +168,9 @@ pub(crate) fn set_job(
     Ok(session.write(Notice::Job(Job::new(RUNNER, title, status)), durability)?)
 }
 
-/// The node that a step belongs to.
-pub(crate) fn node_of(step: &str) -> &str {
-    step.split(['[', '/']).next().unwrap_or(step)
-}
-
-/// Whether a step is a call of an agent loop.
-pub(crate) fn is_in_loop(step: &str) -> bool {
-    step.contains('/')
+pub(crate) fn require_unused(session: &Session) -> Result<(), Error> {
+    if session.facts().job.is_some() || session.facts().title.is_some() {
+        return Err(Error::Refused("the session has been used; a run needs a new one".into()));
+    }
+    Ok(())
 }

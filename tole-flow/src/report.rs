@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tole_core::{CallId, Rule, SessionId};
 
-use crate::{Error, flow::check_size, schema};
+use crate::{Error, limits::check_size, schema};
 
 /// How far a run got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,11 +76,11 @@ pub enum Stop {
         /// Why.
         cause: String,
     },
-    /// A gate timed out, or a person failed the run. It cannot go on.
+    /// A gate timed out, a person failed the run, or its result is too large. It cannot go on.
     Abandoned {
         /// The step.
         step: String,
-        /// Which of the two.
+        /// Which of these.
         cause: String,
     },
     /// It was cancelled, and can be resumed.
@@ -93,37 +93,6 @@ impl Stop {
             Self::Gate(_) | Self::Approval { .. } | Self::Unknown { .. } => Outcome::Waiting,
             Self::Failed { .. } | Self::Abandoned { .. } | Self::Interrupted => Outcome::Failed,
         }
-    }
-
-    /// What a person types to carry on the run that they know as `session`.
-    pub fn next_step(&self, session: &str) -> Option<String> {
-        Some(match self {
-            Self::Gate(gate) => {
-                let fields: Vec<_> =
-                    schema::required(&gate.schema).map(|name| format!("{name:?}: …")).collect();
-                let (signal, fields) = (&gate.signal, fields.join(", "));
-                format!(
-                    "answer with `tole flow signal {session} {signal} --payload '{{{fields}}}'`"
-                )
-            }
-            Self::Approval { suggested, .. } if suggested.is_empty() => {
-                format!("run `tole resume {session}` at a terminal")
-            }
-            Self::Approval { suggested, .. } => {
-                let quoted = |rule: &Rule| rule.to_string().replace('\'', r"'\''");
-                let flags = suggested.iter().map(|rule| format!(" --allow '{}'", quoted(rule)));
-                format!("go on with `tole resume {session}{}`", String::from_iter(flags))
-            }
-            Self::Unknown { .. } => format!(
-                "find out which, then run `tole flow settle {session}` with --retry, --result JSON \
-                 or --fail"
-            ),
-            Self::Failed { .. } => format!(
-                "`tole resume {session}` tries that step again; edited files need a new run"
-            ),
-            Self::Interrupted => format!("`tole resume {session}` goes on from here"),
-            Self::Abandoned { .. } => return None,
-        })
     }
 
     /// The step that it stopped at.
@@ -182,6 +151,11 @@ impl Gate {
     /// Whether its deadline has passed.
     pub fn is_overdue(&self) -> bool {
         tole_core::timestamp(std::time::SystemTime::now()) >= self.deadline
+    }
+
+    pub(crate) fn timed_out(self) -> Stop {
+        let cause = format!("it timed out: no signal `{}` came by {}", self.signal, self.deadline);
+        Stop::Abandoned { step: self.node, cause }
     }
 
     /// Fails unless `payload` can answer it.

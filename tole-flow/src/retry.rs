@@ -31,43 +31,62 @@ pub(crate) fn is_known_cause(name: &str) -> bool {
 
 /// Why an attempt gave no output.
 #[derive(Clone, Debug)]
-pub(crate) struct Failure {
+pub(crate) struct AttemptError {
     pub(crate) message: String,
     /// The exception's classes, or those that stand for what tole saw.
     pub(crate) classes: Vec<String>,
-    pub(crate) nature: Nature,
+    pub(crate) retryability: Retryability,
+    /// A server or a model could not be reached or would not let tole in. A loop's model can do
+    /// nothing about that, so it is not told, and the loop fails.
+    pub(crate) is_outage: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Nature {
+pub(crate) enum Retryability {
     /// The work itself said that it failed, or it never began.
-    Reported,
+    Retryable,
     /// It began and gave no answer, so whatever it does may have been done.
-    CutOff,
+    OutcomeUnknown,
     /// Another attempt would end the same way.
-    Lasting,
+    Permanent,
 }
 
-impl Failure {
-    pub(crate) fn new(message: impl Into<String>, classes: &[&str], nature: Nature) -> Self {
+impl AttemptError {
+    pub(crate) fn new(
+        message: impl Into<String>,
+        classes: &[&str],
+        retryability: Retryability,
+    ) -> Self {
         let classes = classes.iter().map(|class| class.to_string()).collect();
-        Self { message: message.into(), classes, nature }
+        Self { message: message.into(), classes, retryability, is_outage: false }
     }
 
-    pub(crate) fn lasting(message: impl Into<String>) -> Self {
-        Self::new(message, &[], Nature::Lasting)
+    pub(crate) fn outage(self) -> Self {
+        Self { is_outage: true, ..self }
+    }
+
+    pub(crate) fn unknown(message: impl Into<String>) -> Self {
+        Self::new(message, &[], Retryability::OutcomeUnknown)
+    }
+
+    pub(crate) fn permanent(message: impl Into<String>) -> Self {
+        Self::new(message, &[], Retryability::Permanent)
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(message, &["ValidationError"], Nature::Reported)
+        Self::new(message, &["ValidationError"], Retryability::Retryable)
     }
 
     pub(crate) fn timed_out(timeout: Duration) -> Self {
-        Self::new(format!("it timed out after {timeout:?}"), &["TimeoutError"], Nature::CutOff)
+        Self::new(
+            format!("it timed out after {timeout:?}"),
+            &["TimeoutError"],
+            Retryability::OutcomeUnknown,
+        )
     }
 }
 
-impl From<ProviderError> for Failure {
+impl From<ProviderError> for AttemptError {
     fn from(error: ProviderError) -> Self {
         let classes: &[_] = match error {
             ProviderError::Unreachable(_) => &["ConnectionError"],
@@ -76,14 +95,15 @@ impl From<ProviderError> for Failure {
             ProviderError::Unavailable(_) => &["ConnectionError", "429", "5xx"],
             _ => &[],
         };
-        Self::new(error.to_string(), classes, Nature::Reported)
+        let is_outage = !classes.is_empty() || matches!(error, ProviderError::Unauthorized(_));
+        Self { is_outage, ..Self::new(error.to_string(), classes, Retryability::Retryable) }
     }
 }
 
 impl Retry {
     /// How long to wait after the `failed`th failure, if there is to be another attempt.
-    pub(crate) fn wait_after(&self, failed: u32, failure: &Failure) -> Option<Duration> {
-        let has = |class: &str| failure.classes.iter().any(|other| other == class);
+    pub(crate) fn wait_after(&self, failed: u32, error: &AttemptError) -> Option<Duration> {
+        let has = |class: &str| error.classes.iter().any(|other| other == class);
         let covers = |name: &String| match CAUSES.iter().find(|(word, _)| word == name) {
             Some((_, classes)) => classes.iter().any(|class| has(class)),
             None => has(name) || !is_known_cause(name),
@@ -94,7 +114,7 @@ impl Retry {
             Backoff::Linear => failed,
             Backoff::Constant => 1,
         };
-        (wanted && failed <= self.max && failure.nature != Nature::Lasting)
+        (wanted && failed <= self.max && error.retryability != Retryability::Permanent)
             .then(|| Duration::from_secs(seconds.into()).min(WAIT_MAX))
     }
 }
@@ -105,8 +125,8 @@ mod tests {
 
     fn waits(backoff: Backoff, on: &[&str], classes: &[&str]) -> Vec<u64> {
         let retry = Retry { max: 4, backoff, on: on.iter().map(|on| on.to_string()).collect() };
-        let failure = Failure::new("", classes, Nature::Reported);
-        (1..9).map_while(|n| retry.wait_after(n, &failure)).map(|wait| wait.as_secs()).collect()
+        let error = AttemptError::new("", classes, Retryability::Retryable);
+        (1..9).map_while(|n| retry.wait_after(n, &error)).map(|wait| wait.as_secs()).collect()
     }
 
     #[test]

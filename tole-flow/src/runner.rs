@@ -1,54 +1,42 @@
 //! Starting a run, and each way of continuing one.
 
-use std::{collections::BTreeMap, ffi::OsString, num::NonZeroUsize, path::Path, sync::Arc};
+use std::{ffi::OsString, num::NonZeroUsize, sync::Arc};
 
 use serde_json::{Value, json};
 use tole_core::{Cancel, Durability, Provider, Session, Status, payload::JobStatus};
-use tole_shell::{Boundary, Confinement};
+use tole_shell::Boundary;
 use tole_tools::McpServer;
 
 use crate::{
-    Error, Flow, Gate, Kind, Outcome, Problem, Progress, RUNNER, Report, Settlement, Stop,
-    flow::{Sources, check_size, missing_module},
-    history::{End, History},
+    Error, Flow, Gate, Kind, Outcome, Problem, Progress, Report, Settlement, Severity, Stop,
+    history::History,
+    limits::check_size,
+    needs,
     pipeline::Node,
     problem::suggest,
-    progress::OnProgress,
-    python::{self, Interpreter, Worker},
-    record::{Note, set_job},
+    python::Outlines,
+    record::{RUNNER, RunEntry, require_unused, set_job},
     report::check_payload,
-    run::{self, Shared},
+    run::{self, Resources},
+    services::Services,
 };
 
 const CONCURRENCY_MAX: NonZeroUsize = NonZeroUsize::new(256).expect("256 is not 0");
 
-type Models = dyn Fn(Option<&str>) -> Result<Arc<dyn Provider>, String> + Send + Sync;
-
 /// Runs flows on sessions. By default it has no model and no MCP server.
 ///
-/// The session's policy and approver decide on each external call, and its tools are there for an
-/// agent loop to name. Its [cancel handle](Session::cancel_handle) interrupts the run.
-#[derive(Clone)]
+/// A runner holds settings and no state: a run lives in its session's record. [`start`](Self::start)
+/// takes a run as far as it goes, and its [`Report`] says why it stopped. To go on, in this process
+/// or another, open the session and call [`signal`](Self::signal) at a gate,
+/// [`settle`](Self::settle) after an unknown outcome, and [`resume`](Self::resume) otherwise.
+///
+/// The session's policy and approver decide on each external call. Its tools are there for an agent
+/// loop to name, and its limits hold for each loop. Its [cancel handle](Session::cancel_handle)
+/// interrupts the run, which can then be resumed.
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Runner {
-    pub(crate) models: Arc<Models>,
-    pub(crate) servers: BTreeMap<String, McpServer>,
-    pub(crate) concurrency: NonZeroUsize,
-    pub(crate) on_progress: OnProgress,
-    interpreter: Interpreter,
-}
-
-impl Default for Runner {
-    fn default() -> Self {
-        let program = if cfg!(windows) { "python" } else { "python3" }.into();
-        Self {
-            models: Arc::new(|_| Err("the pipeline needs a model, and none is set".into())),
-            servers: BTreeMap::new(),
-            concurrency: const { NonZeroUsize::new(8).expect("8 is not 0") },
-            on_progress: Arc::new(|_| {}),
-            interpreter: Interpreter { program, boundary: Boundary::new() },
-        }
-    }
+    pub(crate) services: Services,
 }
 
 impl Runner {
@@ -65,56 +53,85 @@ impl Runner {
 
     /// Gives the model that a judge names, or for `None` the user's own. An error says what to set.
     pub fn models(
-        self,
+        mut self,
         models: impl Fn(Option<&str>) -> Result<Arc<dyn Provider>, String> + Send + Sync + 'static,
     ) -> Self {
-        Self { models: Arc::new(models), ..self }
+        self.services.models = Arc::new(models);
+        self
     }
 
-    /// An MCP server that bindings and agent loops may name. It is started when first needed.
+    /// An MCP server that bindings and agent loops may name. It is started only for a flow that
+    /// may need it.
     pub fn mcp(mut self, name: impl Into<String>, server: McpServer) -> Self {
-        self.servers.insert(name.into(), server);
+        self.services.servers.insert(name.into(), server);
         self
     }
 
     /// The Python to run, `python3` by default.
     pub fn python(mut self, program: impl Into<OsString>) -> Self {
-        self.interpreter.program = program.into();
+        self.services.python = program.into();
         self
     }
 
     /// Says which variables are kept from Python.
     pub fn boundary(mut self, boundary: Boundary) -> Self {
-        self.interpreter.boundary = boundary;
+        self.services.boundary = boundary;
         self
     }
 
     /// How many judges and loops may run at once; 8 by default, and 256 at most.
-    pub fn concurrency(self, concurrency: NonZeroUsize) -> Self {
-        Self { concurrency: concurrency.min(CONCURRENCY_MAX), ..self }
+    pub fn concurrency(mut self, concurrency: NonZeroUsize) -> Self {
+        self.services.concurrency = concurrency.min(CONCURRENCY_MAX);
+        self
+    }
+
+    /// Whether a run may start although a function has no body yet. It fails if it gets there.
+    pub fn allow_stubs(mut self, allow: bool) -> Self {
+        self.services.allows_stubs = allow;
+        self
     }
 
     /// Is told of progress, from any thread.
-    pub fn on_progress(self, on_progress: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Arc::new(on_progress), ..self }
+    pub fn on_progress(mut self, on_progress: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.services.on_progress = Arc::new(on_progress);
+        self
     }
 
-    /// The flow's warnings, and those that come of reading its modules, none of which is run.
+    /// The flow's warnings, with what its modules or this runner lack. No module is run.
     pub fn check(&self, flow: &Flow) -> Vec<Problem> {
-        let mut warnings = flow.warnings().to_vec();
-        if !flow.sources.modules.is_empty() {
-            let mut worker = self.worker(&flow.sources, Path::new("."), Confinement::ReadOnly);
-            match worker.outlines(&Cancel::new()) {
-                Ok(outlines) => warnings.extend(python::mismatches(&flow.pipeline, &outlines)),
-                Err(why) => warnings.push(Problem::warning(1, "the modules were not read", why)),
-            }
+        let outlines = self.read_modules(flow);
+        let unread = outlines.as_ref().err();
+        let unread = unread.map(|why| Problem::warning(1, "the modules were not read", why));
+        let problems = needs::problems(flow, &self.services, &outlines.unwrap_or_default());
+        unread.into_iter().chain(problems).collect()
+    }
+
+    /// Fails if a run could not finish for want of a module, a function, a server or a model, as
+    /// [`start`](Self::start) does.
+    pub fn check_needs(&self, flow: &Flow) -> Result<(), Error> {
+        self.require(flow, &self.read_modules(flow).map_err(Error::NoPython)?, Vec::new())
+    }
+
+    fn read_modules(&self, flow: &Flow) -> Result<Outlines, String> {
+        if flow.sources.modules.is_empty() {
+            return Ok(Outlines::new());
         }
-        warnings.sort();
-        warnings
+        self.services.reader(&flow.sources).outlines(&Cancel::new())
+    }
+
+    fn require(&self, flow: &Flow, outlines: &Outlines, more: Vec<Problem>) -> Result<(), Error> {
+        let found = needs::problems(flow, &self.services, outlines).into_iter().chain(more);
+        let blocking = found.filter(|problem| problem.blocks_run);
+        let problems: Vec<_> =
+            blocking.map(|p| Problem { severity: Severity::Error, ..p }).collect();
+        if !problems.is_empty() {
+            return Err(Error::Invalid { path: flow.path().to_owned(), problems });
+        }
+        flow.models().into_iter().try_for_each(|name| self.services.model(name).map(drop))
     }
 
     /// Runs `flow` as far as it goes, on a session that has no job yet. If the input does not fit,
-    /// or a module or the model is missing, nothing is written.
+    /// or the run lacks something without which it cannot finish, nothing is written.
     ///
     /// It is safe to repeat: on a session that holds a run of this name and input, that run goes
     /// on, and if it has failed that is only reported.
@@ -124,12 +141,19 @@ impl Runner {
         }
         require_unused(session)?;
         flow.check_input(&input)?;
-        self.check_needs(flow)?;
+        refuse_secrets(session, "the input", &input)?;
+        flow.sources.refuse_secrets(session.secrets())?;
+        let resources = Resources::new(&self.services, flow, session);
+        let offered: Vec<_> = session.tools().map(|spec| &*spec.name).collect();
+        let absent_tools = resources.absent_tools(&offered);
+        self.require(flow, &resources.read_modules().map_err(Error::NoPython)?, absent_tools)?;
+
         let blobs = [session.put_blob(json!(*flow.sources).to_string().as_bytes())?];
-        Note::Begun { name: flow.name().to_owned(), input, blobs }.write(session)?;
+        RunEntry::Begun { name: flow.name().to_owned(), input, blobs }.write(session)?;
         set_job(session, &title(flow), JobStatus::Running, Durability::Flushed)?;
         let history = History::read(session.record())?;
-        self.drive(session, flow, history)
+        let end = run::walk(&resources, &history, session)?;
+        record_end(session, &title(flow), end)
     }
 
     fn start_again(
@@ -139,17 +163,15 @@ impl Runner {
         input: &Value,
     ) -> Result<Report, Error> {
         let (history, stored) = reopen(session)?;
-        let same_input = history.begun.as_ref().is_some_and(|(begun, _)| begun == input);
-        if stored.name() != flow.name() || !same_input {
+        if stored.name() != flow.name() || history.input != *input {
             return Err(Error::Refused(format!(
                 "the session holds another run, of `{}` on its own input; name a new session",
                 stored.name()
             )));
         }
-        let (now, then) = (&flow.sources, &stored.sources);
-        if now.pipeline != then.pipeline || now.modules != then.modules {
+        if stored.sources.files().ne(flow.sources.files()) {
             let text = "the files have changed, and this run keeps those that it began with".into();
-            (self.on_progress)(&Progress::Warning { text });
+            (self.services.on_progress)(&Progress::Warning { text });
         }
         self.drive(session, &stored, history)
     }
@@ -158,7 +180,7 @@ impl Runner {
     /// gate's timeout. Of a run that cannot go on it only reports.
     pub fn resume(&self, session: &mut Session) -> Result<Report, Error> {
         let (mut history, flow) = reopen(session)?;
-        history.rest.take_if(|rest| matches!(rest, Err(Stop::Failed { .. })));
+        history.end.take_if(|end| matches!(end, Err(Stop::Failed { .. })));
         self.drive(session, &flow, history)
     }
 
@@ -184,20 +206,22 @@ impl Runner {
         payload: Value,
     ) -> Result<Report, Error> {
         let (history, flow) = reopen(session)?;
-        let is_over = match &history.rest {
+        let is_over = match &history.end {
             Some(Err(Stop::Gate(gate))) => gate.is_overdue(),
-            rest => matches!(rest, Some(Err(Stop::Abandoned { .. }))),
+            end => matches!(end, Some(Err(Stop::Abandoned { .. }))),
         };
         let open = if is_over { None } else { open_gate(&flow, &history, signal, gate, &payload)? };
         let Some(node) = open.filter(|node| !history.gate(&node.id).is_some_and(Gate::is_overdue))
         else {
             return self.drive(session, &flow, history);
         };
-        if let Some(Err(stop @ Stop::Failed { .. })) = &history.rest {
+        if let Some(Err(stop @ Stop::Failed { .. })) = &history.end {
             return Err(Error::Refused(format!("the run waits for no signal, since {stop}")));
         }
-        check_payload(signal, &run::gate::payload_schema(&flow.pipeline, node), &payload)?;
-        Note::Signal { node: node.id.clone(), signal: signal.to_owned(), payload }
+        refuse_secrets(session, "the payload", &payload)?;
+        check_payload(signal, &run::payload_schema(&flow.pipeline, node), &payload)?;
+        drop(history);
+        RunEntry::Signal { node: node.id.clone(), signal: signal.to_owned(), payload }
             .write(session)?;
         let history = History::read(session.record())?;
         self.drive(session, &flow, history)
@@ -227,84 +251,36 @@ impl Runner {
         };
         if let Settlement::Result(result) = &settlement {
             check_size(result).map_err(|why| Error::Refused(format!("the result {why}")))?;
+            refuse_secrets(session, "the result", result)?;
         }
-        Note::Settled { step, call, settlement }.write(session)?;
+        RunEntry::Settled { step, call, settlement }.write(session)?;
         let history = History::read(session.record())?;
         self.drive(session, &flow, history)
     }
 
-    pub(crate) fn worker(&self, sources: &Arc<Sources>, at: &Path, confine: Confinement) -> Worker {
-        let interpreter =
-            Interpreter { boundary: self.full_boundary(), ..self.interpreter.clone() };
-        Worker::new(&interpreter, sources, at, confine, &self.on_progress)
-    }
-
-    /// The host's, with the tokens of the MCP servers hidden too.
-    pub(crate) fn full_boundary(&self) -> Boundary {
-        let tokens = self.servers.values().flat_map(|server| &server.token_env);
-        tokens.fold(self.interpreter.boundary.clone(), Boundary::hide_env)
-    }
-
-    /// A node that has both `impl` and `mcp` uses the server if there is an address for it.
-    pub(crate) fn uses_mcp(&self, node: &Node) -> bool {
-        node.mcp.as_ref().is_some_and(|mcp| {
-            node.function.is_none() || mcp.url.is_some() || self.servers.contains_key(&mcp.server)
-        })
-    }
-
-    /// Checks that the flow's modules and models are there, as [`start`](Self::start) does.
-    pub fn check_needs(&self, flow: &Flow) -> Result<(), Error> {
-        let in_python = flow.pipeline.nodes.values().filter(|node| !self.uses_mcp(node));
-        let problems: Vec<_> = in_python.filter_map(|n| missing_module(n, &flow.sources)).collect();
-        if !problems.is_empty() {
-            return Err(Error::Invalid { path: flow.path().to_owned(), problems });
-        }
-        for model in flow.models() {
-            (self.models)(model).map_err(Error::NoModel)?;
-        }
-        Ok(())
-    }
-
-    fn drive(
+    /// Runs on, unless the run is at an end that nothing has changed.
+    pub(crate) fn drive(
         &self,
         session: &mut Session,
         flow: &Flow,
         mut history: History,
     ) -> Result<Report, Error> {
-        let end = match history.rest.take() {
-            Some(Err(Stop::Gate(gate))) if !gate.is_overdue() => Err(Stop::Gate(gate)),
-            Some(
-                end @ (Ok(_)
-                | Err(Stop::Unknown { .. } | Stop::Failed { .. } | Stop::Abandoned { .. })),
-            ) => end,
-            _ => {
-                if session.status() != Status::Interrupted {
-                    set_job(session, &title(flow), JobStatus::Running, Durability::Written)?;
-                }
-                let end = match history.first_unknown() {
-                    Some(stop) => Err(stop),
-                    None => {
-                        let shared = Shared::attach(self, flow, session);
-                        run::walk(&shared, &history, session)?
-                    }
-                };
-                come_to_rest(session, &title(flow), &end)?;
-                end
-            }
+        let stands = |end: &Result<Value, Stop>| match end {
+            Err(Stop::Gate(gate)) => !gate.is_overdue(),
+            Err(Stop::Approval { .. } | Stop::Interrupted) => false,
+            _ => true,
         };
-        Ok(Report::new(session.id(), end))
-    }
-}
-
-/// Fails a run whose gate is past its deadline. It runs no step, and leaves any other run alone.
-pub fn apply_timeout(session: &mut Session) -> Result<(), Error> {
-    let Some(job) = session.facts().job.clone() else { return Ok(()) };
-    let rest = History::read(session.record())?.rest;
-    match rest {
-        Some(Err(Stop::Gate(gate))) if gate.is_overdue() => {
-            come_to_rest(session, &job.title, &Err(run::gate::timed_out(*gate)))
+        if let Some(end) = history.end.take().filter(stands) {
+            return Ok(Report::new(session.id(), end));
         }
-        _ => Ok(()),
+        if session.status() != Status::Interrupted {
+            set_job(session, &title(flow), JobStatus::Running, Durability::Written)?;
+        }
+        let end = match history.first_unknown() {
+            Some(stop) => Err(stop),
+            None => run::walk(&Resources::new(&self.services, flow, session), &history, session)?,
+        };
+        record_end(session, &title(flow), end)
     }
 }
 
@@ -312,16 +288,19 @@ fn title(flow: &Flow) -> String {
     format!("flow {}", flow.name())
 }
 
-pub(crate) fn require_unused(session: &Session) -> Result<(), Error> {
-    if session.facts().job.is_some() || session.facts().title.is_some() {
-        return Err(Error::Refused("the session has been used; a run needs a new one".into()));
+/// The record keeps no key, so the run would go on with another value than the one it was given.
+fn refuse_secrets(session: &Session, what: &str, value: &Value) -> Result<(), Error> {
+    if !session.secrets().found_in(&value.to_string()) {
+        return Ok(());
     }
-    Ok(())
+    Err(Error::Refused(format!(
+        "{what} holds one of your keys, which the record never keeps; take the key out"
+    )))
 }
 
 /// Reads the run of a session that holds the original. A fork or an import has no job, and
 /// continuing it would repeat the effects that are left to the original.
-fn reopen(session: &mut Session) -> Result<(History, Flow), Error> {
+pub(crate) fn reopen(session: &mut Session) -> Result<(History, Flow), Error> {
     let job =
         session.facts().job.clone().filter(|job| job.runner == RUNNER).ok_or(Error::NotARun)?;
     if session.status() == Status::Interrupted {
@@ -332,24 +311,25 @@ fn reopen(session: &mut Session) -> Result<(History, Flow), Error> {
     Ok((history, flow))
 }
 
-pub(crate) fn come_to_rest(
+/// Records the run's result, or why it stopped.
+pub(crate) fn record_end(
     session: &mut Session,
     title: &str,
-    end: &Result<Value, Stop>,
-) -> Result<(), Error> {
-    let (note, status) = match end.clone() {
-        Ok(result) => (Note::Done { result }, JobStatus::Done),
-        Err(stop) => {
-            let status = match stop.outcome() {
-                _ if stop == Stop::Interrupted => JobStatus::Running,
-                Outcome::Waiting => JobStatus::Waiting,
-                _ => JobStatus::Failed,
-            };
-            (Note::Stopped { stop }, status)
-        }
+    end: Result<Value, Stop>,
+) -> Result<Report, Error> {
+    let status = match end.as_ref().map_err(|stop| (stop, stop.outcome())) {
+        Ok(_) => JobStatus::Done,
+        Err((Stop::Interrupted, _)) => JobStatus::Running,
+        Err((_, Outcome::Waiting)) => JobStatus::Waiting,
+        Err(_) => JobStatus::Failed,
     };
-    note.write(session)?;
-    set_job(session, title, status, Durability::Flushed)
+    let entry = match end.clone() {
+        Ok(result) => RunEntry::Done { result },
+        Err(stop) => RunEntry::Stopped { stop },
+    };
+    entry.write(session)?;
+    set_job(session, title, status, Durability::Flushed)?;
+    Ok(Report::new(session.id(), end))
 }
 
 /// The gate that a signal is for, or `None` if the signal only repeats an earlier one.
@@ -363,13 +343,10 @@ fn open_gate<'a>(
     let gates: Vec<_> = flow.pipeline.scheduled().filter(|n| n.kind == Kind::HitlGate).collect();
     let is_meant = |gate: &&Node| gate.signal == signal && id.is_none_or(|id| id == gate.id);
     let meant: Vec<_> = gates.iter().copied().filter(is_meant).collect();
-    let is_open = |gate: &&Node| {
-        let is_skipped = history.nodes.get(&gate.id).is_some_and(|node| node.skipped);
-        !is_skipped && !history.ends.contains_key(&gate.id)
-    };
-    let has_it = |gate: &&Node| matches!(history.ends.get(&gate.id), Some(End::Output(given)) if given == payload);
+    let answer = |gate: &Node| history.signals.get(&gate.id).map(|signal| &signal.payload);
+    let is_open = |gate: &&Node| !history.is_skipped(&gate.id) && answer(gate).is_none();
     let open = meant.iter().copied().find(is_open);
-    if open.is_some() || meant.iter().any(has_it) {
+    if open.is_some() || meant.iter().any(|gate| answer(gate) == Some(payload)) {
         return Ok(open);
     }
     Err(Error::Refused(match id {

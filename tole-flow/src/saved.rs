@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Flow, flow::FILE_NAME};
+use crate::{
+    Error, Flow,
+    sources::{FILE_NAME, is_module, module_paths, package_files},
+};
 
 impl Flow {
     /// The flows that are saved in `folder`, in the order of their folders. One that does not load
@@ -22,18 +25,40 @@ impl Flow {
         files.into_iter().filter(|file| file.exists()).map(Self::load).collect()
     }
 
-    /// Copies the pipeline and its modules into `folder`, under the pipeline's name and over any
-    /// earlier copy. Returns the copy's own folder.
+    /// Copies the pipeline, its modules and the data files among them into `folder`, under the
+    /// pipeline's name and in place of the code of any earlier copy. Returns the copy's own folder.
     pub fn save(&self, folder: &Path) -> Result<PathBuf, Error> {
         let own = folder.join(self.name());
-        let modules = self.sources.modules.iter().map(|(path, text)| (path.as_str(), text));
-        // The pipeline goes last, since it is what makes the folder a flow.
-        for (path, text) in modules.chain([(FILE_NAME, &self.sources.pipeline)]) {
+        let source = Path::new(&self.sources.folder);
+        let is_source = |own: PathBuf| fs::canonicalize(source).is_ok_and(|source| source == own);
+        if !fs::canonicalize(&own).is_ok_and(is_source) {
+            // The pipeline is what makes the folder a flow. It goes first and comes back last, so
+            // that a crash leaves no mix of old and new code.
+            for path in [FILE_NAME.to_owned()].into_iter().chain(module_paths(&own)?) {
+                let path = own.join(path);
+                tole_os::remove_file(&path).map_err(|cause| Error::file("remove", &path, cause))?;
+            }
+            if !self.sources.folder.is_empty() {
+                copy_data_files(source, &own)?;
+            }
+        }
+        for (path, text) in self.sources.files() {
             let path = own.join(path);
-            fs::create_dir_all(path.parent().unwrap_or(&own))
-                .and_then(|()| fs::write(&path, text))
+            tole_os::replace_file(&path, text.as_bytes())
                 .map_err(|cause| Error::file("write", &path, cause))?;
         }
         Ok(own)
     }
+}
+
+fn copy_data_files(from: &Path, to: &Path) -> Result<(), Error> {
+    for path in package_files(from)?.into_iter().filter(|path| !is_module(path)) {
+        let copy = to.join(&path);
+        // An earlier copy may be read-only, as its original is.
+        tole_os::create_private_dir(copy.parent().unwrap_or(to))
+            .and_then(|()| tole_os::remove_file(&copy))
+            .and_then(|()| fs::copy(from.join(&path), &copy))
+            .map_err(|cause| Error::file("copy", from.join(&path), cause))?;
+    }
+    Ok(())
 }

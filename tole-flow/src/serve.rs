@@ -40,7 +40,7 @@ pub fn serve(tools: Vec<FlowTool>, workspace: &Path) -> Result<(), Error> {
             Err(error) => Err(failed(&error)),
         }
     });
-    closing.cancel();
+    closing.cancel_for_good();
     runtime.shutdown_timeout(std::time::Duration::from_secs(5));
     served
 }
@@ -81,15 +81,14 @@ impl ServerHandler for Server {
             return Err(ErrorData::invalid_params(message, None));
         };
         let input = Value::Object(request.arguments.unwrap_or_default());
-        let (cancel, workspace, closing) =
-            (Cancel::new(), self.workspace.clone(), self.closing.clone());
-        let (on_request, on_closing) = (cancel.clone(), cancel.clone());
+        let cancel = self.closing.token();
+        let workspace = self.workspace.clone();
+        let on_request = cancel.clone();
         let watching = tokio::spawn(async move {
             context.ct.cancelled().await;
             on_request.cancel();
         });
         let ran = tokio::task::spawn_blocking(move || {
-            let _stopping = closing.on_cancel(move || on_closing.cancel());
             tool.launch(&tool.new_run_name(), input, &workspace, &cancel)
         });
         let ran = ran.await;

@@ -1,16 +1,10 @@
 //! A run, node by node.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tole_core::{Record, Usage};
 
-use crate::{
-    Error, Kind, Outcome, Stop,
-    history::{End, History, NodeHistory},
-    record::node_of,
-};
+use crate::{Error, Kind, Outcome, Stop, history::History, step::Step};
 
 /// Where a run stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,8 +41,9 @@ pub struct NodeStatus {
 }
 
 /// How far a node is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum NodeState {
     /// Nothing of it is in the record.
@@ -67,35 +62,34 @@ pub enum NodeState {
     Failed,
 }
 
-impl fmt::Display for NodeState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 impl RunStatus {
     /// Reads a run. `has_writer` says whether a process is working on it, in which case a call
-    /// without a result is still running, and otherwise was cut off.
+    /// without a result is still running, and otherwise was interrupted.
+    ///
+    /// It writes nothing. A gate that is past its deadline shows as timed out, which the next
+    /// signal or resume records.
     pub fn read(record: &dyn Record, has_writer: bool) -> Result<Self, Error> {
-        let mut history = History::read(record)?;
+        let mut history = History::read_outline(record)?;
         let flow = history.flow(record)?;
         if let Some(step) = history.open.as_ref().filter(|_| has_writer) {
             history.unknown.remove(step);
         }
-        let rest = history.first_unknown().map(Err).or(history.rest.take());
-        let rest = rest.filter(|rest| *rest != Err(Stop::Interrupted));
-        let stop = rest.clone().and_then(Result::err);
-        let stopped_at = stop.as_ref().filter(|stop| stop.step().is_some());
+        let end = match history.first_unknown().map(Err).or(history.end.take()) {
+            Some(Err(Stop::Interrupted)) => None,
+            Some(Err(Stop::Gate(gate))) if gate.is_overdue() => Some(Err(gate.timed_out())),
+            end => end,
+        };
+        let stop = end.as_ref().and_then(|end| end.as_ref().err()).cloned();
+        let stopped_at = stop.as_ref().and_then(Stop::step).and_then(|s| s.parse::<Step>().ok());
         let nodes = flow.pipeline.scheduled().map(|node| {
             let past = history.nodes.get(&node.id);
-            let here = stopped_at.filter(|stop| stop.step().map(node_of) == Some(node.id.as_str()));
-            let state = match (here, past) {
+            let is_here = stopped_at.as_ref().is_some_and(|step| step.node == node.id);
+            let state = match (stop.as_ref().filter(|_| is_here), past) {
                 (Some(Stop::Unknown { .. }), _) => NodeState::Unknown,
                 (Some(stop), _) if stop.outcome() == Outcome::Waiting => NodeState::Waiting,
                 (Some(_), _) => NodeState::Failed,
-                (_, Some(NodeHistory { skipped: true, .. })) => NodeState::Skipped,
-                (_, Some(NodeHistory { items: Some(_), .. })) => NodeState::Done,
-                _ if matches!(history.ends.get(&node.id), Some(End::Output(_))) => NodeState::Done,
+                _ if history.is_skipped(&node.id) => NodeState::Skipped,
+                _ if history.is_done(&node.id) => NodeState::Done,
                 (_, Some(_)) => NodeState::Started,
                 (_, None) => NodeState::Pending,
             };
@@ -110,11 +104,9 @@ impl RunStatus {
         });
         Ok(Self {
             name: flow.name().to_owned(),
-            outcome: rest
-                .as_ref()
-                .map(|r| r.as_ref().map_or_else(Stop::outcome, |_| Outcome::Done)),
+            outcome: end.as_ref().map(|r| r.as_ref().map_or_else(Stop::outcome, |_| Outcome::Done)),
             nodes: nodes.collect(),
-            result: rest.and_then(Result::ok).unwrap_or_default(),
+            result: end.and_then(Result::ok).unwrap_or_default(),
             stop,
         })
     }

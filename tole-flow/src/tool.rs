@@ -16,6 +16,9 @@ const NAME_BYTES_MAX: usize = 64 - PREFIX.len();
 
 type Prepare = dyn Fn(&Flow) -> Result<(Runner, SessionBuilder), String> + Send + Sync;
 
+/// Words what a person does to carry on the run of this name.
+type NextStep = fn(&Stop, &str) -> Option<String>;
+
 /// Offers a flow to a model, as `flow__NAME`. Allowing the call allows none of the run's own
 /// calls, and the model has no way to answer its gates.
 #[derive(Clone)]
@@ -24,6 +27,7 @@ pub struct FlowTool {
     spec: ToolSpec,
     store: Arc<dyn Store>,
     prepare: Arc<Prepare>,
+    next_step: NextStep,
 }
 
 impl FlowTool {
@@ -36,7 +40,20 @@ impl FlowTool {
         let description = format!("Runs the pipeline `{}`. {}", flow.name(), flow.description());
         let name = format!("{PREFIX}{:.NAME_BYTES_MAX$}", flow.name());
         let spec = ToolSpec::new(name, headline(&description, 2000), flow.input_schema());
-        Self { flow, spec, store, prepare: Arc::new(prepare) }
+        Self { flow, spec, store, prepare: Arc::new(prepare), next_step: |_, _| None }
+    }
+
+    /// Words what a person does to carry on a run that has stopped, given its name. The model is
+    /// asked to pass that on.
+    #[must_use]
+    pub fn next_step(self, next_step: NextStep) -> Self {
+        Self { next_step, ..self }
+    }
+
+    fn advice(&self, stop: &Stop, name: &str) -> String {
+        let next = (self.next_step)(stop, name);
+        let next = next.unwrap_or_else(|| format!("the run `{name}` has stopped, since {stop}"));
+        format!("Do not start it again. Tell the user: {next}")
     }
 
     pub(crate) fn has_effects(&self) -> bool {
@@ -56,13 +73,11 @@ impl FlowTool {
         cancel: &Cancel,
     ) -> Result<(Report, Value), Error> {
         let (runner, builder) = (self.prepare)(&self.flow).map_err(Error::Refused)?;
-        let own = Cancel::new();
-        let builder = builder.name(name).workspace(workspace).cancel_handle(own.clone());
-        let _stopping = cancel.on_cancel(move || own.cancel_for_good());
+        let builder = builder.name(name).workspace(workspace).cancel_handle(cancel.token());
         let report = runner.start(&mut builder.draft(&*self.store)?, &self.flow, input)?;
         let mut told = json!(report);
-        if let Some(next) = report.stop.as_ref().and_then(|stop| stop.next_step(name)) {
-            told["next"] = format!("Do not start it again. Tell the user: {next}").into();
+        if let Some(stop) = &report.stop {
+            told["next"] = self.advice(stop, name).into();
         }
         Ok((report, told))
     }
@@ -75,8 +90,8 @@ impl FlowTool {
                 Output::ok(json!(Report::new(id, Ok(status.result))).to_string())
             }
             _ => Output::unknown(format!(
-                "The run was cut short. Do not start it again. Tell the user: `tole resume {name}` \
-                 goes on with it."
+                "The run was interrupted. {}",
+                self.advice(&Stop::Interrupted, name)
             )),
         }))
     }

@@ -39,7 +39,8 @@ impl Cluster {
     /// `None` if a program is not installed.
     pub(crate) fn start(runtime: &'static str, model: Mock) -> Option<Self> {
         (installed(PYTHON) && (runtime == "dbos" || installed("temporal"))).then_some(())?;
-        let (postgres, mut world) = (Server::start()?, World::with_mock("jsonl", model));
+        let postgres = Server::start()?;
+        let mut world = World::with_mock("jsonl", model);
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         world.env.extend([
             ("TOLE_DATABASE_URL".into(), postgres.url()),
@@ -69,6 +70,19 @@ impl Cluster {
 
     pub(crate) fn temporal(&self, args: &[&str]) -> Ran {
         Ran::of(self.command("temporal", args).spawn().unwrap())
+    }
+
+    /// Cancels the run with this id through the engine's own client.
+    pub(crate) fn cancel(&self, flow: &str, id: &str) {
+        const ON_DBOS: &str = "import os, sys, dbos
+url = os.environ['TOLE_DATABASE_URL']
+client = dbos.DBOSClient(system_database_url=url, application_name='tole-' + sys.argv[1])
+client.cancel_workflow(sys.argv[2])";
+        let cancelled = match self.runtime {
+            "temporal" => self.temporal(&["workflow", "cancel", "-w", id]),
+            _ => Ran::of(self.command(PYTHON, &["-c", ON_DBOS, flow, id]).spawn().unwrap()),
+        };
+        cancelled.ok();
     }
 
     /// Emits the worker of the flow in this folder of the workspace.

@@ -86,9 +86,16 @@ fn runs_outlive_their_worker(runtime: &'static str) {
     relay.run(&["signal", "parked", "signed", "--payload", r#"{"by": 7}"#]).ok();
     assert_eq!(relay.wait_for("parked", "/refused", "does not fit")["outcome"], "waiting");
     match runtime {
-        "temporal" => {
-            cluster.temporal(&["workflow", "signal", "-w", "parked", "--name", "signed", "-i", JO])
-        }
+        "temporal" => cluster.temporal(&[
+            "workflow",
+            "signal",
+            "-w",
+            "relay.parked",
+            "--name",
+            "signed",
+            "-i",
+            JO,
+        ]),
         _ => relay.run(&["signal", "parked", "signed", "--payload", JO]),
     }
     .ok();
@@ -139,6 +146,67 @@ fn runs_outlive_their_worker_on_dbos() {
     runs_outlive_their_worker("dbos");
 }
 
+const TWO_CALLS: &str = "name: alpha
+input: {type: T, required: [tag]}
+nodes:
+  - {id: ok, kind: hitl_gate, description: Go?, signal: reviewed}
+  - {id: first, kind: external_call, description: One., impl: 'extracted/m.py:act',
+     inputs: {tag: pipeline.input.tag}, constants: {step: first}}
+  - {id: second, kind: external_call, description: Two., impl: 'extracted/m.py:act',
+     inputs: {tag: pipeline.input.tag}, constants: {step: second}}
+edges: [{from: ok, to: first}, {from: first, to: second}]
+exit_nodes: [second]
+";
+const HOLD: &str = "import time
+def act(tag, step):
+    with open('effects', 'a') as effects:
+        effects.write(f'{step} {tag}\\n')
+    if (tag, step) == ('alpha', 'first'):
+        time.sleep(600)
+    return tag
+";
+
+/// Two flows each have a run named `march`. One finishes, and the other is cancelled in a call.
+fn a_run_belongs_to_its_flow_and_stops_when_cancelled(runtime: &'static str) {
+    let Some(cluster) = Cluster::start(runtime, editor()) else { return };
+    let world = &cluster.world;
+    let [alpha, beta] = ["alpha", "beta"].map(|name| {
+        world.write(&format!("{name}/pipeline.yaml"), TWO_CALLS.replace("alpha", name));
+        world.write(&format!("{name}/extracted/m.py"), HOLD);
+        cluster.emit(name)
+    });
+    let _workers = [alpha.worker("alpha"), beta.worker("beta")];
+    alpha.begin("march", &json!({"tag": "alpha"}));
+    alpha.wait_for("march", "/stop/signal", "reviewed");
+    beta.run(&["signal", "march", "reviewed"]).exits(1).says("beta has no run march");
+    beta.begin("march", &json!({"tag": "beta"}));
+    beta.run(&["signal", "march", "reviewed"]).ok();
+    assert_eq!(beta.run(&["result", "march"]).ok().json()["result"], json!({"second": "beta"}));
+    alpha.run(&["status", "march"]).exits(4);
+
+    alpha.run(&["signal", "march", "reviewed"]).ok();
+    wait_until("the call runs", || world.read("effects").unwrap().contains("first alpha"));
+    cluster.cancel("alpha", "alpha.march");
+    alpha.run(&["result", "march"]).exits(1);
+    wait_until("tole has stopped", || {
+        let status = world.run(&["flow", "status", "alpha.march", "--json"]).ok().json();
+        status["state"] != "running" && status["stop"]["reason"] == "unknown"
+    });
+    assert_eq!(world.read("effects").unwrap(), "first beta\nsecond beta\nfirst alpha\n");
+}
+
+#[test]
+#[ignore = "needs Temporal and PostgreSQL"]
+fn a_run_belongs_to_its_flow_and_stops_when_cancelled_on_temporal() {
+    a_run_belongs_to_its_flow_and_stops_when_cancelled("temporal");
+}
+
+#[test]
+#[ignore = "needs DBOS and PostgreSQL"]
+fn a_run_belongs_to_its_flow_and_stops_when_cancelled_on_dbos() {
+    a_run_belongs_to_its_flow_and_stops_when_cancelled("dbos");
+}
+
 /// Sorts a commit by its first word, and opens the notes with a fixed line.
 fn editor() -> Mock {
     Mock::start(|request: &Value| {
@@ -156,7 +224,8 @@ fn editor() -> Mock {
 
 fn the_examples_give_what_they_give_locally(runtime: &'static str) {
     let Some(cluster) = Cluster::start(runtime, editor()) else { return };
-    let (world, yes) = (&cluster.world, r#"{"approved": true}"#);
+    let world = &cluster.world;
+    let yes = r#"{"approved": true}"#;
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/flows");
     server::run(Command::new("cp").arg("-R").arg(examples.join(".")).arg(&world.work));
     for (flow, gate, file, line) in [
@@ -171,7 +240,8 @@ fn the_examples_give_what_they_give_locally(runtime: &'static str) {
             local = world
                 .run(&[&["flow", "signal", flow, gate, "--payload", yes][..], &flags].concat());
         }
-        let (local, written) = (local.ok().json(), world.read(file).unwrap());
+        let local = local.ok().json();
+        let written = world.read(file).unwrap();
         assert!(written.contains(line), "{written}");
         fs::remove_file(world.work.join(file)).unwrap();
 

@@ -49,7 +49,8 @@ fn both_accept_the_same_graphs_and_find_the_same_waves() {
     if !installed(PYTHON) {
         return;
     }
-    let (world, mut rng) = (World::new("jsonl", []), fastrand::Rng::with_seed(1));
+    let world = World::new("jsonl", []);
+    let mut rng = fastrand::Rng::with_seed(1);
     let files = Vec::from_iter((0..100).map(|number| format!("p{number}.yaml")));
     files.iter().for_each(|file| world.write(file, random_pipeline(&mut rng)));
     let args = Vec::from_iter(["-c", WAVES].into_iter().chain(files.iter().map(String::as_str)));

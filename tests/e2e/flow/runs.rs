@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tole_mock::Response;
 
-use super::{APPROVED, OUTBOX, copy_examples};
+use super::{APPROVED, OUTBOX, copy_examples, write_flow};
 use crate::{
     pty::Pty,
     support::{STORES, World, installed, wait_until},
@@ -134,10 +134,23 @@ fn at_a_terminal_the_gate_and_each_call_ask() {
 }
 
 #[test]
+fn at_a_terminal_a_no_that_nothing_reads_leaves_the_run_waiting() {
+    let world = World::new("jsonl", []);
+    write_flow(&world, &["first hitl_gate signal: s", "second hitl_gate signal: t"], "");
+    let mut run = Pty::start(&world, &["flow", "run", ".", "-s", "r"], |_| {});
+    run.shows("Approve? [y/n").keys("n\r").shows("a no leaves the run waiting").exits(4);
+    let status = world.run(&["flow", "status", "r", "--json"]).ok().json();
+    assert_eq!(states(&status), ["waiting", "pending"]);
+}
+
+#[test]
 fn check_prints_waves_a_graph_or_each_mistake_with_its_line() {
     let world = World::new("jsonl", []);
     world.write("pipeline.yaml", POST);
-    let sound = world.run(&["flow", "check", "pipeline.yaml"]).ok().says("extracted/post.py");
+    let unfinished = world.run(&["flow", "check", "pipeline.yaml"]).ok().says("extracted/post.py");
+    assert!(unfinished.stdout.starts_with("post is well-formed, but cannot run yet.\nwave 1"));
+    world.write("extracted/post.py", SEND);
+    let sound = world.run(&["flow", "check", "pipeline.yaml"]).ok();
     assert_eq!(sound.stdout, "post is sound.\nwave 1: send\nwave 2: ok\n");
     let graph = world.run(&["flow", "check", ".", "--graph"]).ok().stdout;
     assert!(graph.starts_with("flowchart") && graph.contains("-->"), "{graph}");

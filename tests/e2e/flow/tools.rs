@@ -30,7 +30,9 @@ fn a_real_mcp_client_runs_a_saved_flow_up_to_its_gate() {
     copy_examples(&world);
     world.run(&["flow", "save", "reminders"]).ok();
     let replies = outside(&world, PYTHON, &["-c", CLIENT, crate::support::binary()]).ok().json();
-    let (tool, parked, refused) = (&replies[0]["tools"][0], &replies[1], &replies[2]);
+    let tool = &replies[0]["tools"][0];
+    let parked = &replies[1];
+    let refused = &replies[2];
     assert_eq!(tool["name"], "reminders");
     assert_eq!(tool["inputSchema"]["required"], json!(["invoices", "today"]));
     assert_eq!(parked["structuredContent"]["stop"]["signal"], "reviewed");

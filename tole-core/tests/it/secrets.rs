@@ -5,7 +5,6 @@ use std::time::SystemTime;
 use serde_json::json;
 use tole_core::{
     payload::{Notice, User},
-    text::Clipper,
     *,
 };
 
@@ -102,16 +101,4 @@ fn a_placeholder_key_blocks_no_write() {
     let builder = rig.builder().policy(Policy::new().yes()).secret("sk-no-key-required");
     builder.create(&rig.store).unwrap().send("go").unwrap();
     assert_eq!(rig.ran(), ["change sk-no-key-required"]);
-}
-
-#[test]
-fn a_stream_is_redacted_before_it_is_clipped() {
-    for filler in [50, 50_000] {
-        let mut output = Clipper::new(16);
-        for piece in ["abc", KEY, &"-".repeat(filler), KEY, "xyz"] {
-            output.push(piece.as_bytes());
-        }
-        let (text, _) = output.finish(Some(&secrets(&[KEY])));
-        assert!(text.starts_with("abc[r") && text.ends_with("]xyz"), "{text}");
-    }
 }

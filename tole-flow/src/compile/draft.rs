@@ -6,15 +6,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tole_core::{Reply, text::headline};
 
-use super::{OWNER, samples, source::list};
+use super::{samples, source::list};
 use crate::{
     Error,
-    flow::FILE_NAME,
     generated::{Files, Folder, Found},
     pipeline::is_ident,
-    run::judge::parse_json,
+    run::parse_json,
+    sources::FILE_NAME,
 };
 
+/// Whose manifest lists the files that a compilation wrote.
+pub(super) const OWNER: &str = "compile";
 const FILES_MAX: usize = 100;
 const BYTES_MAX: usize = 1 << 20;
 const MODULE_FOLDERS: [&str; 3] = ["extracted", "signatures", "tests"];
@@ -116,10 +118,11 @@ pub(super) fn edited_files(root: &Path) -> Result<Files, Error> {
         let names = files.iter().filter_map(|file| file.file_name()?.to_str());
         paths.extend(names.map(|name| format!("{package}/{name}")));
     }
-    let (mut edited, mut bytes) = (Files::new(), 0);
+    let mut edited = Files::new();
+    let mut bytes = 0;
     for path in paths.into_iter().filter(|path| is_part_of_flow(path)) {
         if let Found::Theirs(text) = folder.find(&path) {
-            let text = text.map_or_else(|| crate::flow::read_text(&root.join(&path)), Ok)?;
+            let text = text.map_or_else(|| crate::sources::read_text(&root.join(&path)), Ok)?;
             bytes += text.len();
             edited.insert(path, text);
         }
@@ -130,9 +133,4 @@ pub(super) fn edited_files(root: &Path) -> Result<Files, Error> {
         }
     }
     Ok(edited)
-}
-
-/// A file as the model is shown it.
-pub(super) fn quote(path: &str, text: &str) -> String {
-    format!("\n<file path={}>\n{}\n</file>\n", json!(path), text.replace("\r\n", "\n").trim_end())
 }

@@ -1,17 +1,18 @@
 //! What is wrong with a draft, as far as that shows without running any of it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use tole_core::Cancel;
-use tole_shell::Confinement;
 
-use super::{Brief, CompiledNode, samples};
+use super::{brief::Brief, report::CompiledNode, samples};
 use crate::{
-    Error, Flow, Kind, Runner,
-    flow::{FILE_NAME, Sources, missing_module},
+    Error, Flow, Kind,
+    flow::missing_module,
     generated::Files,
     pipeline::Node,
     python::{self, Outlines},
+    services::Services,
+    sources::{FILE_NAME, Sources},
 };
 
 #[derive(Default)]
@@ -42,7 +43,7 @@ pub(super) fn tests(outlines: &Outlines) -> impl Iterator<Item = (&str, &str)> {
 
 /// An error says why Python could not read the modules.
 pub(super) fn review(
-    runner: &Runner,
+    services: &Services,
     brief: &Brief,
     (files, reasons): (&Files, &BTreeMap<String, String>),
     cancel: &Cancel,
@@ -58,10 +59,13 @@ pub(super) fn review(
             return Ok(Review { problems, ..Review::default() });
         }
     };
-    let mut worker = runner.worker(&flow.sources, Path::new("."), Confinement::ReadOnly);
-    let (outlines, pipeline) = (worker.outlines(cancel)?, &*flow.pipeline);
+    let mut worker = services.reader(&flow.sources);
+    let outlines = worker.outlines(cancel)?;
+    let pipeline = &*flow.pipeline;
 
-    let mut mistakes = python::mismatches(pipeline, &outlines);
+    let nodes = pipeline.nodes.values();
+    let mut mistakes: Vec<_> =
+        nodes.flat_map(|node| python::mismatches(pipeline, node, &outlines)).collect();
     // What is merely doubtful in a person's own pipeline is their business.
     if brief.edited.contains_key(FILE_NAME) {
         let missing = pipeline.nodes.values().filter_map(|n| missing_module(n, &flow.sources));
@@ -82,7 +86,7 @@ pub(super) fn review(
             let id = &node.id;
             review.problems.push(format!("`steps` does not say why `{id}` needs a model"));
         }
-        review.problems.extend(lacks(runner, brief, node));
+        review.problems.extend(lacks(services, brief, node));
         review.nodes.push(CompiledNode { id: node.id.clone(), kind: node.kind, why });
     }
     match samples::parse(files.get(samples::FILE)) {
@@ -112,7 +116,8 @@ impl Review {
         let tested: Vec<_> = tests(outlines).map(|(path, _)| &sources[path]).collect();
         for node in nodes().filter(|node| node.kind == Kind::PureFunction) {
             let Some(function) = &node.function else { continue };
-            let (path, name) = (&function.path, &function.name);
+            let path = &function.path;
+            let name = &function.name;
             let call = format!("{name}(");
             if self.stubs.contains(&format!("{path}:{name}")) {
                 self.problems.push(format!("{path}:{name} is a stub; write its body"));
@@ -124,8 +129,8 @@ impl Review {
 }
 
 /// The servers and tools that a node names, and that this host does not have.
-fn lacks(runner: &Runner, brief: &Brief, node: &Node) -> Vec<String> {
-    let servers = &runner.servers;
+fn lacks(services: &Services, brief: &Brief, node: &Node) -> Vec<String> {
+    let servers = &services.servers;
     let has = |name: &str| brief.tools.iter().any(|tool| tool.name == name);
     let mut lacking = Vec::new();
     if let Some(mcp) = node.mcp.as_ref().filter(|mcp| mcp.url.is_none() && node.function.is_none())

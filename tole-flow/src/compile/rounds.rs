@@ -1,24 +1,33 @@
 //! The rounds of one compilation, and the saving of what the last one left.
 
-use std::{fmt::Write, path::Path, time::Instant};
+use std::{
+    collections::BTreeMap,
+    fmt::Write,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tole_core::{Message, Provider, Reply, Request, text::clip};
 
 use super::{
-    Brief, Compiled, Job,
+    brief::{Brief, DraftFiles},
     draft::{self, Draft},
+    report::Compiled,
     review::{Review, review},
-    samples, save,
-    trial::{self, Trial},
+    samples,
+    source::quote,
+    trial::Trial,
 };
 use crate::{
     Error, Kind, Progress, Stop,
-    flow::{FILE_NAME, read_text},
     generated::{Files, hash},
-    retry::Failure,
-    run::{Desk, Halt, step::Deadline},
+    history::{SAVE_DRAFT, TRY_DRAFT},
+    retry::AttemptError,
+    run::{Deadline, StepContext, StepError},
+    sources::{FILE_NAME, read_text},
+    step::Step,
 };
 
 /// Where a draft that is not sound goes, if its folder already holds a flow.
@@ -28,32 +37,34 @@ const EDITED_SHOWN_BYTES_MAX: usize = 64 << 10;
 
 /// Fills `compiled` in, and returns why it stopped short, if it did.
 pub(super) fn run(
-    desk: &Desk<'_>,
+    context: &StepContext<'_>,
     provider: &dyn Provider,
     brief: &Brief,
     compiled: &mut Compiled,
 ) -> Result<Option<Stop>, Error> {
-    let mut rounds = Rounds { desk, brief, compiled, step: String::new() };
-    let halt = rounds.compile(provider).err();
-    halt.map(|halt| halt.at(&rounds.step)).transpose()
+    let mut rounds = Rounds { context, brief, compiled, step: Step::default() };
+    let error = rounds.compile(provider).err();
+    error.map(|error| error.into_stop(&rounds.step)).transpose()
 }
 
 struct Rounds<'a, 'd> {
-    desk: &'a Desk<'d>,
+    context: &'a StepContext<'d>,
     brief: &'a Brief,
     compiled: &'a mut Compiled,
     /// The step in hand, by which the record knows its reply or its call.
-    step: String,
+    step: Step,
 }
 
 impl Rounds<'_, '_> {
-    fn compile(&mut self, provider: &dyn Provider) -> Result<(), Halt> {
-        let (mut draft, mut written) = (Draft::default(), Files::new());
+    fn compile(&mut self, provider: &dyn Provider) -> Result<(), StepError> {
+        let mut draft = Draft::default();
+        let mut written = Files::new();
         let mut messages = vec![Message::user(task(self.brief))];
         for round in 0..=self.brief.repairs {
             self.compiled.repairs = round;
-            self.step = if round == 0 { "draft".into() } else { format!("repair_{round}") };
-            let is_past = self.desk.history.exchanges.contains_key(&self.step);
+            self.step =
+                Step::of(if round == 0 { "draft".into() } else { format!("repair_{round}") });
+            let is_past = self.context.history.last_exchange(&self.step).is_some();
             let reply = self.ask(provider, &messages)?;
             match draft.revise(&reply) {
                 Ok(()) => written = self.examine(&draft)?,
@@ -68,8 +79,7 @@ impl Rounds<'_, '_> {
             }
             let Some(first) = problems.first() else { break };
             if !is_past && round < self.brief.repairs {
-                let (step, cause) = (self.step.clone(), first.clone());
-                self.desk.tell(Progress::Retrying { step, cause, wait_ms: 0 });
+                self.context.tell(Progress::retrying(&self.step, first, Duration::ZERO));
             }
             let request = format!(
                 "The draft has these problems. Mend their causes, and send only the files that \
@@ -81,29 +91,36 @@ impl Rounds<'_, '_> {
         self.save(written)
     }
 
-    fn ask(&self, provider: &dyn Provider, messages: &[Message]) -> Result<Reply, Halt> {
-        if let Some(past) = self.desk.history.exchanges.get(&self.step).and_then(|all| all.last()) {
+    fn ask(&self, provider: &dyn Provider, messages: &[Message]) -> Result<Reply, StepError> {
+        if let Some(past) = self.context.history.last_exchange(&self.step) {
             return Ok(past.reply.clone());
         }
-        let (schema, began) = (draft::answer_schema(), Instant::now());
+        let schema = draft::answer_schema();
+        let began = Instant::now();
         let mut request = Request::new(&self.brief.guide, messages);
         request.response_schema = Some(("draft", &schema));
-        self.desk.tell(Progress::Started { node: self.step.clone(), kind: Kind::LlmJudge });
-        let reply = self.desk.ask(provider, &self.step, &request, 1, Deadline::after(None))?;
+        self.context.tell(Progress::Started { node: self.step.to_string(), kind: Kind::LlmJudge });
+        let added = messages.last().cloned().unwrap_or_else(|| Message::user(""));
+        let reply =
+            self.context.ask(provider, &self.step, &request, added, Deadline::after(None))?;
         let duration_ms = began.elapsed().as_millis() as u64;
-        self.desk.tell(Progress::Finished { node: self.step.clone(), duration_ms });
+        self.context.tell(Progress::Finished { node: self.step.to_string(), duration_ms });
         Ok(reply)
     }
 
     /// Reviews the draft and, if nothing shows, runs it. Returns the model's files.
-    fn examine(&mut self, draft: &Draft) -> Result<Files, Halt> {
+    fn examine(&mut self, draft: &Draft) -> Result<Files, StepError> {
         let Brief { source, folder, edited, .. } = self.brief;
         let (written, resolved) = draft.resolve(&source.recorded);
         let files = self.as_in_folder(&written);
-        let reviewed =
-            review(self.desk.runner, self.brief, (&files, &draft.reasons), self.desk.stop);
-        self.desk.go_on()?;
-        let Review { nodes, stubs, mut problems } = reviewed.map_err(Failure::lasting)?;
+        let reviewed = review(
+            self.context.services,
+            self.brief,
+            (&files, &draft.reasons),
+            self.context.cancel,
+        );
+        self.context.check_cancelled()?;
+        let Review { nodes, stubs, mut problems } = reviewed.map_err(AttemptError::permanent)?;
         if !edited.contains_key(samples::FILE) {
             // Data that the model made up would prove only that it agrees with itself.
             let calls = source.recorded["calls"].as_array();
@@ -114,15 +131,17 @@ impl Rounds<'_, '_> {
                 .extend(resolved.problem.or((has_results && !uses_calls).then(|| unused.into())));
         }
         let trial = if problems.is_empty() {
-            self.step = format!("try_{}", self.step);
-            self.call(trial::NAME, Job { folder: folder.clone(), files })?
+            self.step = Step::of(format!("try_{}", self.step));
+            self.call(TRY_DRAFT, DraftFiles { folder: folder.clone(), files })?
         } else {
             Trial { problems, ..Trial::default() }
         };
         let compiled = &mut *self.compiled;
-        (compiled.nodes, compiled.stubs, compiled.problems) = (nodes, stubs, trial.problems);
-        (compiled.tests_passed, compiled.samples_passed) =
-            (trial.tests_passed, trial.samples_passed);
+        compiled.nodes = nodes;
+        compiled.stubs = stubs;
+        compiled.problems = trial.problems;
+        compiled.tests_passed = trial.tests_passed;
+        compiled.samples_passed = trial.samples_passed;
         compiled.tokens.run = trial.run_tokens;
         Ok(written)
     }
@@ -131,8 +150,9 @@ impl Rounds<'_, '_> {
         written.clone().into_iter().chain(self.brief.edited.clone()).collect()
     }
 
-    fn save(&mut self, written: Files) -> Result<(), Halt> {
-        let (root, checked) = (Path::new(&self.brief.folder), self.as_in_folder(&written));
+    fn save(&mut self, written: Files) -> Result<(), StepError> {
+        let root = Path::new(&self.brief.folder);
+        let checked = self.as_in_folder(&written);
         if written.is_empty() && !self.compiled.is_sound() || !checked.contains_key(FILE_NAME) {
             return Ok(());
         }
@@ -141,9 +161,9 @@ impl Rounds<'_, '_> {
             true => (root.join(ASIDE), checked.clone()),
             false => (root.to_owned(), written),
         };
-        self.step = "save".into();
-        let job = Job { folder: folder.to_string_lossy().into(), files };
-        self.compiled.files = self.call(save::NAME, job)?;
+        self.step = Step::of("save");
+        let job = DraftFiles { folder: folder.to_string_lossy().into(), files };
+        self.compiled.files = self.call(SAVE_DRAFT, job)?;
         let mut paths: Vec<_> = draft::edited_files(&folder)?.into_keys().collect();
         paths.retain(|path| !checked.contains_key(path));
         paths.extend(checked.iter().filter_map(|(path, text)| {
@@ -156,15 +176,16 @@ impl Rounds<'_, '_> {
         Ok(())
     }
 
-    fn call<T: DeserializeOwned>(&self, tool: &str, job: Job) -> Result<T, Halt> {
-        if self.desk.history.unknown.contains_key(&self.step)
-            && !self.desk.history.ends.contains_key(&self.step)
+    fn call<T: DeserializeOwned>(&self, tool: &str, job: DraftFiles) -> Result<T, StepError> {
+        if self.context.history.unknown.contains_key(&self.step)
+            && !self.context.history.outcomes.contains_key(&self.step)
         {
-            let text = format!("`{tool}` was cut off, and goes through the gate again");
-            self.desk.tell(Progress::Warning { text });
+            let text = format!("`{tool}` was interrupted, and goes through the gate again");
+            self.context.tell(Progress::Warning { text });
         }
-        let output = self.desk.call(&self.step, tool, json!(job))?;
-        Ok(serde_json::from_value(output).map_err(|error| Failure::lasting(error.to_string()))?)
+        let output = self.context.call(&self.step, tool, json!(job), &mut BTreeMap::new())?;
+        Ok(serde_json::from_value(output)
+            .map_err(|error| AttemptError::permanent(error.to_string()))?)
     }
 }
 
@@ -181,7 +202,7 @@ fn task(Brief { source, edited, tools, .. }: &Brief) -> String {
                  send under their paths. Make the rest fit them.\n";
     }
     for (path, file) in edited {
-        text += &draft::quote(path, &clip(file, EDITED_SHOWN_BYTES_MAX));
+        text += &quote(path, &clip(file, EDITED_SHOWN_BYTES_MAX));
     }
     text
 }

@@ -12,7 +12,7 @@ use crate::{
     pipeline::Node,
     prompt,
     python::Worker,
-    run::{gate::payload_schema, values::Values},
+    run::{Values, payload_schema},
     schema::{self, Absent, fit},
 };
 
@@ -43,7 +43,8 @@ pub(super) struct Resolved {
 
 /// Replaces each `{"$recorded": POINTER}` in `text` with what it points at.
 pub(super) fn resolve(text: &mut String, recorded: &Value) -> Resolved {
-    let (mut resolved, mut bytes) = (Resolved::default(), 0);
+    let mut resolved = Resolved::default();
+    let mut bytes = 0;
     let Ok(mut samples) = serde_json::from_str::<Value>(text) else { return resolved };
     let mut open = vec![&mut samples];
     while let Some(value) = open.pop().filter(|_| bytes <= BYTES_MAX) {
@@ -86,7 +87,9 @@ pub(super) fn review(flow: &Flow, samples: &[Sample]) -> Vec<String> {
         let nodes = flow.pipeline.scheduled();
         nodes.filter(|n| (n.kind == Kind::PureFunction) == pure).map(|n| &n.id).collect()
     };
-    let (pure, others, mut problems) = (ids(true), ids(false), Vec::new());
+    let pure = ids(true);
+    let others = ids(false);
+    let mut problems = Vec::new();
     for (number, Sample { input, outputs, expect }) in (1..).zip(samples) {
         let mut add = |what: String| problems.push(format!("sample {number}: {what}"));
         flow.check_input(input).unwrap_or_else(|error| add(error.to_string()));
@@ -115,7 +118,7 @@ pub(super) struct Rehearsal<'a> {
 impl<'a> Rehearsal<'a> {
     /// Returns a guess at the tokens of a real run, or the first thing that went wrong.
     pub(super) fn run(&mut self, sample: &'a Sample) -> Result<u64, String> {
-        let mut values = Values { input: &sample.input, outputs: Default::default() };
+        let mut values = Values::new(&self.flow.pipeline, &sample.input);
         self.model_bytes = 0;
         for node in self.flow.pipeline.scheduled() {
             let output = self.node(node, sample, &values);
@@ -137,11 +140,11 @@ impl<'a> Rehearsal<'a> {
         sample: &Sample,
         values: &Values<'_>,
     ) -> Result<Option<Value>, String> {
-        if !values.wants(node).map_err(|failure| failure.message)? {
+        if !values.wants(node).map_err(|error| error.message)? {
             return Ok(None);
         }
         let given = sample.outputs.get(&node.id);
-        let payload = values.payload(node).map_err(|failure| failure.message)?;
+        let payload = values.payload(node).map_err(|error| error.message)?;
         let Some(name) = &node.list else { return self.step(node, payload, given).map(Some) };
         let items = payload.get(name).and_then(Value::as_array);
         let items = items.ok_or(format!("it fans out over `{name}`, which is no list"))?;
@@ -164,10 +167,11 @@ impl<'a> Rehearsal<'a> {
     ) -> Result<Value, String> {
         if let (Kind::PureFunction, Some(function)) = (node.kind, &node.function) {
             let arguments = payload.into_iter().chain(node.constants.clone()).collect();
-            let (function, timeout) = ((&*function.path, &*function.name), Some(CALL_TIMEOUT));
+            let function = (&*function.path, &*function.name);
+            let timeout = Some(CALL_TIMEOUT);
             self.ran.insert(&node.id);
             let output = self.worker.call(function, &arguments, timeout, self.cancel);
-            return output.map_err(|failure| failure.message);
+            return output.map_err(|error| error.message);
         }
         let output =
             given.ok_or(format!("this {} is not run, so `outputs` must give it", node.kind))?;
@@ -175,7 +179,7 @@ impl<'a> Rehearsal<'a> {
             (Some(judge), _) => {
                 let input = fit(&judge.input_schema, &payload.into(), Absent::Filled)
                     .map_err(|why| format!("its input does not fit: {why}"))?;
-                self.model_bytes += prompt::render(&judge.prompt, &input)?.len();
+                self.model_bytes += prompt::render(&judge.prompt, &input, &[])?.len();
                 Some(judge.output_schema.clone())
             }
             (_, Kind::HitlGate) => Some(payload_schema(&self.flow.pipeline, node)),
@@ -216,7 +220,8 @@ fn differ(place: &str, got: &Value, want: &Value) -> Option<String> {
         return None;
     }
     // Two long texts are shown from just before the place where they part.
-    let (got, want) = (got.to_string(), want.to_string());
+    let got = got.to_string();
+    let want = want.to_string();
     let same = got.chars().zip(want.chars()).take_while(|(a, b)| a == b).count();
     let from = same.saturating_sub(SHOWN_CHARS_MAX / 2);
     let show = |text: &str| {

@@ -8,13 +8,11 @@ use tole_core::{
 };
 use tole_shell::Boundary;
 
-use super::{Job, OWNER};
+use super::{brief::DraftFiles, draft::OWNER};
 use crate::{
-    generated::{Folder, Step},
-    run::external::OUTPUT,
+    generated::{Folder, PlannedChange},
+    history::{OUTPUT_FIELD, SAVE_DRAFT},
 };
-
-pub(super) const NAME: &str = "save_draft";
 
 pub(super) struct SaveDraft {
     spec: ToolSpec,
@@ -23,7 +21,8 @@ pub(super) struct SaveDraft {
 
 impl SaveDraft {
     pub(super) fn new(boundary: Boundary) -> Self {
-        let spec = ToolSpec::new(NAME, "Writes a draft into its folder.", Job::schema());
+        let spec =
+            ToolSpec::new(SAVE_DRAFT, "Writes a draft into its folder.", DraftFiles::schema());
         Self { spec, boundary }
     }
 }
@@ -34,26 +33,28 @@ impl Tool for SaveDraft {
     }
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
-        let Job { folder: root, files } = self.spec.parse(arguments)?;
+        let DraftFiles { folder: root, files } = self.spec.parse(arguments)?;
         let locate =
             |path: &str| self.boundary.locate(context.workspace(), &format!("{root}/{path}"));
         let folder = Folder::open(Path::new(&root), OWNER)?;
-        let (steps, mut diff) = (folder.plan(&files), String::new());
+        let planned = folder.plan(&files);
+        let mut diff = String::new();
         let mut plan = Plan::new(Risk::Write, locate(".").subject, "it writes the files of a flow");
         // Whatever allows or denies `write_file` a path does the same here.
         let part = |path: &str| locate(path).write_part().of_tool("write_file");
-        for Step { path, before, after, .. } in steps.iter().filter(|step| step.writes()) {
+        for PlannedChange { path, before, after, .. } in planned.iter().filter(|file| file.writes())
+        {
             diff += &tole_tools::diff(path, Some(before.as_bytes()), Some(after.as_bytes()));
             plan = plan.part(part(path));
         }
-        let plan = plan.part(part(&folder.manifest_name)).suggest(Rule::whole_tool(NAME));
+        let plan = plan.part(part(&folder.manifest_name)).suggest(Rule::whole_tool(SAVE_DRAFT));
         Ok(plan.preview(Preview::Diff(diff)))
     }
 
     fn run(&self, permit: &Permit<'_>, _: &ToolContext<'_>) -> Result<Output, ToolError> {
-        let Job { folder, files } = self.spec.parse(permit.arguments())?;
+        let DraftFiles { folder, files } = self.spec.parse(permit.arguments())?;
         let changes = Folder::open(Path::new(&folder), OWNER)?.write(&files)?;
         let lines: Vec<_> = changes.iter().map(|c| format!("{} {}", c.change, c.path)).collect();
-        Ok(Output::ok(lines.join("\n")).details(json!({OUTPUT: changes})))
+        Ok(Output::ok(lines.join("\n")).details(json!({OUTPUT_FIELD: changes})))
     }
 }

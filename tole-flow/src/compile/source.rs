@@ -9,9 +9,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tole_core::{Branch, CallStatus, Payload, Record, Usage, text::clip};
+use tole_core::{Branch, CallStatus, Payload, Record, Usage, checked_blob, text::clip};
 
-use crate::{Error, flow::read_text};
+use crate::{Error, sources::read_text};
 
 const SKILL_FILE: &str = "SKILL.md";
 const TEXT_BYTES_MAX: usize = 512 << 10;
@@ -62,7 +62,7 @@ impl Source {
                 _ if tole_shell::is_secret(within) => "it is named like a secret",
                 _ if name.starts_with('.') || name.contains("/.") => continue,
                 Ok(kind) if kind.is_dir() => {
-                    if !file.join(crate::flow::FILE_NAME).exists() {
+                    if !file.join(crate::sources::FILE_NAME).exists() {
                         open.extend(list(&file)?);
                     }
                     continue;
@@ -86,10 +86,11 @@ impl Source {
     /// Reads the active branch of a conversation. Its calls and their results are the sample data.
     pub fn session(record: &dyn Record) -> Result<Self, Error> {
         let too_long = || {
-            let fix = "do the job in a session of its own, or `tole fork --at` where it ends";
+            let fix = "do the job in a session of its own, or fork this one where the job ends";
             Error::Refused(format!("the session is too long to compile; {fix}"))
         };
-        let (mut payloads, mut bytes) = (Vec::new(), 0);
+        let mut payloads = Vec::new();
+        let mut bytes = 0;
         for entry in Branch::new(record) {
             let entry = entry?;
             bytes += entry.payload.as_str().len();
@@ -124,7 +125,7 @@ impl Source {
     }
 
     fn add_file(&mut self, name: &str, text: &str) -> Result<(), Error> {
-        self.text += &super::draft::quote(name, text);
+        self.text += &quote(name, text);
         if self.text.len() > TEXT_BYTES_MAX {
             return Err(Error::Refused(format!(
                 "with {name}, the skill's text is over {} KiB; move the large files out",
@@ -133,6 +134,11 @@ impl Source {
         }
         Ok(())
     }
+}
+
+/// A file as the model is shown it.
+pub(super) fn quote(path: &str, text: &str) -> String {
+    format!("\n<file path={}>\n{}\n</file>\n", json!(path), text.replace("\r\n", "\n").trim_end())
 }
 
 /// A folder's entries, last name first.
@@ -164,7 +170,7 @@ impl Transcript {
                 self.say("the person", &user.text, TEXT_BYTES_MAX);
                 for file in user.attachments.iter().filter(|f| !f.media_type.starts_with("image/"))
                 {
-                    let bytes = record.blob(&file.blob)?;
+                    let bytes = checked_blob(record, &file.blob)?;
                     let who = format!("the attached file {}", file.name);
                     self.say(&who, &String::from_utf8_lossy(&bytes), SHOWN_BYTES_MAX);
                 }

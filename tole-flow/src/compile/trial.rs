@@ -11,19 +11,21 @@ use serde_json::{Value, json};
 use tole_core::{
     Cancel, Output, Permit, Plan, Preview, Risk, Tool, ToolContext, ToolError, ToolSpec,
 };
-use tole_shell::Confinement;
 
 use super::{
-    Job, review,
+    brief::DraftFiles,
+    review,
     samples::{self, CALL_TIMEOUT, Rehearsal},
 };
 use crate::{
-    Flow, Kind, Runner,
-    python::Worker,
-    run::external::{OUTPUT, UNFINISHED},
+    Flow, Kind,
+    history::{OUTPUT_FIELD, TRY_DRAFT},
+    python::{Role, Worker},
+    retry::AttemptError,
+    run::Unfinished,
+    services::Services,
 };
 
-pub(super) const NAME: &str = "try_draft";
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What running a draft showed.
@@ -38,13 +40,18 @@ pub(super) struct Trial {
 
 pub(super) struct TryDraft {
     spec: ToolSpec,
-    runner: Runner,
+    services: Services,
+    unfinished: Unfinished,
 }
 
 impl TryDraft {
-    pub(super) fn new(runner: &Runner) -> Self {
-        let spec = ToolSpec::new(NAME, "Runs the tests and samples of a draft.", Job::schema());
-        Self { spec, runner: runner.clone() }
+    pub(super) fn new(services: &Services, unfinished: &Unfinished) -> Self {
+        let spec = ToolSpec::new(
+            TRY_DRAFT,
+            "Runs the tests and samples of a draft.",
+            DraftFiles::schema(),
+        );
+        Self { spec, services: services.clone(), unfinished: unfinished.clone() }
     }
 }
 
@@ -54,8 +61,9 @@ impl Tool for TryDraft {
     }
 
     fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
-        let Job { files, .. } = self.spec.parse(arguments)?;
-        let (mut paths, mut code) = (Vec::new(), String::new());
+        let DraftFiles { files, .. } = self.spec.parse(arguments)?;
+        let mut paths = Vec::new();
+        let mut code = String::new();
         for (path, text) in files.iter().filter(|(path, _)| path.ends_with(".py")) {
             let _ = write!(code, "# {path}\n{}\n\n", text.trim_end());
             paths.push(&**path);
@@ -66,21 +74,21 @@ impl Tool for TryDraft {
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
-        let Job { folder, files } = self.spec.parse(permit.arguments())?;
+        let DraftFiles { folder, files } = self.spec.parse(permit.arguments())?;
         let flow = review::load(&files, &folder)?;
         let samples = samples::parse(files.get(samples::FILE)).map_err(ToolError::new)?;
         let mut worker =
-            self.runner.worker(&flow.sources, context.workspace(), Confinement::ReadOnly);
+            self.services.worker(&flow.sources, context.workspace(), Role::Pure, context.secrets());
         let trial = Trial::run(&flow, &samples, &mut worker, context.cancel());
         if context.cancel().is_cancelled() {
-            return Ok(Output::error("It was interrupted.").details(json!({UNFINISHED: true})));
+            return Ok(self.unfinished.report(AttemptError::permanent("It was interrupted.")));
         }
         let trial = trial.map_err(ToolError::new)?;
         let Trial { tests_passed, samples_passed, problems, .. } = &trial;
         let mut text =
             format!("Passed: {tests_passed} of the tests, {samples_passed} of the samples.");
         text.extend(problems.iter().flat_map(|problem| ["\n", problem]));
-        Ok(Output::ok(text).details(json!({OUTPUT: trial})))
+        Ok(Output::ok(text).details(json!({OUTPUT_FIELD: trial})))
     }
 }
 
@@ -91,19 +99,20 @@ impl Trial {
         worker: &mut Worker,
         cancel: &Cancel,
     ) -> Result<Self, String> {
-        let (mut trial, began) = (Self::default(), Instant::now());
-        let goes_on = || !cancel.is_cancelled() && began.elapsed() < TIMEOUT;
+        let mut trial = Self::default();
+        let began = Instant::now();
+        let has_time = || !cancel.is_cancelled() && began.elapsed() < TIMEOUT;
         let outlines = worker.outlines(cancel)?;
         let mut call = |function| worker.call(function, &json!({}), Some(CALL_TIMEOUT), cancel);
         // Every module has a `__dir__`, so calling that is importing the module.
-        for path in outlines.keys().take_while(|_| goes_on()) {
+        for path in outlines.keys().take_while(|_| has_time()) {
             let failure = call((path, "__dir__")).err();
             trial.problems.extend(failure.map(|f| format!("importing {path}: {}", f.message)));
         }
         if !trial.problems.is_empty() {
             return Ok(trial);
         }
-        for (path, name) in review::tests(&outlines).take_while(|_| goes_on()) {
+        for (path, name) in review::tests(&outlines).take_while(|_| has_time()) {
             match call((path, name)) {
                 Ok(Value::Null) => trial.tests_passed += 1,
                 Ok(_) => trial.problems.push(format!("{path}:{name} returns; it must assert")),
@@ -112,7 +121,7 @@ impl Trial {
         }
         let mut rehearsal =
             Rehearsal { flow, worker, cancel, ran: BTreeSet::new(), model_bytes: 0 };
-        for (number, sample) in (1..).zip(samples).take_while(|_| goes_on()) {
+        for (number, sample) in (1..).zip(samples).take_while(|_| has_time()) {
             match rehearsal.run(sample) {
                 Ok(tokens) => {
                     trial.samples_passed += 1;
@@ -121,7 +130,7 @@ impl Trial {
                 Err(why) => trial.problems.push(format!("sample {number}: {why}")),
             }
         }
-        if !goes_on() {
+        if !has_time() {
             trial.problems.push(format!("the tests and samples took over {TIMEOUT:?} in all"));
         } else if trial.problems.is_empty() {
             let pure = flow.pipeline.scheduled().filter(|node| node.kind == Kind::PureFunction);

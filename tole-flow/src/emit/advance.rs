@@ -2,16 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tole_core::{Branch, Seq, Session, Status};
+use tole_core::{Seq, Session, Status};
 
 use crate::{
-    Error, Flow, Outcome, Report, Runner, Settlement, Stop, history::History, record::Note,
-    runner::come_to_rest,
+    Error, Flow, Outcome, Report, Runner, Settlement, Stop,
+    history::History,
+    runner::{record_end, reopen},
 };
 
 /// Temporal refuses a payload of 2 MB, and would retry the activity for ever. Python's escapes can
 /// make a text three times as long.
-const STANDING_BYTES_MAX: usize = 512 << 10;
+const REPORT_BYTES_MAX: usize = 512 << 10;
 /// How long an engine waits before it looks whether a person has worked on the run directly.
 const WAIT_SECONDS_MAX: f64 = 86_400.0;
 
@@ -31,7 +32,7 @@ pub enum Order {
         signal: String,
         /// The answer.
         payload: Value,
-        /// The last [`Standing::seen`]. A signal of this name that the record holds after it is
+        /// The last [`EngineReport::seen`]. A signal of this name that the record holds after it is
         /// this very one, and does not answer a second gate.
         seen: Seq,
     },
@@ -50,7 +51,7 @@ pub enum Order {
 /// Where a run stands, as an engine keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Standing {
+pub struct EngineReport {
     /// How far the run is. If [`clipped`](Self::clipped), without its result and its stop.
     #[serde(flatten)]
     pub report: Report,
@@ -75,18 +76,18 @@ impl Runner {
         session: &mut Session,
         flow: &Flow,
         order: Order,
-    ) -> Result<Standing, Error> {
-        let history = History::read(session.record())?;
+    ) -> Result<EngineReport, Error> {
+        let history = History::read_outline(session.record())?;
         // A kill right after a failure must not pass for an interruption, which is resumed.
         if let (Some(end @ Err(Stop::Failed { .. })), Some(job), Status::Interrupted) =
-            (&history.rest, session.facts().job.clone(), session.status())
+            (&history.end, session.facts().job.clone(), session.status())
         {
-            come_to_rest(session, &job.title, end)?;
+            record_end(session, &job.title, end.clone())?;
         }
         let obeyed = match order {
             Order::Start { input } => Some(Ok(self.start(session, flow, input)?)),
             Order::Signal { signal, payload, seen } => {
-                let is_new = !was_signalled(session, &signal, seen)?;
+                let is_new = !history.signals.values().any(|s| s.seq > seen && s.name == signal);
                 is_new.then(|| self.signal(session, &signal, payload))
             }
             Order::Settle { call, settlement } => {
@@ -96,31 +97,16 @@ impl Runner {
         };
         let refused = match obeyed {
             Some(Err(Error::Refused(why))) => Some(why),
-            Some(report) => return Ok(Standing::new(session, report?, None)),
+            Some(report) => return Ok(EngineReport::new(session, report?, None)),
             None => None,
         };
-        let (input, _) = history.begun.ok_or(Error::NotARun)?;
-        let report = self.start(session, &Flow::of_run(session.record())?, input)?;
-        Ok(Standing::new(session, report, refused))
+        let (history, stored) = reopen(session)?;
+        let report = self.drive(session, &stored, history)?;
+        Ok(EngineReport::new(session, report, refused))
     }
 }
 
-/// Whether the record holds `signal` after the seq `seen`.
-fn was_signalled(session: &Session, signal: &str, seen: Seq) -> Result<bool, Error> {
-    for entry in Branch::new(session.record()) {
-        let entry = entry?;
-        if entry.seq <= seen {
-            break;
-        }
-        if matches!(Note::read(&entry)?, Some(Note::Signal { signal: sent, .. }) if sent == signal)
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-impl Standing {
+impl EngineReport {
     fn new(session: &Session, mut report: Report, refused: Option<String>) -> Self {
         let text = report.stop.as_ref().map_or("done".into(), Stop::to_string);
         let left = match &report.stop {
@@ -131,9 +117,10 @@ impl Standing {
             }
             _ => None,
         };
-        let clipped = json!(report).to_string().len() > STANDING_BYTES_MAX;
+        let clipped = json!(report).to_string().len() > REPORT_BYTES_MAX;
         if clipped {
-            (report.result, report.stop) = (Value::Null, None);
+            report.result = Value::Null;
+            report.stop = None;
         }
         let is_waiting = report.outcome == Outcome::Waiting;
         let wait_seconds = left.unwrap_or(WAIT_SECONDS_MAX).clamp(0.1, WAIT_SECONDS_MAX);

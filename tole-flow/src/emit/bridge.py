@@ -21,11 +21,17 @@ RESUME: Json = {"order": "resume"}
 EXIT_CODES = {"done": 0, "failed": 1, "waiting": 4}
 
 
+def full_id(run: str) -> str:
+    """A run's name in tole and its id on the engine, which other flows may share."""
+    return f"{FLOW['name']}.{run}"
+
+
 class Tole:
     """Runs `tole flow advance`, which is safe to repeat: tole's record says what is left to do."""
 
     def __init__(self, store: str, flags: list[str]) -> None:
-        program, pipeline = os.environ.get("TOLE", "tole"), str(HERE / FLOW["pipeline"])
+        program = os.environ.get("TOLE", "tole")
+        pipeline = str(HERE / FLOW["pipeline"])
         self.command = [program, "flow", "advance", pipeline, "--store", store, *flags]
         # A flow's own Python has no business with the engine.
         engine = ("TEMPORAL_", "DBOS_")
@@ -43,7 +49,7 @@ class Tole:
     async def advance(self, run: str, order: Json) -> Json:
         """Takes the run to its next stop. An exception means that it is worth trying again."""
         pipe = asyncio.subprocess.PIPE
-        session = f"--session={FLOW['name']}.{run}"
+        session = f"--session={full_id(run)}"
         tole = await asyncio.create_subprocess_exec(
             *self.command, session, "--tethered", stdin=pipe, stdout=pipe, env=self.env
         )
@@ -55,10 +61,10 @@ class Tole:
         finally:
             # tole stops when this closes, so it outlives neither a cancelled run nor this worker.
             tole.stdin.close()
-        standing: Json = json.loads(reply or "{}")
+        report: Json = json.loads(reply or "{}")
         if tole.returncode:
-            raise RuntimeError(standing.get("error", f"tole ended with {tole.returncode}"))
-        return standing
+            raise RuntimeError(report.get("error", f"tole ended with {tole.returncode}"))
+        return report
 
 
 def arguments(description: "str | None") -> argparse.Namespace:
@@ -97,37 +103,37 @@ def json_value(text: str) -> Any:
     return value
 
 
-def order_for(args: argparse.Namespace, standing: Json) -> Json:
-    """The order that `signal`, `settle` or `resume` sends to a run that last stood so."""
-    if standing["outcome"] in ("done", "failed"):
-        fail(f"the run has ended: {standing['text']}")
+def order_for(args: argparse.Namespace, report: Json) -> Json:
+    """The order that `signal`, `settle` or `resume` sends to a run with this last report."""
+    if report["outcome"] in ("done", "failed"):
+        fail(f"the run has ended: {report['text']}")
     if args.command == "resume":
         return RESUME
     if args.command == "signal":
         return {"order": "signal", "signal": args.signal, "payload": args.payload}
-    if standing.get("stop", {}).get("reason") != "unknown":
-        fail(f"no call waits to be settled: {standing['text']}")
+    if report.get("stop", {}).get("reason") != "unknown":
+        fail(f"no call waits to be settled: {report['text']}")
     choice = {"choice": "retry" if args.retry else "fail"}
     if "result" in args:
         choice = {"choice": "result", "result": args.result}
-    return {"order": "settle", **choice, "call": standing["stop"]["call"]}
+    return {"order": "settle", **choice, "call": report["stop"]["call"]}
 
 
-def stamped(order: Any, standing: Json) -> Json:
+def stamped(order: Any, report: Json) -> Json:
     """Ties a signal to the present stop, so that delivering it twice answers only one gate."""
     if isinstance(order, dict) and order.get("order") in ("signal", "settle", "resume"):
-        return {**order, "seen": standing["seen"]} if order["order"] == "signal" else order
+        return {**order, "seen": report["seen"]} if order["order"] == "signal" else order
     return {"order": "unknown"}
 
 
 def running() -> Json:
-    """The standing of a run that has not stopped since its last order."""
+    """The report of a run that has not stopped since its last order."""
     return {"outcome": "running", "text": "it is running, or waits for a worker"}
 
 
-def show(standing: Json) -> NoReturn:
-    print(json.dumps(standing))
-    sys.exit(EXIT_CODES.get(standing["outcome"], 4))
+def show(report: Json) -> NoReturn:
+    print(json.dumps(report))
+    sys.exit(EXIT_CODES.get(report["outcome"], 4))
 
 
 def fail(message: str) -> NoReturn:

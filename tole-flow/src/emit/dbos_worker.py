@@ -7,10 +7,9 @@ import argparse
 import asyncio
 import os
 import sys
-import threading
 import time
 import uuid
-from typing import Any
+from typing import Any, NoReturn
 
 import bridge
 import psycopg
@@ -25,29 +24,33 @@ VERSION = f"{bridge.QUEUE}-1"
 WATCH_SECONDS = 2
 RUNS_AT_ONCE = 16
 
-slots = threading.Semaphore(RUNS_AT_ONCE)
+slots = asyncio.Semaphore(RUNS_AT_ONCE)
 tole: bridge.Tole
 
 
-@DBOS.step(retries_allowed=True, max_attempts=sys.maxsize, max_interval_seconds=30)
-def advance(run: str, order: Json) -> Json:
-    with slots:
-        return asyncio.run(tole.advance(run, order))
+# Only an async step that is preemptible ends when its run is cancelled.
+@DBOS.step(
+    retries_allowed=True, max_attempts=sys.maxsize, max_interval_seconds=30, preemptible=True
+)
+async def advance(run: str, order: Json) -> Json:
+    async with slots:
+        return await tole.advance(run, order)
 
 
 @DBOS.workflow(name="tole_flow", max_recovery_attempts=None)
-def flow(run_input: Any) -> Json:
-    run = str(DBOS.workflow_id)
-    standing = advance(run, {"order": "start", "input": run_input})
-    while standing["outcome"] == "waiting":
-        DBOS.set_event("status", standing)
-        order = DBOS.recv("orders", timeout_seconds=standing["wait_seconds"])
-        DBOS.set_event("status", bridge.running())
-        standing = advance(run, bridge.stamped(order or bridge.RESUME, standing))
-    if standing["outcome"] == "failed":
-        DBOS.set_event("status", standing)
-        raise RuntimeError(standing["text"])
-    return standing
+async def flow(run_input: Any, run: "str | None" = None) -> Json:
+    # A run that tole 1.0's worker began has its bare name for an id.
+    run = run or str(DBOS.workflow_id)
+    report = await advance(run, {"order": "start", "input": run_input})
+    while report["outcome"] == "waiting":
+        await DBOS.set_event_async("status", report)
+        order = await DBOS.recv_async("orders", timeout_seconds=report["wait_seconds"])
+        await DBOS.set_event_async("status", bridge.running())
+        report = await advance(run, bridge.stamped(order or bridge.RESUME, report))
+    if report["outcome"] == "failed":
+        await DBOS.set_event_async("status", report)
+        raise RuntimeError(report["text"])
+    return report
 
 
 def announce(url: str, me: str) -> psycopg.Connection[Any]:
@@ -73,7 +76,7 @@ def recover_dead(database: psycopg.Connection[Any], me: str) -> None:
             DBOS.recover_workflows([other])
 
 
-def serve(url: str) -> None:
+def serve(url: str) -> NoReturn:
     me = str(uuid.uuid4())
     database = announce(url, me)
     DBOS(
@@ -97,14 +100,23 @@ def serve(url: str) -> None:
             DBOS.logger.warning("cannot look for dead workers: %s", error)
 
 
+def find(client: DBOSClient, run: str) -> str:
+    """The id of this flow's run, which is its bare name if tole 1.0's worker began it."""
+    for wanted in (bridge.full_id(run), run):
+        found = client.list_workflows(workflow_ids=[wanted], load_input=False, load_output=False)
+        if found and found[0].app_version == VERSION:
+            return wanted
+    bridge.fail(f"{bridge.FLOW['name']} has no run {run}")
+
+
 def status(client: DBOSClient, run: str) -> Json:
     found = client.retrieve_workflow(run).get_status()
     if found.status == "SUCCESS":
         return dict(found.output or {})
-    standing: Json = client.get_event(run, "status", timeout_seconds=0) or bridge.running()
-    if found.status in ("ERROR", "CANCELLED") and standing["outcome"] != "failed":
+    report: Json = client.get_event(run, "status", timeout_seconds=0) or bridge.running()
+    if found.status in ("ERROR", "CANCELLED") and report["outcome"] != "failed":
         return {"outcome": "failed", "text": str(found.error or "it was cancelled")}
-    return standing
+    return report
 
 
 def main(args: argparse.Namespace) -> None:
@@ -115,7 +127,7 @@ def main(args: argparse.Namespace) -> None:
     if args.command == "serve":
         tole = bridge.Tole(args.store, args.flags)
         tole.check()
-        return serve(url)
+        serve(url)
     client = DBOSClient(system_database_url=url, application_name=APP)
     if args.command == "start":
         client.enqueue(
@@ -123,19 +135,22 @@ def main(args: argparse.Namespace) -> None:
                 "workflow_name": "tole_flow",
                 "queue_name": bridge.QUEUE,
                 "app_version": VERSION,
-                "workflow_id": args.run,
+                "workflow_id": bridge.full_id(args.run),
                 "workflow_id_reuse_policy": "reject",
             },
             args.input,
+            args.run,
         )
-    elif args.command == "result":
-        while (standing := status(client, args.run))["outcome"] not in ("done", "failed"):
+        return
+    run = find(client, args.run)
+    if args.command == "result":
+        while (report := status(client, run))["outcome"] not in ("done", "failed"):
             time.sleep(0.5)
-        bridge.show(standing)
+        bridge.show(report)
     elif args.command == "status":
-        bridge.show(status(client, args.run))
+        bridge.show(status(client, run))
     else:
-        client.send(args.run, bridge.order_for(args, status(client, args.run)), "orders")
+        client.send(run, bridge.order_for(args, status(client, run)), "orders")
 
 
 if __name__ == "__main__":

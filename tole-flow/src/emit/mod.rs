@@ -6,29 +6,24 @@
 mod advance;
 
 use std::{
-    fmt, fs,
+    fs,
     path::{Component, Path},
 };
 
-pub use advance::{Order, Standing};
+pub use advance::{EngineReport, Order};
 use serde_json::json;
 
 use crate::{Error, FileChange, Flow, generated::Folder};
 
 /// An engine that can schedule a flow's runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Runtime {
     /// Temporal, through its Python SDK.
     Temporal,
     /// DBOS for Python, on PostgreSQL.
     Dbos,
-}
-
-impl fmt::Display for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
 }
 
 impl Flow {

@@ -15,7 +15,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 with workflow.unsafe.imports_passed_through():
@@ -46,27 +46,30 @@ class Activities:
 @workflow.defn(name="tole_flow")
 class Flow:
     def __init__(self) -> None:
+        self.name = ""
         self.orders: list[Any] = []
-        self.standing = bridge.running()
+        self.report = bridge.running()
 
     @workflow.run
-    async def run(self, run_input: Any) -> Json:
+    async def run(self, run_input: Any, name: "str | None" = None) -> Json:
+        # A run that tole 1.0's worker began has its bare name for an id.
+        self.name = name or workflow.info().workflow_id
         await self.advance({"order": "start", "input": run_input})
-        while self.standing["outcome"] == "waiting":
+        while self.report["outcome"] == "waiting":
             with contextlib.suppress(asyncio.TimeoutError):
-                wait = self.standing["wait_seconds"]
+                wait = self.report["wait_seconds"]
                 await workflow.wait_condition(lambda: bool(self.orders), timeout=wait)
             order = self.orders.pop(0) if self.orders else bridge.RESUME
-            await self.advance(bridge.stamped(order, self.standing))
-        if self.standing["outcome"] == "failed":
-            raise ApplicationError(self.standing["text"], self.standing, non_retryable=True)
-        return self.standing
+            await self.advance(bridge.stamped(order, self.report))
+        if self.report["outcome"] == "failed":
+            raise ApplicationError(self.report["text"], self.report, non_retryable=True)
+        return self.report
 
     async def advance(self, order: Json) -> None:
-        self.standing = bridge.running()
-        self.standing = await workflow.execute_activity_method(
+        self.report = bridge.running()
+        self.report = await workflow.execute_activity_method(
             Activities.advance,
-            args=[workflow.info().workflow_id, order],
+            args=[self.name, order],
             start_to_close_timeout=timedelta(days=365),
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
@@ -88,7 +91,20 @@ class Flow:
 
     @workflow.query(name="tole.status")
     def status(self) -> Json:
-        return self.standing
+        return self.report
+
+
+async def find(client: Client, name: str) -> WorkflowHandle[Any, Json]:
+    """This flow's run, whose id is its bare name if tole 1.0's worker began it."""
+    for wanted in (bridge.full_id(name), name):
+        run = client.get_workflow_handle(wanted)
+        try:
+            if (await run.describe()).task_queue == bridge.QUEUE:
+                return run
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+    bridge.fail(f"{bridge.FLOW['name']} has no run {name}")
 
 
 async def result(run: WorkflowHandle[Any, Json]) -> Json:
@@ -121,16 +137,22 @@ async def main(args: argparse.Namespace) -> None:
             workflows=[Flow],
             activities=[Activities(tole).advance],
             max_concurrent_activities=RUNS_AT_ONCE,
+            # An activity learns from a heartbeat that its run was cancelled.
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
         )
         print(f"serving {bridge.QUEUE}", flush=True)
         return await worker.run()
-    run = client.get_workflow_handle_for(Flow.run, args.run)
     if args.command == "start":
-        once = WorkflowIDReusePolicy.REJECT_DUPLICATE
         await client.start_workflow(
-            Flow.run, args.input, id=args.run, task_queue=bridge.QUEUE, id_reuse_policy=once
+            Flow.run,
+            args=[args.input, args.run],
+            id=bridge.full_id(args.run),
+            task_queue=bridge.QUEUE,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
         )
-    elif args.command == "result":
+        return None
+    run = await find(client, args.run)
+    if args.command == "result":
         bridge.show(await result(run))
     elif args.command == "status":
         bridge.show(await status(run))

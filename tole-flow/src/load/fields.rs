@@ -4,10 +4,13 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use tole_core::text::headline;
+use tole_core::{Schema, text::headline};
 
 use super::yaml::{Body, Pair, Yaml};
-use crate::{pipeline::is_ident, problem::Problems};
+use crate::{
+    pipeline::{Named, is_ident},
+    problem::Problems,
+};
 
 /// Far enough to mean never, and near enough to add to any clock.
 const DURATION_MAX: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -194,4 +197,19 @@ fn duration(text: &str) -> Option<Duration> {
     let (_, seconds) = units.into_iter().find(|(name, _)| *name == unit)?;
     let number: f64 = number.parse().ok().filter(|_| !number.starts_with(['+', '-']))?;
     Some(Duration::from_secs_f64((number * seconds).min(DURATION_MAX.as_secs_f64())))
+}
+
+pub(super) fn named(field: Field<'_>, problems: &mut Problems) -> Option<Named> {
+    Some(Named { id: field.text(problems)?, line: field.line })
+}
+
+/// A schema that a run applies.
+pub(super) fn json_schema(field: Field<'_>, problems: &mut Problems) -> Option<Value> {
+    let schema = field.object(problems)?;
+    if let Err(cause) = Schema::new(schema.clone()) {
+        let what = format!("`{}` is not a usable JSON Schema: {cause}", field.name);
+        problems.error(field.line, what, "correct it, and refer only to its own `#/$defs`");
+        return None;
+    }
+    Some(schema)
 }

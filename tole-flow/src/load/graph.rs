@@ -82,7 +82,8 @@ fn waves<'a>(
 fn report_cycles<'a>(stuck: impl Iterator<Item = &'a Edge>, p: &mut Problems) {
     let mut into: BTreeMap<&str, &Edge> = stuck.map(|edge| (&*edge.to.id, edge)).collect();
     while let Some((_, first)) = into.pop_first() {
-        let (mut path, mut last) = (vec![&*first.to.id], first);
+        let mut path = vec![&*first.to.id];
+        let mut last = first;
         while let Some(edge) = into.remove(&*last.from.id) {
             path.push(&edge.to.id);
             last = edge;

@@ -1,5 +1,6 @@
 //! From the text of a `pipeline.yaml` to a checked [`Pipeline`].
 
+mod admission;
 mod fields;
 mod graph;
 mod node;
@@ -8,13 +9,12 @@ mod yaml;
 
 use std::time::Duration;
 
-use fields::Field;
-use serde_json::Value;
+pub(crate) use admission::admit;
+use fields::{Field, json_schema, named};
 
 use crate::{
-    pipeline::{Edge, Input, Named, Pipeline, is_made_of},
+    pipeline::{Edge, Input, Pipeline, is_made_of},
     problem::Problems,
-    schema,
 };
 
 const NODES_MAX: usize = 10_000;
@@ -68,10 +68,6 @@ pub(crate) fn pipeline(text: &str, problems: &mut Problems) -> Option<Pipeline> 
     Some(pipeline)
 }
 
-fn named(field: Field<'_>, problems: &mut Problems) -> Option<Named> {
-    Some(Named { id: field.text(problems)?, line: field.line })
-}
-
 fn gate_timeout(field: Field<'_>, problems: &mut Problems) -> Option<Duration> {
     let config = field.fields(problems, "hitl schedule on_failure observability")?;
     config.notes(&["schedule", "on_failure"], problems);
@@ -88,7 +84,8 @@ fn input(field: Field<'_>, problems: &mut Problems) -> Option<Input> {
     let fields = field.fields(problems, "type* required optional input_schema")?;
     fields.notes(&["type"], problems);
     let mut names = |key| fields.read(key, problems, |f, p| f.list(p, Field::ident));
-    let (required, optional) = (names("required"), names("optional"));
+    let required = names("required");
+    let optional = names("optional");
     let input = Input {
         required: required.unwrap_or_default(),
         optional: optional.unwrap_or_default(),
@@ -101,21 +98,11 @@ fn input(field: Field<'_>, problems: &mut Problems) -> Option<Input> {
     Some(input)
 }
 
-/// A schema that a run applies.
-fn json_schema(field: Field<'_>, problems: &mut Problems) -> Option<Value> {
-    let schema = field.object(problems)?;
-    if let Err(cause) = schema::Validator::new(&schema) {
-        let what = format!("`{}` is not a usable JSON Schema: {cause}", field.name);
-        problems.error(field.line, what, "correct it, and refer only to its own `#/$defs`");
-        return None;
-    }
-    Some(schema)
-}
-
 fn edge(field: Field<'_>, problems: &mut Problems) -> Option<Edge> {
     let fields = Field { name: "edge", ..field }.fields(problems, "from* to* on_signal fan_out")?;
     fields.notes(&["on_signal"], problems);
-    let (from, to) = (fields.read("from", problems, named), fields.read("to", problems, named));
+    let from = fields.read("from", problems, named);
+    let to = fields.read("to", problems, named);
     let fan_out = fields.read("fan_out", problems, Field::flag).unwrap_or(false);
     Some(Edge { from: from?, to: to?, fan_out })
 }

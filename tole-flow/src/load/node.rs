@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::{
-    fields::{Field, Fields},
-    json_schema, named,
-};
+use strum::IntoEnumIterator;
+
+use super::fields::{Field, Fields, json_schema, named};
 use crate::{
     Kind,
     pipeline::{
@@ -23,7 +22,8 @@ const TURNS: u32 = 10;
 
 pub(super) fn read(field: Field<'_>, p: &mut Problems) -> Option<Node> {
     let f = Field { name: "node", ..field }.fields(p, KEYS)?;
-    let kind = f.read("kind", p, |field, p| field.word(p, &Kind::WORDS));
+    let kinds: Vec<(&str, Kind)> = Kind::iter().map(|kind| (kind.into(), kind)).collect();
+    let kind = f.read("kind", p, |field, p| field.word(p, &kinds));
     let termination = f.read("termination", p, |t, p| t.fields(p, "condition* max_iterations*"));
     let applies_schema = matches!(kind, Some(Kind::AgentLoop | Kind::HitlGate));
     let constants = f.read("constants", p, |field, p| {
@@ -155,6 +155,7 @@ fn function(field: Field<'_>, p: &mut Problems, folder: &str) -> Option<Function
         let sound = path.split('/').all(|part| is_made_of(part, "_.-") && part != "..");
         (sound && is_ident(module) && is_ident(name)).then(|| Function {
             path: format!("{folder}/{module}.py"),
+            written: path.to_owned(),
             name: name.to_owned(),
             line: field.line,
         })

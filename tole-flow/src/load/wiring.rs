@@ -73,9 +73,13 @@ fn check_references(pipeline: &Pipeline, p: &mut Problems) {
             } else if wave_of.get(source).is_some_and(|theirs| theirs >= wave) {
                 let what = format!("`{id}` reads `{reference}`, but does not run after `{source}`");
                 p.error(line, what, format!("add the edge `{{from: {source}, to: {id}}}`"));
-            } else if reference.field.is_some() && nodes[source].fan_out {
+            } else if reference.field.is_some()
+                && nodes[source].fan_out
+                && nodes[source].kind != Kind::HitlGate
+                && nodes[id].kind != Kind::HitlGate
+            {
                 let what = format!("`{source}` fans out, so its output is a list, with no fields");
-                p.warn(line, what, format!("read `{source}.output`"));
+                p.block(line, what, format!("read `{source}.output`"));
             }
         }
     }
@@ -127,7 +131,7 @@ fn check_judge(node: &Node, judge: &Judge, p: &mut Problems) {
     }
     for name in prompt::variables(&judge.prompt).filter(|name| is_undeclared(name)) {
         let what = format!("the prompt uses `{name}`, which its `input_schema` lacks");
-        p.warn(judge.prompt_line, what, suggest(name, known()));
+        p.block(judge.prompt_line, what, suggest(name, known()));
     }
 }
 
@@ -139,7 +143,10 @@ fn check_arguments(node: &Node, p: &mut Problems) {
             && !known().any(|known| known == name)
         {
             let what = format!("`mcp.args` of `{}` uses `{name}`, which it is not given", node.id);
-            p.warn(node.line, what, suggest(name, known()));
+            match node.function {
+                Some(_) => p.warn(node.line, what, suggest(name, known())),
+                None => p.block(node.line, what, suggest(name, known())),
+            }
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, rc::Rc};
 
-use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde_json::{Number, Value};
+use serde_saphyr::granit_parser::{Event, Parser};
 
 use crate::Problem;
 
@@ -66,7 +66,9 @@ struct Open {
 
 pub(super) fn parse(text: &str) -> Result<Yaml, Problem> {
     let mut anchors: HashMap<usize, Yaml> = HashMap::new();
-    let (mut open, mut root, mut bytes) = (Vec::<Open>::new(), None, 0);
+    let mut open = Vec::<Open>::new();
+    let mut root = None;
+    let mut bytes = 0;
     for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
         let (event, span) = event.map_err(|error| {
             let fix = match text.contains('\u{a0}') {
@@ -80,29 +82,30 @@ pub(super) fn parse(text: &str) -> Result<Yaml, Problem> {
             Problem::error(line, format!("nested more than {DEPTH_MAX} levels deep"), "flatten it")
         };
         let (anchor, node, added_bytes) = match event {
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                let is_map = matches!(event, Event::MappingStart(..));
+            Event::SequenceStart { anchor_id: anchor, .. }
+            | Event::MappingStart { anchor_id: anchor, .. } => {
+                let is_map = matches!(event, Event::MappingStart { .. });
                 open.push(Open { line, anchor, is_map, items: Vec::new() });
                 if open.len() > DEPTH_MAX {
                     return Err(too_deep());
                 }
                 continue;
             }
-            Event::SequenceEnd | Event::MappingEnd => {
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some(ended) = open.pop() else { continue };
                 (ended.anchor, close(ended)?, VALUE_BYTES)
             }
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => {
                 let typed = match tag {
-                    Some(tag) => tag.is_yaml_core_schema() && tag.suffix != "str",
-                    None => style == ScalarStyle::Plain,
+                    Some(tag) => tag.is_yaml_core_schema() && !tag.is_yaml_core_schema_tag("str"),
+                    None => style.is_plain(),
                 };
                 let value = if typed { plain(&text, line)? } else { Value::from(&*text) };
                 let bytes = VALUE_BYTES + text.len();
                 let body = Rc::new(Body::Scalar { text: text.into(), value });
                 (anchor, Yaml { line, body, bytes, depth: 0 }, bytes)
             }
-            Event::Alias(anchor) => {
+            Event::Alias { anchor_id: anchor, .. } => {
                 let target = anchors.get(&anchor).ok_or_else(|| {
                     Problem::error(line, "an alias is inside its own anchor", "write the value out")
                 })?;
@@ -145,7 +148,8 @@ fn close(Open { line, is_map, items, .. }: Open) -> Result<Yaml, Problem> {
 
 /// A map's own keys beat those merged in with `<<`, and a repeated key keeps its last value.
 fn pairs(items: &[Yaml]) -> Result<Vec<Pair>, Problem> {
-    let (mut merged, mut own) = (Vec::new(), Vec::new());
+    let mut merged = Vec::new();
+    let mut own = Vec::new();
     for [key, value] in items.as_chunks().0 {
         let (text, _) = key.scalar().ok_or_else(|| {
             Problem::error(key.line, "a key is not text", "quote text that starts with `{` or `[`")
@@ -165,7 +169,8 @@ fn pairs(items: &[Yaml]) -> Result<Vec<Pair>, Problem> {
             merged.extend(pairs.iter().cloned());
         }
     }
-    let (mut pairs, mut places) = (Vec::<Pair>::new(), HashMap::new());
+    let mut pairs = Vec::<Pair>::new();
+    let mut places = HashMap::new();
     for pair in merged.into_iter().chain(own) {
         let place = *places.entry(pair.key.clone()).or_insert(pairs.len());
         match pairs.get_mut(place) {
@@ -191,7 +196,8 @@ fn plain(text: &str, line: usize) -> Result<Value, Problem> {
 fn number(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     unsigned.starts_with(|c: char| c.is_ascii_digit() || c == '.').then_some(())?;
-    let (digits, sign) = (unsigned.replace('_', ""), if text.starts_with('-') { -1 } else { 1 });
+    let digits = unsigned.replace('_', "");
+    let sign = if text.starts_with('-') { -1 } else { 1 };
     if digits.contains('.') {
         // An exponent needs its sign.
         let signed = digits.split_once(['e', 'E']).is_none_or(|(_, e)| e.starts_with(['+', '-']));

@@ -11,8 +11,12 @@ sys.path[:] = [folder for folder in sys.path if folder]
 
 import json
 import os
+from collections import deque
+from collections.abc import Mapping, MappingView
+from enum import Enum
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from types import GeneratorType, SimpleNamespace
 
 # Importing `typing` takes as long as all the rest of a short run.
 TYPE_CHECKING = False
@@ -28,8 +32,9 @@ class Modules:
         self.sources = sources
 
     def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
-        is_package = any(path.startswith(name + "/") for path in self.sources)
-        path = name + "/__init__.py" if is_package else name.replace(".", "/") + ".py"
+        stem = name.replace(".", "/")
+        is_package = any(path.startswith(stem + "/") for path in self.sources)
+        path = stem + ("/__init__.py" if is_package else ".py")
         if not is_package and path not in self.sources:
             return None
         loader: Any = self
@@ -69,7 +74,8 @@ class Worker:
         return {path: outline(source) for path, source in self.modules.sources.items()}
 
     def describe(self, error: BaseException) -> "dict[str, object]":
-        place, frame = "", error.__traceback__
+        place = ""
+        frame = error.__traceback__
         while frame:
             path = frame.tb_frame.f_code.co_filename
             if path in self.modules.sources:
@@ -80,7 +86,7 @@ class Worker:
             status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
             if isinstance(status, int):
                 classes.append("5xx" if status >= 500 else str(status))
-        text = str(error)[:4000].encode("utf-8", "replace").decode()
+        text = str(error)[: 1 << 20].encode("utf-8", "replace").decode()
         return {"message": f"{classes[0]}: {text}{place}", "classes": classes}
 
     def answer(self, request: "dict[str, Any]") -> bytes:
@@ -99,16 +105,26 @@ def plain(value: "Any") -> object:
     """`value` in JSON's types."""
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise ValueError("an integer needs more than 64 bits; return it as text")
+    if isinstance(value, Enum):
+        return plain(value.value)
     if value is None or isinstance(value, (str, int, float)):
         return value
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [plain(item) for item in value]
+    if isinstance(value, (list, tuple, range, deque, MappingView, GeneratorType, map, filter, zip)):
+        items: Any = value
+        return [plain(item) for item in items]
     if isinstance(value, (set, frozenset)):
         return sorted((plain(item) for item in value), key=lambda item: (str(type(item)), item))
     if hasattr(value, "model_dump"):
         return plain(value.model_dump())
+    if hasattr(type(value), "__dataclass_fields__"):
+        fields = import_module("dataclasses").fields(value)
+        return {field.name: plain(getattr(value, field.name)) for field in fields}
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, SimpleNamespace):
+        return plain(vars(value))
     return str(value)
 
 
@@ -125,7 +141,8 @@ def outline(source: str) -> "dict[str, object]":
         tree = ast.parse(source)
     except (SyntaxError, ValueError) as error:
         return {"error": str(error).replace("<unknown>, ", "")}
-    functions, names = {}, []
+    functions: dict[str, object] = {}
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.alias):
             names.append(node.asname or node.name)
@@ -144,13 +161,22 @@ def outline(source: str) -> "dict[str, object]":
                 "needs": [] if node.decorator_list else [arg.arg for arg in required],
                 "takes_any": bool(args.kwarg or node.decorator_list),
                 "is_stub": ends_unwritten or all(map(does_nothing, node.body)),
+                "raises": ends_unwritten,
+                "returns": any(isinstance(inner, ast.Return) for inner in ast.walk(node)),
             }
+        elif isinstance(node, ast.Assign):
+            # What a name is bound to anew may take anything.
+            for target in node.targets:
+                functions.pop(getattr(target, "id", ""), None)
+    if "__getattr__" in functions:
+        names.append("*")
     return {"functions": functions, "names": names}
 
 
 def main() -> None:
     # The conversation moves to descriptors of its own, out of reach of `print`, `input` and children.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr

@@ -1,69 +1,82 @@
 //! An `external_call`: one gated call, which holds all of its attempts.
 
-use std::sync::{Arc, Weak};
-
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tole_core::{
-    CallStatus, Cover, Output, Part, Permit, Plan, Preview, Risk, Rule, Tool, ToolContext,
-    ToolError, ToolSpec,
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
 };
 
-use super::{Halt, Shared, Walk, remote::RemoteTool, step::Payload};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tole_core::{
+    Cover, Output, Part, Permit, Plan, Preview, Risk, Rule, Secrets, Tool, ToolContext, ToolError,
+    ToolSpec,
+};
+
+use super::{
+    context::StepError,
+    remote::RemoteTool,
+    resources::Resources,
+    task::{Run, Task},
+};
 use crate::{
     Progress,
-    history::End,
-    lock,
+    history::{EXTERNAL_CALL, OUTPUT_FIELD},
     pipeline::{Argument, Binding, Node},
-    retry::{Failure, Nature},
+    retry::{AttemptError, Retryability},
 };
 
-const NAME: &str = "external_call";
-/// In a result's details: the step's output, which the result's text may hold only in part.
-pub(crate) const OUTPUT: &str = "flow_output";
-/// In a result's details: the call was stopped between two attempts, so it is to be made again.
-pub(crate) const UNFINISHED: &str = "flow_unfinished";
-
-/// What a result of any tool means for its step. `None` if the call is still to be made.
-pub(crate) fn end_of(status: CallStatus, text: String, details: Option<Value>) -> Option<End> {
-    let mut details = details.unwrap_or_default();
-    match status {
-        CallStatus::Ok => {
-            Some(End::Output(details.get_mut(OUTPUT).map_or(text.into(), Value::take)))
-        }
-        CallStatus::Error | CallStatus::Denied if details[UNFINISHED] != true => {
-            Some(End::Error(text))
-        }
-        _ => None,
-    }
+/// A call as the record has it.
+#[derive(Serialize, Deserialize)]
+struct Call {
+    node: String,
+    arguments: Map<String, Value>,
+    /// The further arguments, which a whole fan-out shares, each by where the record has its value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    shared: BTreeMap<String, String>,
 }
 
-impl Walk<'_> {
-    pub(super) fn external(
-        &self,
-        node: &Node,
-        step: &str,
-        payload: Payload,
-    ) -> Result<Value, Halt> {
-        let arguments = match node.mcp.as_ref().filter(|_| self.desk.runner.uses_mcp(node)) {
-            Some(binding @ Binding { server, tool, url, .. }) => {
-                // The tool's tier must be known before the gate is asked.
-                let find = || Ok(self.shared.require_remote(server, url.as_deref(), tool)?);
-                self.desk.attempts(&node.retry, step, find)?;
-                bind(binding, node, payload)?
-            }
-            None => payload.into_iter().chain(node.constants.clone()).collect(),
+pub(super) fn run(run: &Run<'_>, task: Task<'_>) -> Result<Value, StepError> {
+    let Task { node, step, payload, shared } = task;
+    if let Some(recorded) = run.context.recorded(&step) {
+        return recorded;
+    }
+    let arguments = match run.context.services.binding(node) {
+        Some(binding @ Binding { server, tool, url, .. }) => {
+            // The tool's tier must be known before the gate is asked.
+            let find = || Ok(run.resources.servers.require(server, url.as_deref(), tool)?);
+            run.context.attempts(&node.retry, &step, find)?;
+            bind(binding, node, payload)?
+        }
+        None => payload.into_iter().chain(node.constants.clone()).collect(),
+    };
+    let mut call = Call { node: node.id.clone(), arguments, shared: BTreeMap::new() };
+    call.arguments.retain(|name, value| {
+        // The gate asks a person about a call that holds a redaction, so it has to see those.
+        let found = shared.iter().find(|input| input.value == *value);
+        let Some(input) = found.filter(|_| !value.to_string().contains(Secrets::REDACTED)) else {
+            return true;
         };
-        self.desk.call(step, NAME, json!({"node": node.id, "arguments": arguments}))
-    }
+        let mut known = run.resources.shared_inputs.lock();
+        known.entry(input.source.clone()).or_insert_with(|| input.value.clone());
+        call.shared.insert(name.clone(), input.source.clone());
+        false
+    });
+    run.context.call(&step, EXTERNAL_CALL, json!(call), &mut BTreeMap::new())
 }
 
-fn bind(binding: &Binding, node: &Node, payload: Payload) -> Result<Value, Failure> {
-    let Some(args) = &binding.args else { return Ok(payload.into()) };
+fn bind(
+    binding: &Binding,
+    node: &Node,
+    payload: Map<String, Value>,
+) -> Result<Map<String, Value>, AttemptError> {
+    let Some(args) = &binding.args else { return Ok(payload) };
     let value = |argument: &Argument| match argument {
         Argument::Literal(value) => Ok(value.clone()),
-        Argument::Name(name) => (node.constants.get(name).or(payload.get(name)).cloned())
-            .ok_or_else(|| Failure::lasting(format!("`mcp.args` uses `{name}`, which is absent"))),
+        Argument::Name(name) => {
+            node.constants.get(name).or(payload.get(name)).cloned().ok_or_else(|| {
+                AttemptError::permanent(format!("`mcp.args` uses `{name}`, which is absent"))
+            })
+        }
     };
     args.iter().map(|(key, argument)| Ok((key.clone(), value(argument)?))).collect()
 }
@@ -71,13 +84,7 @@ fn bind(binding: &Binding, node: &Node, payload: Payload) -> Result<Value, Failu
 /// The session outlives the run, and must not keep its workers alive.
 pub(super) struct ExternalCall {
     spec: ToolSpec,
-    shared: Weak<Shared>,
-}
-
-#[derive(Deserialize)]
-struct Arguments {
-    node: String,
-    arguments: Value,
+    resources: Weak<Resources>,
 }
 
 enum Target<'a> {
@@ -85,32 +92,42 @@ enum Target<'a> {
     Remote(Arc<RemoteTool>),
 }
 
+/// A call with all that it refers to.
+struct Resolved<'a> {
+    node: &'a Node,
+    target: Target<'a>,
+    arguments: Value,
+}
+
 impl ExternalCall {
-    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+    pub(super) fn new(resources: &Arc<Resources>) -> Self {
         let parameters = json!({"type": "object", "required": ["node", "arguments"]});
-        let spec = ToolSpec::new(NAME, "Runs one external_call node of a flow.", parameters);
-        Self { spec, shared: Arc::downgrade(shared) }
+        let description = "Runs one external_call node of a flow.";
+        let spec = ToolSpec::new(EXTERNAL_CALL, description, parameters);
+        Self { spec, resources: Arc::downgrade(resources) }
     }
 
-    fn shared(&self) -> Result<Arc<Shared>, ToolError> {
-        self.shared.upgrade().ok_or_else(|| ToolError::new("the run is over"))
+    fn resources(&self) -> Result<Arc<Resources>, ToolError> {
+        self.resources.upgrade().ok_or_else(|| ToolError::new("the run is over"))
     }
 }
 
-impl Shared {
-    fn target(&self, id: &str) -> Result<(&Node, Target<'_>), ToolError> {
-        let node =
-            self.flow.pipeline.nodes.get(id).ok_or_else(|| ToolError::new("no such node"))?;
-        let target = match (&node.mcp, &node.function) {
-            (Some(Binding { server, tool, url, .. }), _) if self.runner.uses_mcp(node) => {
-                let found = self.require_remote(server, url.as_deref(), tool);
-                Target::Remote(found.map_err(|failure| ToolError::new(failure.message))?)
-            }
-            (_, Some(function)) => Target::Python(&function.path, &function.name),
-            _ => return Err(ToolError::new("the node has nothing to call")),
-        };
-        Ok((node, target))
+fn resolve(resources: &Resources, mut call: Call) -> Result<Resolved<'_>, ToolError> {
+    let node = resources.flow.pipeline.nodes.get(&call.node);
+    let node = node.ok_or_else(|| ToolError::new("no such node"))?;
+    let target = match (resources.services.binding(node), &node.function) {
+        (Some(Binding { server, tool, url, .. }), _) => {
+            let found = resources.servers.require(server, url.as_deref(), tool);
+            Target::Remote(found.map_err(|error| ToolError::new(error.message))?)
+        }
+        (_, Some(function)) => Target::Python(&function.path, &function.name),
+        _ => return Err(ToolError::new("the node has nothing to call")),
+    };
+    for (name, source) in call.shared {
+        let value = resources.shared_inputs.lock().get(&source).cloned();
+        call.arguments.insert(name, value.ok_or_else(|| ToolError::new("no such input"))?);
     }
+    Ok(Resolved { node, target, arguments: call.arguments.into() })
 }
 
 impl Tool for ExternalCall {
@@ -118,18 +135,13 @@ impl Tool for ExternalCall {
         &self.spec
     }
 
-    fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
-        let (Arguments { node: id, arguments }, shared) =
-            (self.spec.parse(arguments)?, self.shared()?);
-        let (node, target) = shared.target(&id)?;
+    fn plan(&self, call: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let resources = self.resources()?;
+        let Resolved { node, target, arguments } = resolve(&resources, self.spec.parse(call)?)?;
         let (risk, name) = match &target {
             Target::Python(path, name) => (Risk::Write, format!("{path}:{name}")),
             Target::Remote(tool) => {
-                let url = node
-                    .mcp
-                    .as_ref()
-                    .and_then(|mcp| shared.own_url(&mcp.server, mcp.url.as_deref()));
-                let at = url.map(|url| format!(" at {url}")).unwrap_or_default();
+                let at = tool.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
                 (tool.tier.0.max(Risk::Write), format!("{}{at}", tool.spec.name))
             }
         };
@@ -139,12 +151,12 @@ impl Tool for ExternalCall {
         };
         let preview = format!("{}\n{name} {arguments:#}", node.description.trim());
         // A rule that is saved for one pipeline's `send` must not cover another's.
-        let subject = format!("{}.{id}", shared.flow.name());
-        let plan = Plan::new(risk, format!("{id} ({name})"), reason)
+        let subject = format!("{}.{}", resources.flow.name(), node.id);
+        let plan = Plan::new(risk, format!("{} ({name})", node.id), reason)
             .preview(Preview::Text(preview))
             .part(Part::text(&subject, Cover::Yes))
-            .part(Part::text(&id, Cover::Alias))
-            .suggest(Rule::exact(NAME, &subject));
+            .part(Part::text(&node.id, Cover::Alias))
+            .suggest(Rule::exact(EXTERNAL_CALL, &subject));
         Ok(match target {
             // A rule that denies the tool in a chat denies it here too.
             Target::Remote(tool) => {
@@ -155,43 +167,46 @@ impl Tool for ExternalCall {
     }
 
     fn run(&self, permit: &Permit<'_>, _: &ToolContext<'_>) -> Result<Output, ToolError> {
-        let (Arguments { node, arguments }, shared) =
-            (self.spec.parse(permit.arguments())?, self.shared()?);
-        let ((node, target), stop) = (shared.target(&node)?, &shared.stop);
-        let mut failures = Vec::new();
-        while !stop.is_cancelled() {
+        let resources = self.resources()?;
+        let Resolved { node, target, arguments } =
+            resolve(&resources, self.spec.parse(permit.arguments())?)?;
+        let cancel = &resources.cancel;
+        let mut retried = Vec::new();
+        let output = loop {
+            if cancel.is_cancelled() {
+                let error = AttemptError::permanent("It was interrupted before its next attempt.");
+                break resources.unfinished.report(error);
+            }
             let attempt = match &target {
-                Target::Remote(tool) => tool.call(&arguments, node.timeout, stop),
+                Target::Remote(tool) => tool.call(&arguments, node.timeout, cancel),
                 Target::Python(path, name) => {
-                    lock(&shared.external).call((path, name), &arguments, node.timeout, stop)
+                    resources.worker(node).call((path, name), &arguments, node.timeout, cancel)
                 }
             };
-            let failure = match attempt {
+            let error = match attempt {
                 Ok(output) => {
+                    let output = resources.redacted(&node.id, output);
                     let text = output.to_string();
-                    return Ok(
-                        Output::ok(text).details(json!({OUTPUT: output, "retried": failures}))
-                    );
+                    let details = json!({OUTPUT_FIELD: output, "retried": retried});
+                    return Ok(Output::ok(text).details(details));
                 }
-                Err(failure) => failure,
+                Err(error) => error,
             };
-            let wait = node.retry.wait_after(failures.len() as u32 + 1, &failure);
-            let (cause, details) = (failure.message, json!({"retried": failures}));
-            match wait {
-                _ if failure.nature == Nature::CutOff => {
-                    return Ok(Output::unknown(cause).details(details));
+            match node.retry.wait_after(retried.len() as u32 + 1, &error) {
+                _ if error.retryability == Retryability::OutcomeUnknown => {
+                    break Output::unknown(error.message);
                 }
-                _ if stop.is_cancelled() => failures.push(cause),
-                None => return Ok(Output::error(cause).details(details)),
+                _ if cancel.is_cancelled() => {}
+                None if error.is_outage => break resources.unfinished.report(error),
+                None => break Output::error(error.message),
                 Some(wait) => {
-                    failures.push(cause.clone());
-                    let (step, wait_ms) = (node.id.clone(), wait.as_millis() as u64);
-                    (shared.runner.on_progress)(&Progress::Retrying { step, cause, wait_ms });
-                    stop.wait(wait);
+                    let progress = Progress::retrying(&node.id, &error.message, wait);
+                    (resources.services.on_progress)(&progress);
+                    cancel.wait(wait);
                 }
             }
-        }
-        let details = json!({UNFINISHED: true, "retried": failures});
-        Ok(Output::error("It was interrupted before its next attempt.").details(details))
+            retried.push(error.message);
+        };
+        Ok(output.details(json!({"retried": retried})))
     }
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::values::Values;
 use crate::{
     Gate, Stop,
-    history::{End, History},
+    history::History,
+    limits::check_size,
     pipeline::{Node, Pipeline},
     schema,
 };
@@ -19,32 +20,37 @@ pub(super) fn pass(
     values: &Values<'_>,
     history: &History,
 ) -> Result<Value, Stop> {
-    if let Some(End::Output(payload)) = history.ends.get(&node.id) {
-        return Ok(payload.clone());
+    if let Some(signal) = history.signals.get(&node.id) {
+        return Ok(signal.payload.clone());
     }
     let gate = history.gate(&node.id).cloned().unwrap_or_else(|| {
-        let shown = |(name, reference): &(String, _)| {
-            Some((name.clone(), values.get(reference).ok()??.clone()))
-        };
         let timeout = node.timeout.unwrap_or(pipeline.gate_timeout);
         Gate {
             node: node.id.clone(),
             signal: node.signal.clone(),
             description: node.description.trim().to_owned(),
-            inputs: node.inputs.iter().filter_map(shown).collect(),
+            inputs: shown_inputs(node, values),
             schema: payload_schema(pipeline, node),
             deadline: tole_core::timestamp(SystemTime::now() + timeout),
         }
     });
     if history.gate(&node.id).is_some() && gate.is_overdue() {
-        return Err(timed_out(gate));
+        return Err(gate.timed_out());
     }
     Err(Stop::Gate(gate.into()))
 }
 
-pub(crate) fn timed_out(gate: Gate) -> Stop {
-    let cause = format!("it timed out: no signal `{}` came by {}", gate.signal, gate.deadline);
-    Stop::Abandoned { step: gate.node, cause }
+/// All of them go into one entry, so an input for which it has no room is only named.
+fn shown_inputs(node: &Node, values: &Values<'_>) -> Value {
+    let mut shown = json!({});
+    for (name, reference) in &node.inputs {
+        let Ok(Some(value)) = values.get(reference) else { continue };
+        shown[name] = value.clone();
+        if check_size(&shown).is_err() {
+            shown[name] = format!("({reference} is too large to show; the record has it)").into();
+        }
+    }
+    shown
 }
 
 /// What the gate declares, and every field that a later node reads.

@@ -4,59 +4,59 @@ use serde_json::Value;
 use tole_core::{Message, Reply, Request};
 
 use super::{
-    Halt, Walk,
-    step::{Deadline, Payload},
+    context::{Deadline, StepError},
+    task::{Run, Task},
 };
 use crate::{
-    Error,
-    flow::check_size,
-    pipeline::{Judge, Node},
+    limits::{VALUE_BYTES_MAX, check_size},
+    pipeline::Judge,
     prompt,
-    retry::Failure,
+    retry::AttemptError,
     schema::{self, Absent, fit},
 };
 
-impl Walk<'_> {
-    pub(super) fn judge(
-        &self,
-        node: &Node,
-        judge: &Judge,
-        step: &str,
-        payload: Payload,
-    ) -> Result<Value, Halt> {
-        let read = |reply: &Reply| read(reply, &judge.output_schema);
-        // A crash may have come between the reply and the step's own entry.
-        let last = self.desk.history.exchanges.get(step).and_then(|past| past.last());
-        if let Some(Ok(output)) = last.map(|exchange| read(&exchange.reply)) {
-            return Ok(output);
-        }
-        let input = fit(&judge.input_schema, &payload.into(), Absent::Filled)
-            .map_err(|why| Failure::lasting(format!("its input does not fit: {why}")))?;
-        let question = prompt::render(&judge.prompt, &input).map_err(Failure::lasting)?;
-        let provider = (self.desk.runner.models)(judge.model.as_deref()).map_err(Error::NoModel)?;
-        self.desk.attempts(&node.retry, step, || {
-            let deadline = Deadline::after(node.timeout);
-            let ask = |messages: &[Message]| {
-                let mut request = Request::new("", messages);
-                request.response_schema = Some((&node.id, &judge.output_schema));
-                request.temperature = judge.temperature;
-                self.desk.ask(&*provider, step, &request, 1, deadline)
-            };
-            let question = Message::user(&question);
-            let reply = ask(std::slice::from_ref(&question))?;
-            read(&reply).or_else(|why| {
-                let repair = format!(
-                    "That reply cannot be used: {why}. Answer again, with only a JSON object that \
-                     fits this schema: {}",
-                    judge.output_schema
-                );
-                let reply =
-                    ask(&[question, Reply::text(reply.text).into(), Message::user(repair)])?;
-                let unfit = |why| format!("the model's reply broke its schema twice: {why}");
-                Ok(read(&reply).map_err(|why| Failure::invalid(unfit(why)))?)
-            })
-        })
+pub(super) fn run(run: &Run<'_>, task: &Task<'_>, judge: &Judge) -> Result<Value, StepError> {
+    let Task { node, step, .. } = task;
+    let context = &run.context;
+    let read = |reply: &Reply| read(reply, &judge.output_schema);
+    // A crash may have come between the reply and the step's own entry.
+    if let Some(Ok(output)) = context.history.last_exchange(step).map(|last| read(&last.reply)) {
+        return Ok(output);
     }
+    let input = fit(&judge.input_schema, &task.payload.clone().into(), Absent::Filled)
+        .map_err(|why| AttemptError::permanent(format!("its input does not fit: {why}")))?;
+    let render = |kept: &[&str]| {
+        let text = prompt::render(&judge.prompt, &input, kept);
+        text.map(Message::user).map_err(AttemptError::permanent)
+    };
+    let question = render(&[])?;
+    // The record has a fan-out's shared inputs once, so there they stay as placeholders.
+    let recorded = render(&Vec::from_iter(task.shared.iter().map(|shared| &*shared.name)))?;
+    if question.text().len() > VALUE_BYTES_MAX {
+        let why = format!("its prompt is over the limit of {} MiB", VALUE_BYTES_MAX >> 20);
+        return Err(AttemptError::permanent(why).into());
+    }
+    let provider = context.services.model(judge.model.as_deref())?;
+    context.attempts(&node.retry, step, || {
+        let deadline = Deadline::after(node.timeout);
+        let ask = |messages: &[Message], recorded: Message| {
+            let mut request = Request::new("", messages);
+            request.response_schema = Some((&node.id, &judge.output_schema));
+            request.temperature = judge.temperature;
+            context.ask(&*provider, step, &request, recorded, deadline)
+        };
+        let reply = ask(std::slice::from_ref(&question), recorded.clone())?;
+        read(&reply).or_else(|why| {
+            let repair = Message::user(format!(
+                "That reply cannot be used: {why}. Answer again, with only a JSON object that fits \
+                 this schema: {}",
+                judge.output_schema
+            ));
+            let messages = [question.clone(), Reply::text(reply.text).into(), repair.clone()];
+            let unfit = |why| format!("the model's reply broke its schema twice: {why}");
+            Ok(read(&ask(&messages, repair)?).map_err(|why| AttemptError::invalid(unfit(why)))?)
+        })
+    })
 }
 
 fn read(reply: &Reply, schema: &Value) -> Result<Value, String> {
@@ -71,7 +71,7 @@ pub(crate) fn parse_json(reply: &Reply) -> Result<Value, String> {
     let text = reply.text.trim();
     let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
     serde_json::from_str(fenced.map_or(text, |text| text.trim_start_matches("json"))).map_err(|e| {
-        let cut_off = "the output limit cut it off".to_owned();
-        if reply.is_truncated() { cut_off } else { format!("it is not JSON ({e})") }
+        let truncated = "the output limit truncated it".to_owned();
+        if reply.is_truncated() { truncated } else { format!("it is not JSON ({e})") }
     })
 }

@@ -1,88 +1,151 @@
 //! MCP tools: finding them, reading their results, and putting them behind the gate.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tole_core::{
-    Cancel, Output, Permit, Plan, Preview, Risk, Tool, ToolContext, ToolError, ToolSpec,
+    Cancel, Output, Permit, Plan, Preview, Risk, Secrets, Tool, ToolContext, ToolError, ToolSpec,
     text::headline,
 };
+use tole_shell::Boundary;
 use tole_tools::{McpClient, McpError, McpServer, McpTool};
 
-use super::Shared;
+use super::context::Unfinished;
 use crate::{
-    flow::check_depth,
-    lock,
-    retry::{Failure, Nature},
+    limits::check_size,
+    retry::{AttemptError, Retryability},
+    services::Services,
 };
 
-pub(super) type Tools = Vec<Arc<RemoteTool>>;
+type Tools = Vec<Arc<RemoteTool>>;
+
+/// The MCP servers of a run, each connected when first needed.
+pub(super) struct Servers {
+    set_up: BTreeMap<String, McpServer>,
+    boundary: Boundary,
+    secrets: Secrets,
+    cancel: Cancel,
+    /// By the server's name and the pipeline's address for it.
+    listed: Mutex<HashMap<(String, Option<String>), Tools>>,
+}
 
 /// One tool of an MCP server.
 pub(super) struct RemoteTool {
     pub(super) spec: ToolSpec,
     pub(super) tier: (Risk, &'static str),
+    /// The server's address, if it is the pipeline that chose it.
+    pub(super) url: Option<String>,
     listed: McpTool,
     client: Arc<McpClient>,
     /// The server's own, for a node that has none.
     timeout: Duration,
 }
 
-impl Shared {
-    /// The pipeline's address for a server counts only if the user has set up none.
-    pub(super) fn own_url<'a>(&self, server: &str, url: Option<&'a str>) -> Option<&'a str> {
-        url.filter(|_| !self.runner.servers.contains_key(server))
-    }
-
-    pub(super) fn find_remote(
-        &self,
-        server: &str,
-        url: Option<&str>,
-        tool: &str,
-    ) -> Result<Option<Arc<RemoteTool>>, Failure> {
-        let url = self.own_url(server, url);
-        let key = (server.to_owned(), url.map(str::to_owned));
-        let mut known = lock(&self.remote);
-        if !known.contains_key(&key) {
-            known.insert(key.clone(), self.list(server, url)?);
+impl Servers {
+    pub(super) fn new(services: &Services, secrets: &Secrets, cancel: &Cancel) -> Self {
+        Self {
+            set_up: services.servers.clone(),
+            boundary: services.full_boundary(),
+            secrets: secrets.clone(),
+            cancel: cancel.clone(),
+            listed: Mutex::default(),
         }
-        Ok(known[&key].iter().find(|found| found.listed.name == tool).cloned())
     }
 
-    pub(super) fn require_remote(
+    pub(super) fn require(
         &self,
         server: &str,
         url: Option<&str>,
         tool: &str,
-    ) -> Result<Arc<RemoteTool>, Failure> {
-        let absent = || Failure::lasting(format!("the MCP server `{server}` has no tool `{tool}`"));
-        self.find_remote(server, url, tool)?.ok_or_else(absent)
+    ) -> Result<Arc<RemoteTool>, AttemptError> {
+        let found = self.tools(server, url)?.into_iter().find(|found| found.listed.name == tool);
+        found.ok_or_else(|| {
+            AttemptError::permanent(format!("the MCP server `{server}` has no tool `{tool}`"))
+        })
     }
 
-    /// An address from the pipeline gets none of the user's headers or tokens.
-    fn list(&self, server: &str, url: Option<&str>) -> Result<Tools, Failure> {
-        let set_up = self.runner.servers.get(server).cloned();
-        let settings = set_up.or_else(|| url.map(McpServer::http)).ok_or_else(|| {
-            Failure::lasting(format!("no MCP server is set up as [mcp.{server}] in config.toml"))
+    /// The names by which a pipeline can call the tools of `server`, or of any server. `None` if
+    /// such a server is not set up, or does not answer.
+    pub(super) fn tool_names(&self, server: Option<&String>) -> Option<Vec<String>> {
+        let mut names = Vec::new();
+        for name in server.map_or_else(|| self.set_up.keys().collect(), |name| vec![name]) {
+            for tool in self.tools(name, None).ok()? {
+                names.push(tool.listed.name.clone());
+                names.extend(server.is_none().then(|| tool.spec.name.clone()));
+            }
+        }
+        Some(names)
+    }
+
+    /// Whether `name` has the form `SERVER__TOOL`, as in a chat.
+    pub(super) fn is_prefix_of(&self, name: &str) -> bool {
+        name.split_once("__").is_some_and(|(server, _)| self.set_up.contains_key(server))
+    }
+
+    /// The tool of any server that has this name, there or in a chat.
+    pub(super) fn search(&self, name: &str) -> Result<Arc<RemoteTool>, AttemptError> {
+        let is_meant = |tool: &Arc<RemoteTool>| tool.listed.name == name || tool.spec.name == name;
+        let mut unreachable = None;
+        for server in self.set_up.keys() {
+            match self.tools(server, None).map(|tools| tools.into_iter().find(is_meant)) {
+                Ok(Some(tool)) => return Ok(tool),
+                Ok(None) => {}
+                Err(error) => unreachable = unreachable.or(Some(error)),
+            }
+        }
+        let absent = format!("neither tole nor an MCP server has the tool `{name}`");
+        Err(unreachable.unwrap_or_else(|| AttemptError::permanent(absent)))
+    }
+
+    /// The pipeline's address for a server counts only if the user has set up none, and it gets
+    /// none of the user's headers or tokens.
+    fn tools(&self, server: &str, url: Option<&str>) -> Result<Tools, AttemptError> {
+        let set_up = self.set_up.get(server).cloned();
+        let url = url.filter(|_| set_up.is_none()).map(str::to_owned);
+        let mut known = self.listed.lock();
+        let key = (server.to_owned(), url.clone());
+        if let Some(tools) = known.get(&key) {
+            return Ok(tools.clone());
+        }
+        let settings = set_up.or_else(|| url.as_deref().map(McpServer::http)).ok_or_else(|| {
+            let why = format!("no MCP server is set up as [mcp.{server}] in config.toml");
+            AttemptError::permanent(why).outage()
         })?;
-        let client = Arc::new(McpClient::new(settings.clone(), self.runner.full_boundary()));
-        let listed = client.tools(&self.stop).map_err(|error| failure(server, error))?;
+        let client = Arc::new(McpClient::new(settings.clone(), self.boundary.clone()));
+        client.share_secrets(&self.secrets);
+        let listed = client.tools(&self.cancel);
+        let listed = listed.map_err(|error| attempt_error(server, error).outage())?;
         let describe = |listed: McpTool| {
-            let (spec, tier) = (listed.spec(server), listed.tier(&settings));
-            let (client, timeout) = (client.clone(), settings.timeout());
-            Arc::new(RemoteTool { spec, tier, listed, client, timeout })
+            Arc::new(RemoteTool {
+                spec: listed.spec(server),
+                tier: listed.tier(&settings),
+                url: url.clone(),
+                client: client.clone(),
+                timeout: settings.timeout(),
+                listed,
+            })
         };
-        Ok(listed.into_iter().map(describe).collect())
+        Ok(known.entry(key).or_insert(listed.into_iter().map(describe).collect()).clone())
     }
 }
 
-fn failure(name: &str, error: McpError) -> Failure {
+/// Only an error that is known to come before the work may lead to another attempt at it.
+fn attempt_error(name: &str, error: McpError) -> AttemptError {
     let message = format!("MCP `{name}`: {error}");
     match error {
-        McpError::Settings(_) => Failure::lasting(message),
-        McpError::Unreachable(_) => Failure::new(message, &["ConnectionError"], Nature::Reported),
-        McpError::Refused(_) => Failure::new(message, &[], Nature::Reported),
-        _ => Failure::new(message, &["ConnectionError"], Nature::CutOff),
+        McpError::Settings(_) | McpError::Unauthorized(_) => {
+            AttemptError::permanent(message).outage()
+        }
+        McpError::Unreachable(_) => {
+            AttemptError::new(message, &["ConnectionError"], Retryability::Retryable).outage()
+        }
+        McpError::Refused(_) => AttemptError::new(message, &[], Retryability::Retryable),
+        _ => AttemptError::new(message, &["ConnectionError"], Retryability::OutcomeUnknown),
     }
 }
 
@@ -93,15 +156,15 @@ impl RemoteTool {
         arguments: &Value,
         timeout: Option<Duration>,
         cancel: &Cancel,
-    ) -> Result<Value, Failure> {
-        let (name, arguments) =
-            (&self.spec.name, arguments.as_object().cloned().unwrap_or_default());
+    ) -> Result<Value, AttemptError> {
+        let name = &self.spec.name;
+        let arguments = arguments.as_object().cloned().unwrap_or_default();
         let timeout = timeout.unwrap_or(self.timeout);
         let reply = self.client.call(&self.listed.name, arguments, timeout, cancel);
-        let reply = reply.map_err(|error| failure(name, error))?;
+        let reply = reply.map_err(|error| attempt_error(name, error))?;
         if reply.is_error {
             let cause = format!("{name} reported an error: {}", reply.texts.join("\n"));
-            return Err(Failure::new(cause, &[], Nature::Reported));
+            return Err(AttemptError::new(cause, &[], Retryability::Retryable));
         }
         // FastMCP wraps a value that is not an object, and marks the result or the tool's schema.
         let is_wrapped = reply.meta.is_some_and(|meta| meta["fastmcp"]["wrap_result"] == true)
@@ -115,19 +178,19 @@ impl RemoteTool {
             (None, [text]) => parse(text),
             (None, texts) => texts.iter().map(parse).collect(),
         };
-        let unusable = |why| Failure::new(format!("its result {why}"), &[], Nature::CutOff);
-        check_depth(&output).map_err(unusable)?;
+        check_size(&output).map_err(|why| AttemptError::unknown(format!("its result {why}")))?;
         Ok(output)
     }
 }
 
 /// An MCP tool that an agent loop calls.
-pub(super) struct Gated {
+pub(super) struct LoopTool {
     pub(super) tool: Arc<RemoteTool>,
     pub(super) timeout: Option<Duration>,
+    pub(super) unfinished: Unfinished,
 }
 
-impl Tool for Gated {
+impl Tool for LoopTool {
     fn spec(&self) -> &ToolSpec {
         &self.tool.spec
     }
@@ -142,8 +205,11 @@ impl Tool for Gated {
         Ok(match self.tool.call(permit.arguments(), self.timeout, context.cancel()) {
             Ok(Value::String(text)) => Output::ok(text),
             Ok(value) => Output::ok(value.to_string()),
-            Err(failure) if failure.nature == Nature::CutOff => Output::unknown(failure.message),
-            Err(failure) => Output::error(failure.message),
+            Err(error) if error.retryability == Retryability::OutcomeUnknown => {
+                Output::unknown(error.message)
+            }
+            Err(error) if error.is_outage => self.unfinished.report(error),
+            Err(error) => Output::error(error.message),
         })
     }
 }

@@ -2,149 +2,249 @@
 
 use std::{
     sync::{
-        Mutex,
+        Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
     time::Instant,
 };
 
-use serde_json::Value;
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tole_core::Session;
 
-use super::{Halt, Walk, gate, millis_since, values::Values};
-use crate::{Error, Kind, Progress, Stop, lock, pipeline::Node, record::Note, retry::Failure};
+use super::{
+    agent,
+    context::{StepContext, StepError},
+    external::ExternalCall,
+    gate,
+    resources::Resources,
+    step,
+    task::{Run, SharedInput, Task},
+    values::Values,
+};
+use crate::{
+    Error, Kind, Progress, Stop, history::History, pipeline::Node, record::RunEntry,
+    retry::AttemptError, step::Step,
+};
 
 const ITEMS_MAX: usize = 100_000;
+/// An entry holds 64 MiB. The rest is for what the entry wraps around the result.
+const RESULT_BYTES_MAX: usize = (64 << 20) - 4096;
+/// A value that all elements of a fan-out share is recorded for each only if it is this small, or
+/// if all its copies together are.
+const COPY_BYTES_MAX: usize = 256;
+const COPIES_BYTES_MAX: usize = 64 << 10;
 
-impl Walk<'_> {
-    pub(super) fn waves(&self) -> Result<Value, Halt> {
-        let (pipeline, history) = (&*self.shared.flow.pipeline, self.desk.history);
-        let (input, _) = history.begun.as_ref().ok_or(Error::NotARun)?;
-        let mut values = Values { input, outputs: Default::default() };
-        for wave in &pipeline.waves {
-            let (mut ordinary, mut fanned, mut gates) = (Vec::new(), Vec::new(), Vec::new());
-            for node in wave.iter().map(|id| &pipeline.nodes[id]) {
-                match values.wants(node).map_err(|why| Halt::from(why).fatal(&node.id))? {
-                    false => self.skip(node)?,
-                    true if node.kind == Kind::HitlGate => gates.push(node),
-                    true if node.list.is_some() => fanned.push(node),
-                    true => ordinary.push(node),
-                }
-            }
-            let is_slow = |index: usize| ordinary[index].kind.asks_model();
-            let outputs = self.each(ordinary.len(), is_slow, |index| {
-                let node = ordinary[index];
-                let run = || self.step(node, &node.id, values.payload(node)?);
-                self.shown(node, history.ends.contains_key(&node.id), run)
-            })?;
-            values.outputs.extend(ordinary.iter().map(|node| &*node.id).zip(outputs));
-            for node in fanned {
-                let is_past = history.nodes.get(&node.id).is_some_and(|past| past.items.is_some());
-                let output = self.shown(node, is_past, || self.fan_out(node, &values, is_past))?;
-                values.outputs.insert(&node.id, output);
-            }
-            for node in gates {
-                let output = gate::pass(pipeline, node, &values, history).map_err(Halt::Stop)?;
-                values.outputs.insert(&node.id, output);
-            }
-        }
-        let output = |id: &str| values.outputs.get(id).cloned().unwrap_or_default();
-        Ok(pipeline.exit_nodes.iter().map(|exit| (exit.id.clone(), output(&exit.id))).collect())
+/// Takes a run to its result, or to whatever stops it.
+pub(crate) fn walk(
+    resources: &Arc<Resources>,
+    history: &History,
+    session: &mut Session,
+) -> Result<Result<Value, Stop>, Error> {
+    session.add_tool(ExternalCall::new(resources));
+    let context = StepContext {
+        history,
+        session: session.into(),
+        cancel: &resources.cancel,
+        services: &resources.services,
+        unfinished: &resources.unfinished,
+    };
+    match waves(&Run { resources, context }) {
+        Ok(result) => Ok(Ok(result)),
+        Err(error) => error.into_stop(&Step::default()).map(Err),
     }
+}
 
-    fn skip(&self, Node { id, .. }: &Node) -> Result<(), Error> {
-        if !self.desk.history.nodes.get(id).is_some_and(|past| past.skipped) {
-            self.desk.write(Note::Skipped { node: id.clone() })?;
-            self.desk.tell(Progress::Skipped { node: id.clone() });
+fn waves(run: &Run<'_>) -> Result<Value, StepError> {
+    let pipeline = &*run.resources.flow.pipeline;
+    let history = run.context.history;
+    let mut values = Values::new(pipeline, &history.input);
+    for wave in &pipeline.waves {
+        let mut ordinary = Vec::new();
+        let mut fanned = Vec::new();
+        let mut gates = Vec::new();
+        for node in wave.iter().map(|id| &pipeline.nodes[id]) {
+            let wanted = values.wants(node).map_err(StepError::from);
+            let wanted = wanted.map_err(|error| error.stop_at(&Step::of(&node.id)))?;
+            // What has run is never skipped afterwards. A gate may be answered ahead of time.
+            match wanted || node.kind != Kind::HitlGate && history.is_done(&node.id) {
+                false => skip(run, node)?,
+                true if node.kind == Kind::HitlGate => gates.push(node),
+                true if node.list.is_some() => fanned.push(node),
+                true => ordinary.push(node),
+            }
         }
-        Ok(())
+        let is_slow = |index: usize| ordinary[index].kind.asks_model();
+        let outputs = each(run, ordinary.len(), is_slow, |index| {
+            let node = ordinary[index];
+            with_progress(run, node, || {
+                let payload = values.payload(node)?;
+                run_task(run, Task { node, step: Step::of(&node.id), payload, shared: &[] })
+            })
+        })?;
+        values.outputs.extend(ordinary.iter().map(|node| &*node.id).zip(outputs));
+        for node in fanned {
+            let output = with_progress(run, node, || fan_out(run, node, &values))?;
+            values.outputs.insert(&node.id, output);
+        }
+        for node in gates {
+            let output =
+                gate::pass(pipeline, node, &values, history).map_err(StepError::Stopped)?;
+            values.outputs.insert(&node.id, output);
+        }
     }
-
-    /// Runs a node, and tells of it unless it is only being read back.
-    fn shown(
-        &self,
-        Node { id, kind, .. }: &Node,
-        is_past: bool,
-        run: impl FnOnce() -> Result<Value, Halt>,
-    ) -> Result<Value, Halt> {
-        let began = Instant::now();
-        if !is_past {
-            // This does not wait for the session: a judge must start while a slow call holds it.
-            (self.desk.runner.on_progress)(&Progress::Started { node: id.clone(), kind: *kind });
+    let mut result = Map::new();
+    let mut bytes = 0;
+    for exit in &pipeline.exit_nodes {
+        if result.contains_key(&exit.id) {
+            continue;
         }
-        let output = run().map_err(|halt| halt.fatal(id))?;
-        if !is_past {
-            self.desk
-                .tell(Progress::Finished { node: id.clone(), duration_ms: millis_since(began) });
+        let output = values.outputs.remove(&*exit.id).unwrap_or_default();
+        bytes += exit.id.len() + "\"\":,".len() + output.to_string().len();
+        if bytes > RESULT_BYTES_MAX {
+            let cause = "with its output the run's result is over the limit of 64 MiB; every step \
+                         has run, and the record has each output";
+            let stop = Stop::Abandoned { step: exit.id.clone(), cause: cause.into() };
+            return Err(StepError::Stopped(stop));
+        }
+        result.insert(exit.id.clone(), output);
+    }
+    Ok(result.into())
+}
+
+fn run_task(run: &Run<'_>, task: Task<'_>) -> Result<Value, StepError> {
+    match task.node.kind {
+        Kind::AgentLoop => step::once(run, &task.step, || agent::run(run, &task)),
+        _ => step::run(run, task),
+    }
+}
+
+fn skip(run: &Run<'_>, Node { id, .. }: &Node) -> Result<(), Error> {
+    if !run.context.history.is_skipped(id) {
+        run.context.write(RunEntry::Skipped { node: id.clone() })?;
+        run.context.tell(Progress::Skipped { node: id.clone() });
+    }
+    Ok(())
+}
+
+/// Runs a node, and tells of it unless it is only being read back.
+fn with_progress(
+    run: &Run<'_>,
+    Node { id, kind, .. }: &Node,
+    work: impl FnOnce() -> Result<Value, StepError>,
+) -> Result<Value, StepError> {
+    let began = Instant::now();
+    let is_new = !run.context.history.is_done(id);
+    if is_new {
+        // This does not wait for the session: a judge must start while a slow call holds it.
+        (run.context.services.on_progress)(&Progress::Started { node: id.clone(), kind: *kind });
+    }
+    let output = work().map_err(|error| error.stop_at(&Step::of(id)))?;
+    if is_new {
+        let duration_ms = began.elapsed().as_millis() as u64;
+        run.context.tell(Progress::Finished { node: id.clone(), duration_ms });
+    }
+    Ok(output)
+}
+
+fn fan_out(run: &Run<'_>, node: &Node, values: &Values<'_>) -> Result<Value, StepError> {
+    let began = Instant::now();
+    let name = node.list.clone().unwrap_or_default();
+    let mut common = values.payload(node)?;
+    let Some(Value::Array(items)) = common.get_mut(&name).map(Value::take) else {
+        let why = format!("it fans out over `{name}`, which is no list");
+        return Err(AttemptError::permanent(why).into());
+    };
+    let count = items.len();
+    if count > ITEMS_MAX {
+        let why = format!("its list has {count} elements, and the limit is {ITEMS_MAX}");
+        return Err(AttemptError::permanent(why).into());
+    }
+    let shared = shared_inputs(node, &common, count);
+    let done = AtomicUsize::new(0);
+    let run_element = |index: usize| {
+        let step = Step { element: Some(index), ..Step::of(&node.id) };
+        let recorded = run.context.recorded(&step);
+        let is_new = recorded.is_none();
+        let output = recorded.unwrap_or_else(|| {
+            let mut payload = common.clone();
+            payload.insert(name.clone(), items[index].clone());
+            run_task(run, Task { node, step: step.clone(), payload, shared: &shared })
+        });
+        let output = output.map_err(|error| error.stop_at(&step))?;
+        let done = done.fetch_add(1, Relaxed) + 1;
+        if is_new {
+            run.context.tell(Progress::Item { node: node.id.clone(), done, of: count });
         }
         Ok(output)
+    };
+    let outputs = each(run, count, |_| node.kind.asks_model(), run_element)?;
+    if !run.context.history.is_done(&node.id) {
+        let duration_ms = began.elapsed().as_millis() as u64;
+        run.context.write(RunEntry::Fanned { node: node.id.clone(), items: count, duration_ms })?;
     }
+    Ok(outputs.into())
+}
 
-    fn fan_out(&self, node: &Node, values: &Values<'_>, is_past: bool) -> Result<Value, Halt> {
-        let (began, name) = (Instant::now(), node.list.clone().unwrap_or_default());
-        let mut shared = values.payload(node)?;
-        let Some(Value::Array(items)) = shared.get_mut(&name).map(Value::take) else {
-            return Err(
-                Failure::lasting(format!("it fans out over `{name}`, which is no list")).into()
-            );
-        };
-        let (of, done) = (items.len(), AtomicUsize::new(0));
-        if of > ITEMS_MAX {
-            let why = format!("its list has {of} elements, and the limit is {ITEMS_MAX}");
-            return Err(Failure::lasting(why).into());
-        }
-        let run = |index: usize| {
-            let (step, mut payload) = (format!("{}[{index}]", node.id), shared.clone());
-            payload.insert(name.clone(), items[index].clone());
-            let output = self.step(node, &step, payload).map_err(|halt| halt.fatal(&step))?;
-            let done = done.fetch_add(1, Relaxed) + 1;
-            if !self.desk.history.ends.contains_key(&step) {
-                self.desk.tell(Progress::Item { node: node.id.clone(), done, of });
-            }
-            Ok(output)
-        };
-        let outputs = self.each(of, |_| node.kind.asks_model(), run)?;
-        if !is_past {
-            let duration_ms = millis_since(began);
-            self.desk.write(Note::Fanned { node: node.id.clone(), items: of, duration_ms })?;
-        }
-        Ok(outputs.into())
-    }
+/// The inputs and constants that are too large to record for each of `count` elements.
+fn shared_inputs(node: &Node, common: &Map<String, Value>, count: usize) -> Vec<SharedInput> {
+    let inputs = node.inputs.iter();
+    let inputs =
+        inputs.filter_map(|(name, from)| Some((name, from.to_string(), common.get(name)?)));
+    let constants = node.constants.iter();
+    let constants = constants.map(|(name, v)| (name, format!("{}.constants.{name}", node.id), v));
+    let is_large = |value: &Value| {
+        let bytes = value.to_string().len();
+        count > 1 && bytes > COPY_BYTES_MAX && bytes.saturating_mul(count) > COPIES_BYTES_MAX
+    };
+    let large = inputs.chain(constants).filter(|(_, _, value)| is_large(value));
+    large
+        .map(|(name, source, value)| SharedInput {
+            name: name.clone(),
+            source,
+            value: value.clone(),
+        })
+        .collect()
+}
 
-    /// Runs the slow tasks on a few threads, and the others in order on this one. After a halt
-    /// none starts, and those that have started finish.
-    fn each(
-        &self,
-        count: usize,
-        is_slow: impl Fn(usize) -> bool,
-        run: impl Fn(usize) -> Result<Value, Halt> + Sync,
-    ) -> Result<Vec<Value>, Halt> {
-        let (slow, quick): (Vec<_>, Vec<_>) = (0..count).partition(|index| is_slow(*index));
-        let threads = slow.len().min(self.desk.runner.concurrency.get());
-        let (slow, quick) = (Mutex::new(slow.into_iter()), Mutex::new(quick.into_iter()));
-        let (outputs, halts) = (Mutex::new(vec![Value::Null; count]), Mutex::new(Vec::new()));
-        let work = |queue: &Mutex<std::vec::IntoIter<usize>>| {
-            let next = || lock(queue).next().filter(|_| lock(&halts).is_empty());
-            while let Some(index) = next() {
-                match run(index) {
-                    Ok(output) => lock(&outputs)[index] = output,
-                    Err(halt) => lock(&halts).push((index, halt)),
-                }
+/// Runs the slow tasks on a few threads, and the others in order on this one. After an error none
+/// starts, and those that have started finish.
+fn each(
+    run: &Run<'_>,
+    count: usize,
+    is_slow: impl Fn(usize) -> bool,
+    work: impl Fn(usize) -> Result<Value, StepError> + Sync,
+) -> Result<Vec<Value>, StepError> {
+    let (slow, quick): (Vec<_>, Vec<_>) = (0..count).partition(|index| is_slow(*index));
+    let threads = slow.len().min(run.context.services.concurrency.get());
+    let slow = Mutex::new(slow.into_iter());
+    let outputs = Mutex::new(vec![Value::Null; count]);
+    let errors = Mutex::new(Vec::new());
+    let drain = |queue: &Mutex<std::vec::IntoIter<usize>>| {
+        let next = || queue.lock().next().filter(|_| errors.lock().is_empty());
+        while let Some(index) = next() {
+            match work(index) {
+                Ok(output) => outputs.lock()[index] = output,
+                Err(error) => errors.lock().push((index, error)),
             }
-        };
-        thread::scope(|scope| {
-            for _ in 0..threads {
-                scope.spawn(|| work(&slow));
-            }
-            work(&quick);
-        });
-        let urgency = |halt: &Halt| match halt {
-            Halt::Error(_) => 0,
-            Halt::Stop(Stop::Interrupted) => 1,
-            Halt::Stop(Stop::Unknown { .. }) => 2,
-            _ => 3,
-        };
-        let first = lock(&halts).drain(..).min_by_key(|(index, halt)| (urgency(halt), *index));
-        first.map_or_else(|| Ok(std::mem::take(&mut *lock(&outputs))), |(_, halt)| Err(halt))
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| drain(&slow));
+        }
+        drain(&Mutex::new(quick.into_iter()));
+    });
+    let urgency = |error: &StepError| match error {
+        StepError::Fatal(_) => 0,
+        StepError::Stopped(Stop::Interrupted) => 1,
+        StepError::Stopped(Stop::Unknown { .. }) => 2,
+        _ => 3,
+    };
+    let errors = errors.into_inner().into_iter();
+    match errors.min_by_key(|(index, error)| (urgency(error), *index)) {
+        Some((_, error)) => Err(error),
+        None => Ok(outputs.into_inner()),
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::validate::properties;
 use crate::pipeline::{Node, Output};
 
 const DEPTH_MAX: usize = 16;
@@ -15,7 +16,8 @@ pub(crate) fn output_schema(node: &Node) -> Option<Value> {
         Some(Output::Whole(text)) if given.is_none() => return Some(of_type(text, 0)),
         _ => return given.cloned(),
     };
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for (name, text) in fields {
         let schema = of_type(text, 0);
         if !schema["anyOf"].as_array().is_some_and(|any| any.contains(&json!({"type": "null"}))) {
@@ -35,7 +37,7 @@ pub(crate) fn wrapped_output_schema(node: &Node) -> Option<Value> {
         let wrapped = json!({"type": "object", "properties": {"result": schema}});
         schema = with_definitions(wrapped, node.output_schema.as_ref());
     }
-    schema["required"] = super::properties(&schema).map(|(name, _)| name).collect();
+    schema["required"] = properties(&schema).map(|(name, _)| name).collect();
     schema["additionalProperties"] = false.into();
     Some(schema)
 }

@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 use tole_core::text::headline;
 
-use super::{located, properties, required};
+use super::validate::{located, properties, required};
 
 /// Bounds a `$ref` that leads back to itself.
 const DEPTH_MAX: usize = 200;

@@ -5,7 +5,7 @@ use std::sync::{
 
 use serde_json::json;
 use tole_core::{Answer, Policy, Question};
-use tole_flow::{Error, Outcome, Report, Runner, Settlement, Stop};
+use tole_flow::{Error, Outcome, Progress, Report, Runner, Settlement, Stop};
 
 use crate::{Case, cause, chain, has_python};
 
@@ -52,8 +52,8 @@ fn an_error_outside_retry_on_is_tried_again_only_by_a_resume() {
     if !has_python() {
         return;
     }
-    let (case, runner) =
-        (once("retry: {max: 3, retry_on: [network]}", "raise ValueError('no')"), Runner::new());
+    let case = once("retry: {max: 3, retry_on: [network]}", "raise ValueError('no')");
+    let runner = Runner::new();
     let (mut session, report) = case.run(&runner, json!({}));
     assert!(cause(&report).starts_with("ValueError: no"));
     assert_eq!(runner.start(&mut session, &case.flow, json!({})).unwrap(), report);
@@ -64,7 +64,7 @@ fn an_error_outside_retry_on_is_tried_again_only_by_a_resume() {
 }
 
 #[test]
-fn a_call_that_timed_out_or_was_cut_off_is_not_run_again() {
+fn a_call_that_timed_out_or_was_interrupted_is_not_run_again() {
     if !has_python() {
         return;
     }
@@ -89,7 +89,8 @@ fn a_person_may_retry_it_give_its_result_or_fail_the_run() {
         (Settlement::Result(json!(7)), json!({"a": 7}), "x"),
         (Settlement::Fail, json!(null), "x"),
     ] {
-        let (case, runner) = (once("retry: {max: 3}", "os._exit(1)"), Runner::new());
+        let case = once("retry: {max: 3}", "os._exit(1)");
+        let runner = Runner::new();
         let (mut session, _) = case.run(&runner, json!({}));
         let report = runner.settle(&mut session, None, settlement.clone()).unwrap();
         assert_eq!(report.outcome == Outcome::Failed, settlement == Settlement::Fail);
@@ -105,8 +106,8 @@ fn a_repeated_settlement_is_not_taken_for_one_about_the_next_call() {
         return;
     }
     let python = "import os\ndef f():\n    with open('effects', 'a') as file: file.write('x')\n    os._exit(1)";
-    let (case, runner) =
-        (Case::new(&chain(&["a external_call impl: 'm.py:f'"]), python), Runner::new());
+    let case = Case::new(&chain(&["a external_call impl: 'm.py:f'"]), python);
+    let runner = Runner::new();
     let (mut session, report) = case.run(&runner, json!({}));
     let first = unknown_call(&report);
     for _ in 0..2 {
@@ -114,6 +115,26 @@ fn a_repeated_settlement_is_not_taken_for_one_about_the_next_call() {
         assert_ne!(unknown_call(&report), first);
         assert_eq!(case.effects(), "xx");
     }
+}
+
+#[test]
+fn a_run_that_was_cancelled_between_attempts_resumes_in_the_same_process() {
+    if !has_python() {
+        return;
+    }
+    let case = once("retry: {max: 1}", "raise OSError()");
+    let mut session = case.session();
+    let cancel = session.cancel_handle();
+    let runner = Runner::new().on_progress(move |progress| {
+        if matches!(progress, Progress::Retrying { .. }) {
+            cancel.cancel();
+        }
+    });
+    let report = runner.start(&mut session, &case.flow, json!({})).unwrap();
+    assert_eq!(report.stop, Some(Stop::Interrupted));
+    assert_eq!(case.effects(), "x");
+    assert_eq!(runner.resume(&mut session).unwrap().result, json!({"a": "sent"}));
+    assert_eq!(case.effects(), "xx");
 }
 
 #[test]

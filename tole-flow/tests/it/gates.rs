@@ -1,5 +1,5 @@
 use serde_json::json;
-use tole_flow::{Error, NodeState, Outcome, RunStatus, Runner, Stop, apply_timeout};
+use tole_flow::{Error, NodeState, Outcome, RunStatus, Runner, Stop};
 
 use crate::{Case, chain};
 
@@ -7,7 +7,8 @@ use crate::{Case, chain};
 fn a_payload_must_fit_what_is_declared_and_what_is_read() {
     let nodes =
         ["a hitl_gate signal: s, output: {n: int}", "b hitl_gate signal: t, when: a.output.go"];
-    let (case, runner) = (Case::new(&chain(&nodes), ""), Runner::new());
+    let case = Case::new(&chain(&nodes), "");
+    let runner = Runner::new();
     let (mut session, _) = case.run(&runner, json!({}));
     for (signal, payload, words) in [
         ("s", json!({"n": "x", "go": 1}), "want integer"),
@@ -40,6 +41,27 @@ fn a_refusal_opens_the_gate_unless_when_skips_the_node_and_what_depends_on_it() 
 }
 
 #[test]
+fn a_when_on_a_whole_answer_skips_its_node_if_that_answer_refuses() {
+    let nodes = ["a hitl_gate signal: s", "b hitl_gate signal: t, when: a.output"];
+    let case = Case::new(&chain(&nodes), "");
+    for (answer, runs) in [
+        (json!({"approved": false}), false),
+        (json!({"approved": "No", "by": "Jo"}), false),
+        (json!({"decision": "rejected", "urgent": true}), false),
+        (json!({"rejected": true}), false),
+        (json!({"send": false, "by": "Jo"}), false),
+        (json!("denied"), false),
+        (json!({"approved": true, "urgent": false}), true),
+        (json!({"rejected": false, "by": "Jo"}), true),
+        (json!({"by": "Jo"}), true),
+    ] {
+        let (mut session, _) = case.run(&Runner::new(), json!({}));
+        let report = Runner::new().signal(&mut session, "s", answer.clone()).unwrap();
+        assert_eq!(report.stop.as_ref().and_then(Stop::step), runs.then_some("b"), "{answer}");
+    }
+}
+
+#[test]
 fn an_early_signal_is_kept() {
     let case = Case::new(&chain(&["a hitl_gate signal: s", "b hitl_gate signal: t"]), "");
     let (mut session, first) = case.run(&Runner::new(), json!({}));
@@ -68,16 +90,18 @@ fn a_repeated_signal_answers_no_second_gate_if_it_names_its_own() {
 
 #[test]
 fn the_timeout_is_applied_by_whatever_comes_next_and_is_final() {
-    let (case, runner) =
-        (Case::new(&chain(&["a hitl_gate signal: s, timeout: 0s"]), ""), Runner::new());
+    let case = Case::new(&chain(&["a hitl_gate signal: s, timeout: 0s"]), "");
+    let runner = Runner::new();
     for way in ["signal", "resume", "status"] {
         let (mut session, report) = case.run(&runner, json!({}));
         assert_eq!(report.outcome, Outcome::Waiting);
+        let seq = session.record().head().seq;
         match way {
             "signal" => drop(runner.signal(&mut session, "s", json!({})).unwrap()),
             "resume" => drop(runner.resume(&mut session).unwrap()),
-            _ => apply_timeout(&mut session).unwrap(),
+            _ => {}
         }
+        assert_eq!(session.record().head().seq == seq, way == "status");
         let stop = RunStatus::read(session.record(), false).unwrap().stop;
         assert!(matches!(stop, Some(Stop::Abandoned { .. })), "{way}: {stop:?}");
         assert_eq!(runner.signal(&mut session, "s", json!({})).unwrap().stop, stop);

@@ -1,13 +1,15 @@
 //! Loading and running flows, through the public API.
 #![allow(clippy::unwrap_used, missing_docs)]
 
+mod advance;
 mod calls;
+mod compile;
 mod gates;
 mod loading;
 mod models;
 mod python;
 
-use std::{fs, io::Write, process::Command};
+use std::fs;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -23,7 +25,8 @@ struct Case {
 
 /// A pipeline of these nodes in a row, each an exit node. A node is `ID KIND` and its other fields.
 fn chain(nodes: &[&str]) -> String {
-    let (mut text, mut ids) = ("name: p\ninput: {type: T}\nnodes:\n".to_owned(), Vec::new());
+    let mut text = "name: p\ninput: {type: T}\nnodes:\n".to_owned();
+    let mut ids = Vec::new();
     for node in nodes {
         let [id, kind, rest] = node.splitn(3, ' ').collect::<Vec<_>>()[..] else {
             panic!("{node}")
@@ -76,10 +79,5 @@ fn cause(report: &Report) -> &str {
 }
 
 fn has_python() -> bool {
-    let program = if cfg!(windows) { "python" } else { "python3" };
-    let found = Command::new(program).arg("-V").output().is_ok();
-    if !found {
-        let _ = writeln!(std::io::stderr(), "skipped: {program} is not installed");
-    }
-    found
+    tole_mock::program(if cfg!(windows) { "python" } else { "python3" }).is_some()
 }

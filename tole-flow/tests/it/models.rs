@@ -4,8 +4,8 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tole_core::{Cancel, Delta, Provider, ProviderError, Reply, Request, ScriptedProvider};
-use tole_flow::{Error, Runner};
+use tole_core::{Cancel, Delta, Event, Provider, ProviderError, Reply, Request, ScriptedProvider};
+use tole_flow::{Error, Runner, Stop};
 
 use crate::{Case, cause, chain, has_python};
 
@@ -21,7 +21,8 @@ type Heard = Arc<Mutex<Vec<Vec<String>>>>;
 
 /// A runner whose model gives these replies, and the messages of each request.
 fn scripted(replies: impl IntoIterator<Item = Reply>) -> (Runner, Heard) {
-    let (mut replies, heard) = (Vec::from_iter(replies).into_iter(), Heard::default());
+    let mut replies = Vec::from_iter(replies).into_iter();
+    let heard = Heard::default();
     let noted = heard.clone();
     let provider = ScriptedProvider::from_fn(move |request| {
         noted.lock().unwrap().push(request.messages.iter().map(|m| m.text().to_owned()).collect());
@@ -150,12 +151,76 @@ fn a_loop_goes_on_from_its_last_turn_and_is_told_of_errors() {
 }
 
 #[test]
-fn a_loop_ends_after_its_last_turn() {
+fn a_loop_that_runs_out_of_turns_fails_and_a_resume_gives_it_more() {
     if !has_python() {
         return;
     }
-    let case = agent("termination: {condition: never, max_iterations: 2}");
-    let (runner, heard) = scripted(["a", "b", "c"].map(|text| send(text.into())));
-    assert_eq!(case.run(&runner, json!({})).1.result, json!({"a": {"result": ""}}));
-    assert_eq!((heard.lock().unwrap().len(), &*case.effects()), (2, "a!b!"));
+    let case = agent("termination: {condition: never, max_iterations: 2}, retry: {max: 3}");
+    let replies = ["a", "b", "c"].map(|text| send(text.into()));
+    let (runner, heard) = scripted(replies.into_iter().chain([Reply::text("Sent.")]));
+    let (mut session, report) = case.run(&runner, json!({}));
+    assert!(cause(&report).contains("used up its 2 turns"), "{report:?}");
+    assert_eq!(heard.lock().unwrap().len(), 2);
+    assert_eq!(runner.resume(&mut session).unwrap().result, json!({"a": {"result": "Sent."}}));
+    assert_eq!(case.effects(), "a!b!c!");
+}
+
+#[test]
+fn a_truncated_answer_is_not_a_loops_result() {
+    if !has_python() {
+        return;
+    }
+    let mut half = Reply::text("The total is 1");
+    half.finish = Some("length".into());
+    let (runner, _) = scripted([half.clone(), half, Reply::text("12")]);
+    let (mut session, report) = agent("").run(&runner, json!({}));
+    assert!(cause(&report).contains("truncated"), "{report:?}");
+    assert_eq!(runner.resume(&mut session).unwrap().result, json!({"a": {"result": "12"}}));
+}
+
+#[test]
+fn a_loop_that_is_cancelled_after_a_call_resumes_without_repeating_it() {
+    if !has_python() {
+        return;
+    }
+    let case = agent("");
+    let cancel = Cancel::new();
+    let handle = cancel.clone();
+    let mut is_first = true;
+    let builder = case.builder().cancel_handle(cancel).on_event(move |event| {
+        if matches!(event, Event::ToolFinished(_)) && std::mem::take(&mut is_first) {
+            handle.cancel();
+        }
+    });
+    let mut session = builder.create(&case.store).unwrap();
+    let both = send("a".into()).and_call("send", json!({"payload": {"text": "b"}}));
+    let (runner, heard) = scripted([both, Reply::text("Sent.")]);
+    let report = runner.start(&mut session, &case.flow, json!({})).unwrap();
+    assert_eq!(report.stop, Some(Stop::Interrupted));
+    assert_eq!(case.effects(), "a!");
+    assert_eq!(runner.resume(&mut session).unwrap().result, json!({"a": {"result": "Sent."}}));
+    assert_eq!(case.effects(), "a!b!");
+    assert_eq!(heard.lock().unwrap()[1][2..], [r#"{"sent":"a"}"#, r#"{"sent":"b"}"#]);
+}
+
+#[test]
+fn the_loops_of_a_fan_out_talk_at_the_same_time() {
+    if !has_python() {
+        return;
+    }
+    let crowd = Arc::new(Crowd::default());
+    let case = agent("fan_out: true, inputs: {x: pipeline.input.x}, timeout: 30s");
+    let (_, report) = case.run(&Runner::new().provider(crowd.clone()), json!({"x": [1, 2, 3]}));
+    assert_eq!(report.result["a"].as_array().map(Vec::len), Some(3), "{report:?}");
+    assert_eq!(crowd.counts.lock().unwrap().1, 3);
+}
+
+#[test]
+fn a_loop_times_out() {
+    if !has_python() {
+        return;
+    }
+    let (_, report) =
+        agent("timeout: 50ms").run(&Runner::new().provider(Crowd::default()), json!({}));
+    assert_eq!(cause(&report), "it timed out after 50ms");
 }

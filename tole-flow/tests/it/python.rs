@@ -11,7 +11,7 @@ fn references_constants_optional_inputs_and_fan_out_reach_one_long_lived_worker(
         return;
     }
     let nodes = [
-        "a pure_function impl: 'any/m.py:a', fan_out: true, inputs: {x: pipeline.input.xs}, constants: {k: 10}",
+        "a pure_function impl: 'extracted/m.py:a', fan_out: true, inputs: {x: pipeline.input.xs}, constants: {k: 10}",
         "b pure_function impl: 'm.py:b', inputs: {all: a.output, note: pipeline.input.note}",
         "c pure_function impl: 'm.py:c', inputs: {sum: b.output.sum}",
     ];
@@ -28,6 +28,23 @@ def c(sum): return (sum, len(calls), {2, 1})";
     );
     assert_eq!(result(json!({"xs": [], "note": null}))["b"], json!({"sum": 0, "note": null}));
     assert!(cause(&case.run(&Runner::new(), json!({"xs": 1})).1).contains("no list"));
+}
+
+#[test]
+fn dataclasses_and_enums_become_json() {
+    if !has_python() {
+        return;
+    }
+    let python = "import dataclasses, datetime, enum
+class Size(enum.Enum): BIG = 'big'
+@dataclasses.dataclass
+class Box:
+    size: Size
+    due: datetime.date
+def f(): return {Size.BIG: (Box(Size.BIG, datetime.date(2030, 1, 2)) for _ in range(1))}";
+    let case = Case::new(&chain(&["a pure_function impl: 'm.py:f'"]), python);
+    let (_, report) = case.run(&Runner::new(), json!({}));
+    assert_eq!(report.result, json!({"a": {"big": [{"size": "big", "due": "2030-01-02"}]}}));
 }
 
 #[test]

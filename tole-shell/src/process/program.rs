@@ -152,6 +152,11 @@ impl Program {
         Self { confinement, ..self }
     }
 
+    /// Leaves the network open to a [`Confinement::ReadOnly`] child.
+    pub fn keep_network(self) -> Self {
+        self.request(Request { reader_needs_network: true, ..Request::default() })
+    }
+
     /// Keeps this much of each output: half from its start, half from its end.
     pub fn output_bytes_max(self, output_bytes_max: usize) -> Self {
         Self { output_bytes_max, ..self }

@@ -49,8 +49,10 @@ impl Args {
     }
 
     fn advance(self, global: &Global) -> Result {
-        let (host, signals) = (self.flags.host(global)?, Signals::watch()?);
-        let (store, name) = (host.stores.for_new()?, self.session.unwrap_or_default());
+        let host = self.flags.host(global)?;
+        let signals = Signals::watch()?;
+        let store = host.stores.for_new()?;
+        let name = self.session.unwrap_or_default();
         let found = store.named(&name)?;
         let flow = match found.map(|id| Flow::of_run(&*store.read(id)?)) {
             None | Some(Err(Error::NotARun)) => Flow::load(&self.file)?,
@@ -71,7 +73,8 @@ impl Args {
             })?;
         }
         // Many runs share a worker's terminal, so none asks or draws there.
-        let (builder, log) = (builder.approver(Nobody).on_event(|_| {}), name.clone());
+        let builder = builder.approver(Nobody).on_event(|_| {});
+        let log = name.clone();
         let runner = runner.on_progress(move |progress| match progress {
             Progress::Printed { text } | Progress::Warning { text } => tell(&log, text),
             Progress::Retrying { step, cause, .. } => tell(&log, &format!("{step}: {cause}")),
@@ -89,18 +92,19 @@ impl Args {
             (None, Err(why)) => return refuse(&name, why),
         };
         let obeyed = order.clone().unwrap_or(Order::Resume);
-        let mut standing = match signals.busy(|| runner.advance(&mut session, &flow, obeyed)) {
+        let mut latest = match signals.busy(|| runner.advance(&mut session, &flow, obeyed)) {
             Err(Error::Refused(why)) => return refuse(&name, &why),
-            standing => standing?,
+            Err(error @ Error::Invalid { .. }) => return refuse(&name, &error.to_string()),
+            latest => latest?,
         };
-        if standing.report.stop == Some(Stop::Interrupted) {
+        if latest.report.stop == Some(Stop::Interrupted) {
             let mut failure = Failure::new(format!("{name} was interrupted"));
             failure.exit = Exit::Interrupted;
             return Err(failure);
         }
-        standing.refused = order.err().or(standing.refused);
-        standing.refused.iter().chain([&standing.text]).for_each(|text| tell(&name, text));
-        output::json(&standing)?;
+        latest.refused = order.err().or(latest.refused);
+        latest.refused.iter().chain([&latest.text]).for_each(|text| tell(&name, text));
+        output::json(&latest)?;
         Ok(Exit::Done)
     }
 }

@@ -51,7 +51,10 @@ impl Args {
         } else if self.graph {
             output::line(flow.mermaid().trim_end())?;
         } else {
-            output::line(format!("{} is sound.", flow.name()))?;
+            let is_blocked = warnings.iter().any(Problem::blocks_run);
+            let verdict =
+                if is_blocked { "is well-formed, but cannot run yet" } else { "is sound" };
+            output::line(format!("{} {verdict}.", flow.name()))?;
             for (number, wave) in (1..).zip(flow.waves()) {
                 output::line(format!("wave {number}: {}", wave.join(", ")))?;
             }
@@ -62,13 +65,16 @@ impl Args {
 
 fn show(path: &Path, problems: &[Problem]) {
     use std::io::Write;
-    let (style, path) = (Style::stderr(), path.to_string_lossy());
+    let style = Style::stderr();
+    let path = path.to_string_lossy();
     for Problem { line, severity, message, fix, .. } in problems {
         let severity = match severity {
             Severity::Error => style.red("error:"),
             Severity::Warning => style.yellow("warning:"),
         };
-        let (path, message, fix) = (safe_line(&path), safe_line(message), safe_line(fix));
+        let path = safe_line(&path);
+        let message = safe_line(message);
+        let fix = safe_line(fix);
         let _ = writeln!(
             std::io::stderr(),
             "{path}:{line}: {severity} {message}\n  {} {fix}",

@@ -10,8 +10,8 @@ use tole_flow::{Compiled, Compiler, Error, Kind, Outcome, Progress, Source, Stop
 use tole_terminal::{Replies, Screen, Style, safe, safe_line};
 
 use super::{
-    driver::describe,
     emit, progress,
+    stops::describe,
     wiring::{self, RunFlags},
 };
 use crate::{
@@ -80,22 +80,22 @@ impl Args {
             return Err(Failure::usage(format!("there is a session named `{name}` already"))
                 .hint("choose another name, or go on with that one with `tole resume`"));
         }
-        let (desk, builder) = Desk::new(&mut host, self.json)?;
+        let (command, builder) = CompileCommand::new(&mut host, self.json)?;
         let tools = host.toolbox().tools();
-        let compiler = desk.compiler.clone().repairs(self.repairs);
+        let compiler = command.compiler.clone().repairs(self.repairs);
         let compiler = compiler.tools(tools.iter().map(|tool| tool.spec().clone()));
         let builder = self.session.iter().fold(builder, SessionBuilder::name);
         let session = builder.draft(host.stores.for_new()?)?;
-        desk.work(session, |session| compiler.start(session, source, folder))
+        command.work(session, |session| compiler.start(session, source, folder))
     }
 }
 
 /// `tole resume`, for a session that compiles.
 pub(super) fn resume(mut host: Host, id: SessionId, json: bool) -> Result {
     let mut resume = || {
-        let (desk, builder) = Desk::new(&mut host, json)?;
+        let (command, builder) = CompileCommand::new(&mut host, json)?;
         let session = host.open(builder, host.stores.find(&id.to_string())?.0, id)?;
-        desk.work(session, |session| desk.compiler.resume(session))
+        command.work(session, |session| command.compiler.resume(session))
     };
     // Reported here, so that it does not get the fields of a failed turn.
     Ok(resume().unwrap_or_else(|failure| as_failed(failure).report(json)))
@@ -113,18 +113,20 @@ fn skill_name(skill: &Path) -> Result<String> {
         .map_or("skill".into(), |name| name.to_string_lossy().into()))
 }
 
-struct Desk {
+struct CompileCommand {
     compiler: Compiler,
     screen: Screen,
     signals: Signals,
     json: bool,
 }
 
-impl Desk {
+impl CompileCommand {
     fn new(host: &mut Host, json: bool) -> Result<(Self, SessionBuilder)> {
-        let (screen, signals) = (Screen::new(Replies::Hidden), Signals::watch()?);
+        let screen = Screen::new(Replies::Hidden);
+        let signals = Signals::watch()?;
         let model: Arc<dyn Provider> = Arc::new(host.provider()?);
-        let (show, shown) = (progress::shown_on(&screen), screen.clone());
+        let show = progress::shown_on(&screen);
+        let shown = screen.clone();
         let runner =
             wiring::runner(host)?.provider(model).on_progress(move |progress| match progress {
                 Progress::Retrying { cause, wait_ms: 0, .. } => {
@@ -144,7 +146,8 @@ impl Desk {
     ) -> Result {
         let compiled = self.signals.busy(|| act(&mut session));
         self.screen.finish();
-        let (compiled, handle) = (compiled?, host::handle(&session));
+        let compiled = compiled?;
+        let handle = host::handle(&session);
         let failed = |failure: Failure| Err(failure.with_json(json!(compiled)));
         let exit = match &compiled.stop {
             Some(stop @ (Stop::Approval { .. } | Stop::Interrupted)) => {
@@ -210,7 +213,8 @@ fn print(compiled: &Compiled, folder: Option<&Path>) -> io::Result<()> {
     let of = |kinds: &[Kind]| {
         Vec::from_iter(nodes.iter().filter(|n| kinds.contains(&n.kind)).map(|n| n.id.clone()))
     };
-    let (models, calls) = (of(&[Kind::LlmJudge, Kind::AgentLoop]), of(&[Kind::ExternalCall]));
+    let models = of(&[Kind::LlmJudge, Kind::AgentLoop]);
+    let calls = of(&[Kind::ExternalCall]);
     let row = |name: &str, text: String| output::line(format!("{name:<13}{}", safe(&text)));
     let names = |all: &[String]| if all.is_empty() { "none".into() } else { all.join(", ") };
     if !nodes.is_empty() {
@@ -218,8 +222,8 @@ fn print(compiled: &Compiled, folder: Option<&Path>) -> io::Result<()> {
         row("Model calls", names(&models))?;
         row("Never run", names(&[calls, models].concat()))?;
         row("Stubs", names(stubs))?;
-        let (tests, samples) =
-            (count(compiled.tests_passed, "test"), count(compiled.samples_passed, "sample"));
+        let tests = count(compiled.tests_passed, "test");
+        let samples = count(compiled.samples_passed, "sample");
         row(
             "Passed",
             format!("{tests} and {samples}, after {}", count(compiled.repairs as usize, "repair")),

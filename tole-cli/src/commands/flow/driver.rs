@@ -8,7 +8,7 @@ use tole_core::{Session, SessionId, StorageError};
 use tole_flow::{Error, Flow, Report, Runner, Stop};
 use tole_terminal::{Replies, Screen, Style, safe};
 
-use super::{person, wiring};
+use super::{person, stops, wiring};
 use crate::{
     failure::{Exit, Failure, Result},
     host::{self, Host},
@@ -23,6 +23,7 @@ pub(super) struct Driver {
     screen: Screen,
     signals: Signals,
     json: bool,
+    pub(super) allows_stubs: bool,
 }
 
 /// A report, and what a person types to name its run.
@@ -30,7 +31,13 @@ type Rested = (Report, String);
 
 impl Driver {
     pub(super) fn new(host: Host, json: bool) -> Result<Self> {
-        Ok(Self { host, screen: Screen::new(Replies::Hidden), signals: Signals::watch()?, json })
+        Ok(Self {
+            host,
+            screen: Screen::new(Replies::Hidden),
+            signals: Signals::watch()?,
+            json,
+            allows_stubs: false,
+        })
     }
 
     /// Starts a run, or goes on with the one that has this name.
@@ -41,6 +48,7 @@ impl Driver {
             return self.carry_on(name, |runner, session| runner.start(session, flow, input));
         }
         let (runner, mut builder) = wiring::prepare(&self.host, flow, &self.screen, &self.signals)?;
+        let runner = runner.allow_stubs(self.allows_stubs);
         if let Some(name) = name {
             builder = builder.name(name);
         }
@@ -105,6 +113,11 @@ impl Driver {
             let rested = match &report.stop {
                 Some(Stop::Gate(gate)) => {
                     let Some(payload) = person::answer(gate, &self.screen) else { break };
+                    let (store, session) = self.host.stores.find(&id)?;
+                    if Flow::of_run(&*store.read(session)?)?.ignores_refusal(&gate.node, &payload) {
+                        output::warn("any answer opens this gate, so a no leaves the run waiting");
+                        break;
+                    }
                     self.reopen(&id, |runner, session| {
                         runner.signal_gate(session, &gate.signal, Some(&gate.node), payload)
                     })
@@ -137,23 +150,16 @@ impl Driver {
             Stop::Approval { .. } | Stop::Unknown { .. } => Exit::Unattended,
             Stop::Interrupted => Exit::Interrupted,
             _ => {
-                let failure = Failure::new(stop).hints(stop.next_step(handle));
+                let failure = Failure::new(stop).hints(stops::next_step(stop, handle));
                 return Err(failure.with_json(json!(report)));
             }
         };
-        self.screen.tell(&describe(stop, handle, Style::stderr()));
+        self.screen.tell(&stops::describe(stop, handle, Style::stderr()));
         if self.json {
             output::json(report)?;
         }
         Ok(exit)
     }
-}
-
-/// Why a run has stopped, and what to do about it.
-pub(super) fn describe(stop: &Stop, handle: &str, style: Style) -> String {
-    let next =
-        stop.next_step(handle).map(|next| format!("\n{} {}", style.cyan("hint:"), safe(&next)));
-    format!("{} {}{}", style.yellow("stopped:"), safe(&stop.to_string()), next.unwrap_or_default())
 }
 
 /// A pipe gets the JSON as it is, and a terminal gets nothing that it would act on.

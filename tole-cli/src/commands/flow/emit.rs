@@ -63,7 +63,8 @@ impl Args {
         }
         warn_of_edits(&folder, &files);
         let within = |name| folder.join(name).display().to_string();
-        let (requirements, worker) = (within("requirements.txt"), within("worker.py"));
+        let requirements = within("requirements.txt");
+        let worker = within("worker.py");
         output::note(format!("Next: pip install -r {requirements}; python3 {worker} serve"));
         if !cfg!(feature = "postgres") {
             output::note("Its workers need a tole that is built with the feature `postgres`.");

@@ -13,6 +13,7 @@ mod serve;
 mod settle;
 mod signal;
 mod status;
+mod stops;
 mod values;
 mod wiring;
 
@@ -89,6 +90,9 @@ impl From<Error> for Failure {
         match error {
             Error::Session(error) => error.into(),
             Error::Serve(_) => Self::new(error),
+            Error::NoPython(_) => {
+                Self::usage(error).hint("install Python 3, or name it in TOLE_PYTHON")
+            }
             Error::NotARun => Self::usage(error).hint(
                 "`tole sessions` lists the runs; a new run needs a new name, and a copy of a run \
                  cannot be continued",

@@ -26,6 +26,9 @@ pub(super) struct Args {
     /// A name for the run
     #[arg(long, short, value_name = "SESSION")]
     session: Option<String>,
+    /// Start although a function has no body yet; the run fails if it gets there
+    #[arg(long)]
+    allow_stubs: bool,
     /// Print {session, outcome, result, stop}
     #[arg(long)]
     json: bool,
@@ -38,6 +41,8 @@ impl Args {
         let host = self.flags.host(global)?;
         let flow = Flow::load(wiring::locate(&host, &self.file))?;
         let input = values::read("--input", &self.input)?;
-        Driver::new(host, self.json)?.start(&flow, input, self.session.as_deref())
+        let mut driver = Driver::new(host, self.json)?;
+        driver.allows_stubs = self.allow_stubs;
+        driver.start(&flow, input, self.session.as_deref())
     }
 }

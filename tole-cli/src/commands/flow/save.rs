@@ -24,7 +24,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let (flow, folder) = (Flow::load(&self.file)?, wiring::saved_folder(&Host::new(global)?));
+        let flow = Flow::load(&self.file)?;
+        let folder = wiring::saved_folder(&Host::new(global)?);
         let name = flow.name();
         if folder.join(name).exists() && !self.force {
             return Err(Failure::usage(format!("a flow named `{name}` is saved already"))

@@ -34,7 +34,8 @@ impl Args {
             return Err(Failure::usage("there is no flow to serve")
                 .hint("name a pipeline.yaml, or save one with `tole flow save FILE`"));
         }
-        let (screen, signals) = (Screen::new(Replies::Hidden), Signals::watch()?);
+        let screen = Screen::new(Replies::Hidden);
+        let signals = Signals::watch()?;
         let mut tools = BTreeMap::new();
         for flow in flows {
             let name = flow.name().to_owned();

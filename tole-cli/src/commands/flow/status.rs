@@ -1,11 +1,9 @@
 use serde_json::json;
-use tole_core::{
-    Error, Session, SessionId, SessionInfo, Status, StorageError, Store, text::duration,
-};
-use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop, apply_timeout};
+use tole_core::{SessionId, SessionInfo, Status, Store, text::duration};
+use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop};
 use tole_terminal::{Style, safe_line};
 
-use super::driver;
+use super::{driver, stops};
 use crate::{
     failure::{Exit, Result},
     flags::Global,
@@ -15,7 +13,7 @@ use crate::{
 
 /// Show each node's state, time and tokens
 #[derive(clap::Args)]
-#[command(after_help = "It runs no step, but fails a run whose gate is past its deadline.")]
+#[command(after_help = "It only reads: it runs no step, and changes nothing.")]
 pub(super) struct Args {
     /// The run: a name, an id or a part of one [default: this folder's newest session]
     session: Option<String>,
@@ -31,15 +29,7 @@ impl Args {
             Some(wanted) => host.stores.find(wanted)?,
             None => host.stores.last(&std::env::current_dir()?)?,
         };
-        let (mut state, mut status) = read(store, id)?;
-        if matches!(&status.stop, Some(Stop::Gate(gate)) if gate.is_overdue()) {
-            match Session::builder().open(store, id) {
-                // Whoever has it open applies the timeout.
-                Err(Error::Storage(StorageError::InUse(_))) => {}
-                opened => apply_timeout(&mut opened?)?,
-            }
-            (state, status) = read(store, id)?;
-        }
+        let (state, status) = read(store, id)?;
         if self.json {
             let RunStatus { name, outcome, result, stop, nodes, .. } = status;
             output::json(&json!({
@@ -86,15 +76,16 @@ fn print(handle: &str, state: Status, status: &RunStatus) -> Result<()> {
         let is_timed = *duration_ms > 0 || *state == NodeState::Done;
         let time = if is_timed { duration(*duration_ms) } else { String::new() };
         let count = |tokens: u64| if tokens > 0 { tokens.to_string() } else { String::new() };
-        let (read, written) = (count(usage.input_tokens), count(usage.output_tokens));
+        let read = count(usage.input_tokens);
+        let written = count(usage.output_tokens);
         let row = format!("{id:width$}  {kind:13}  {word}  {time:>8}  {read:>9}  {written:>10}");
         output::line(row.trim_end())?;
     }
     match &status.stop {
-        Some(stop) => output::line(driver::describe(stop, handle, style))?,
+        Some(stop) => output::line(stops::describe(stop, handle, style))?,
         None if status.outcome.is_some() => driver::print_result(&status.result)?,
         None if state == Status::Interrupted => {
-            output::line(driver::describe(&Stop::Interrupted, handle, style))?;
+            output::line(stops::describe(&Stop::Interrupted, handle, style))?;
         }
         None => {}
     }

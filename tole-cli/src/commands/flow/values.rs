@@ -24,10 +24,9 @@ pub(super) fn read(flag: &str, argument: &str) -> Result<Value> {
     if bytes.len() as u64 > BYTES_MAX {
         return Err(Failure::usage(format!("{flag} is over the limit of {} MiB", BYTES_MAX >> 20)));
     }
-    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
-    if is_garbled {
-        return Err(Failure::usage(format!("{flag} is not UTF-8 text")).hint("save it as UTF-8"));
-    }
+    let text = tole_os::decode_text(&bytes).map_err(|error| {
+        Failure::usage(format!("cannot read {flag}: {error}")).hint("save it as UTF-8")
+    })?;
     serde_json::from_str(&text).map_err(|error| {
         if argument.starts_with('@') {
             return Failure::usage(format!("{flag} {argument} is not JSON: {error}"));

@@ -11,7 +11,7 @@ use tole_core::{Provider, SessionBuilder, Tool};
 use tole_flow::{Flow, FlowTool, Runner};
 use tole_terminal::Screen;
 
-use super::progress;
+use super::{progress, stops};
 use crate::{
     failure::{Failure, Result},
     flags::{ApprovalFlags, Global, TurnFlags},
@@ -76,7 +76,8 @@ pub(super) fn prepare(
     screen: &Screen,
     signals: &Signals,
 ) -> Result<(Runner, SessionBuilder)> {
-    let (mut host, mut models) = (host.clone(), HashMap::new());
+    let mut host = host.clone();
+    let mut models = HashMap::new();
     let own = host.settings.values.model.clone();
     for model in flow.models() {
         // Only the name is the pipeline's. The server and the key stay the user's.
@@ -88,7 +89,10 @@ pub(super) fn prepare(
         let found = models.get(&model.map(str::to_owned)).cloned();
         found.unwrap_or_else(|| Err("the run needs a model that was not set up".into()))
     });
-    let tools = host.toolbox().only(flow.tools()).tools();
+    #[allow(unused_mut)]
+    let mut tools = host.toolbox().only(flow.tools()).tools();
+    #[cfg(feature = "sqlite")]
+    tools.push(host.stores.search_tool());
     Ok((runner, host.gated(screen, signals)?.tools(tools)))
 }
 
@@ -107,11 +111,14 @@ pub(super) fn tool(
     adjust: fn(SessionBuilder) -> SessionBuilder,
 ) -> Result<FlowTool> {
     let store = host.stores.shared_for_new()?;
-    let (host, screen, signals) = (host.clone(), screen.clone(), signals.clone());
+    let host = host.clone();
+    let screen = screen.clone();
+    let signals = signals.clone();
     Ok(FlowTool::new(flow, store, move |flow| {
         let (runner, builder) = prepare(&host, flow, &screen, &signals).map_err(in_words)?;
         Ok((runner, adjust(builder)))
-    }))
+    })
+    .next_step(stops::next_step))
 }
 
 /// The saved flows that load. For someone who has none, this costs one failed `open`.

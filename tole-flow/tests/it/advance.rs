@@ -1,13 +1,12 @@
 //! An engine may send each order any number of times.
 #![cfg(unix)]
-#![allow(clippy::unwrap_used)]
 
 use std::fs;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tole_core::{MemoryStore, Policy, Session};
-use tole_flow::{Error, Flow, Outcome, Runner, Standing, Stop};
+use tole_flow::{EngineReport, Error, Flow, Outcome, Runner, Stop};
 
 const ACT: &str = "import os
 def act(how):
@@ -38,14 +37,15 @@ impl Engine {
         Self { session: builder.create(&MemoryStore::new()).unwrap(), folder }
     }
 
-    fn send(&mut self, order: Value) -> Result<Standing, Error> {
+    fn send(&mut self, order: Value) -> Result<EngineReport, Error> {
         let order = serde_json::from_value(order).unwrap();
         Runner::new().advance(&mut self.session, &Flow::load(self.folder.path())?, order)
     }
 
     /// Sends it twice, as an engine does that lost the first answer.
-    fn twice(&mut self, order: Value) -> Standing {
-        let (first, second) = (self.send(order.clone()).unwrap(), self.send(order).unwrap());
+    fn twice(&mut self, order: Value) -> EngineReport {
+        let first = self.send(order.clone()).unwrap();
+        let second = self.send(order).unwrap();
         assert_eq!(first.report, second.report);
         second
     }
@@ -58,8 +58,8 @@ impl Engine {
 #[test]
 fn a_run_begins_once_and_only_with_its_own_input() {
     let mut engine = Engine::new(CALL);
-    let standing = engine.twice(json!({"order": "start", "input": {"how": "1"}}));
-    assert_eq!((standing.report.result, engine.effects()), (json!({"act": "é"}), 1));
+    let latest = engine.twice(json!({"order": "start", "input": {"how": "1"}}));
+    assert_eq!((latest.report.result, engine.effects()), (json!({"act": "é"}), 1));
     let other = engine.send(json!({"order": "start", "input": {"how": "2"}}));
     assert!(other.unwrap_err().to_string().contains("another run"));
 }
@@ -67,17 +67,17 @@ fn a_run_begins_once_and_only_with_its_own_input() {
 #[test]
 fn a_failed_call_gets_no_new_attempt() {
     let mut engine = Engine::new(CALL);
-    let standing = engine.twice(json!({"order": "start", "input": {"how": "badly"}}));
+    let latest = engine.twice(json!({"order": "start", "input": {"how": "badly"}}));
     engine.twice(json!({"order": "resume"}));
-    assert_eq!((standing.report.outcome, engine.effects()), (Outcome::Failed, 1));
-    assert!(standing.text.starts_with("`act` failed: ValueError"));
+    assert_eq!((latest.report.outcome, engine.effects()), (Outcome::Failed, 1));
+    assert!(latest.text.starts_with("`act` failed: ValueError"));
 }
 
 #[test]
-fn one_choice_to_retry_makes_one_call_even_if_that_is_truncated_too() {
+fn one_choice_to_retry_makes_one_call_even_if_that_is_interrupted_too() {
     let mut engine = Engine::new(CALL);
     let first = engine.twice(json!({"order": "start", "input": {"how": "die"}}));
-    let call = |standing: &Standing| json!(standing)["stop"]["call"].clone();
+    let call = |latest: &EngineReport| json!(latest)["stop"]["call"].clone();
     let stray = engine.twice(json!({"order": "settle", "choice": "retry", "call": "other"}));
     assert!(stray.refused.unwrap().contains("no call `other`"));
     assert_eq!(engine.effects(), 1);
@@ -97,7 +97,7 @@ fn one_signal_answers_one_of_two_gates_and_a_bad_one_none() {
 edges: [{from: a, to: b}]
 exit_nodes: [a, b]",
     );
-    let signal = |payload, at: &Standing| json!({"order": "signal", "signal": "ok", "payload": payload, "seen": at.seen});
+    let signal = |payload, at: &EngineReport| json!({"order": "signal", "signal": "ok", "payload": payload, "seen": at.seen});
     let at_a = engine.twice(json!({"order": "start", "input": {}}));
     assert!((3000.0..=3600.0).contains(&at_a.wait_seconds));
     assert!(
@@ -116,9 +116,9 @@ exit_nodes: [a, b]",
 #[test]
 fn a_result_too_large_for_an_engine_stays_in_the_record() {
     let mut engine = Engine::new(CALL);
-    let standing = engine.twice(json!({"order": "start", "input": {"how": "300000"}}));
-    assert_eq!((standing.report.outcome, standing.clipped), (Outcome::Done, true));
-    assert_eq!(standing.report.result, Value::Null);
+    let latest = engine.twice(json!({"order": "start", "input": {"how": "300000"}}));
+    assert_eq!((latest.report.outcome, latest.clipped), (Outcome::Done, true));
+    assert_eq!(latest.report.result, Value::Null);
     let whole = Runner::new().resume(&mut engine.session).unwrap().result;
     assert_eq!(whole["act"].as_str().unwrap().len(), 600_000);
 }

@@ -1,6 +1,5 @@
 //! Compiling, with scripted replies: right ones, and wrong ones of each kind.
 #![cfg(unix)]
-#![allow(clippy::unwrap_used)]
 
 use std::{
     fs,
@@ -83,7 +82,8 @@ impl Bench {
 
     /// A compiler that repairs for as long as there are replies.
     fn compiler(&self, replies: Vec<Reply>) -> Compiler {
-        let (asked, repairs) = (self.asked.clone(), replies.len().saturating_sub(1));
+        let asked = self.asked.clone();
+        let repairs = replies.len().saturating_sub(1);
         let mut replies = replies.into_iter();
         let model = ScriptedProvider::from_fn(move |request| {
             asked.lock().unwrap().push(request.messages.last().unwrap().text().to_owned());
@@ -120,7 +120,8 @@ fn a_sound_draft_becomes_a_flow_that_runs() {
     assert_eq!(json!(compiled.tokens), json!({"source": null, "compile": 120, "run": 0}));
 
     fs::write(bench.path("n"), "20 22").unwrap();
-    let (flow, builder) = (Flow::load(bench.path("out")).unwrap(), bench.builder());
+    let flow = Flow::load(bench.path("out")).unwrap();
+    let builder = bench.builder();
     let report = Runner::new().start(
         &mut builder.create(&bench.store).unwrap(),
         &flow,
@@ -135,12 +136,12 @@ fn each_kind_of_mistake_is_named_to_the_model_and_never_called_done() {
     let samples = |from, to| good_but(&[("tests/samples.json", &SAMPLES.replace(from, to))]);
     let sums = |text| good_but(&[("extracted/sums.py", text)]);
     let tests = |text| good_but(&[("tests/test_sums.py", text)]);
-    let mut cut_off = Reply::text("{\"files\": [");
-    cut_off.finish = Some("length".into());
+    let mut truncated = Reply::text("{\"files\": [");
+    truncated.finish = Some("length".into());
     let mcp = "mcp: {server: disk, tool: read}";
     let cases = [
         (Reply::text("Sure! Here is your pipeline."), "it is not JSON"),
-        (cut_off, "the output limit cut it off"),
+        (truncated, "the output limit truncated it"),
         (Reply::text(r#"{"files": [{"path": "pipeline.yaml"}]}"#), "missing field `content`"),
         (files(&[]), "pipeline.yaml is missing"),
         (good_but(&[("../evil.py", "")]), "`../evil.py` is not a path that you may write"),
@@ -230,8 +231,8 @@ fn a_file_edited_while_compiling_is_kept_and_the_result_is_not_done() {
     let path = bench.path("out/extracted/sums.py");
     let edit = move |_: &Question| fs::write(&path, "# mine").map(|()| Answer::Yes).unwrap();
     let builder = bench.builder().policy(Policy::new()).approver(edit);
-    let (mut session, compiler) =
-        (builder.create(&bench.store).unwrap(), bench.compiler(vec![files(&GOOD)]));
+    let mut session = builder.create(&bench.store).unwrap();
+    let compiler = bench.compiler(vec![files(&GOOD)]);
     let compiled = compiler.start(&mut session, bench.skill(), bench.path("out")).unwrap();
     assert_eq!(
         (compiled.outcome, &*bench.read("out/extracted/sums.py")),
@@ -252,7 +253,8 @@ fn no_code_runs_and_no_file_is_written_without_the_gate() {
             *count.lock().unwrap() +=
                 usize::from(matches!(progress, tole_flow::Progress::Printed { .. }));
         });
-    let (compiler, builder) = (Compiler::new(runner), |policy| bench.builder().policy(policy));
+    let compiler = Compiler::new(runner);
+    let builder = |policy| bench.builder().policy(policy);
     let mut session = builder(Policy::new()).create(&bench.store).unwrap();
     let compiled = compiler.start(&mut session, bench.skill(), bench.path("out")).unwrap();
     assert!(matches!(compiled.stop, Some(Stop::Approval { step, .. }) if step == "try_draft"));
@@ -369,7 +371,7 @@ impl tole_core::Tool for Sheet {
 /// The guide's example has a judge, a fan-out, a gate and a `when`.
 #[test]
 fn the_example_in_the_guide_compiles_and_its_judge_needs_a_reason() {
-    let guide = include_str!("../src/compile/guide.md");
+    let guide = include_str!("../../src/compile/guide.md");
     let block = |tag| guide.split_once(tag).unwrap().1.split_once("```").unwrap().0;
     let module = "import csv
 def read_ledger(path):

@@ -1,0 +1,86 @@
+//! What the host gives a run: models, MCP servers and Python.
+
+use std::{collections::BTreeMap, ffi::OsString, num::NonZeroUsize, path::Path, sync::Arc};
+
+use tole_core::{Provider, Secrets};
+use tole_shell::Boundary;
+use tole_tools::McpServer;
+
+use crate::{
+    Error,
+    pipeline::{Binding, Node},
+    progress::OnProgress,
+    python::{Launch, Role, Worker},
+    sources::Sources,
+};
+
+type Models = dyn Fn(Option<&str>) -> Result<Arc<dyn Provider>, String> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub(crate) models: Arc<Models>,
+    pub(crate) servers: BTreeMap<String, McpServer>,
+    pub(crate) concurrency: NonZeroUsize,
+    pub(crate) on_progress: OnProgress,
+    pub(crate) python: OsString,
+    pub(crate) boundary: Boundary,
+    pub(crate) allows_stubs: bool,
+}
+
+impl Default for Services {
+    fn default() -> Self {
+        Self {
+            models: Arc::new(|_| Err("the pipeline needs a model, and none is set".into())),
+            servers: BTreeMap::new(),
+            concurrency: const { NonZeroUsize::new(8).expect("8 is not 0") },
+            on_progress: Arc::new(|_| {}),
+            python: if cfg!(windows) { "python" } else { "python3" }.into(),
+            boundary: Boundary::new(),
+            allows_stubs: false,
+        }
+    }
+}
+
+impl Services {
+    /// The model of this name, or for `None` the user's own.
+    pub(crate) fn model(&self, name: Option<&str>) -> Result<Arc<dyn Provider>, Error> {
+        (self.models)(name).map_err(Error::NoModel)
+    }
+
+    pub(crate) fn worker(
+        &self,
+        sources: &Arc<Sources>,
+        workspace: &Path,
+        role: Role,
+        secrets: &Secrets,
+    ) -> Worker {
+        Worker::new(Launch {
+            program: self.python.clone(),
+            boundary: self.full_boundary(),
+            sources: sources.clone(),
+            workspace: workspace.to_owned(),
+            role,
+            secrets: secrets.clone(),
+            on_progress: self.on_progress.clone(),
+        })
+    }
+
+    /// A worker for reading modules without running them.
+    pub(crate) fn reader(&self, sources: &Arc<Sources>) -> Worker {
+        self.worker(sources, Path::new("."), Role::Pure, &Secrets::default())
+    }
+
+    /// The host's, with the tokens of the MCP servers hidden too.
+    pub(crate) fn full_boundary(&self) -> Boundary {
+        let tokens = self.servers.values().flat_map(|server| &server.token_env);
+        tokens.fold(self.boundary.clone(), Boundary::hide_env)
+    }
+
+    /// The MCP tool that a node calls. One that also has an `impl` uses that, unless there is an
+    /// address for the server.
+    pub(crate) fn binding<'a>(&self, node: &'a Node) -> Option<&'a Binding> {
+        node.mcp.as_ref().filter(|mcp| {
+            node.function.is_none() || mcp.url.is_some() || self.servers.contains_key(&mcp.server)
+        })
+    }
+}
