@@ -3,7 +3,7 @@
 //! A [`Screen`] shows a session's events and asks its approval questions. Text from a model, a
 //! tool or a file name passes through [`safe`] on its way, and a [`Style`] colours it only where
 //! colour is wanted. [`Markdown`] renders a reply while it streams, and an [`Editor`] reads
-//! messages. All of it is line-based, so the terminal's own scrollback keeps working.
+//! messages, also during a turn. All of it is line-based, so the terminal's own scrollback keeps working.
 //!
 //! ```
 //! use tole_core::{MemoryStore, Reply, ScriptedProvider, Session};
@@ -24,18 +24,22 @@
 
 mod ask;
 mod clipboard;
+mod column;
 mod editor;
+mod line;
 mod markdown;
 mod safe;
 mod screen;
 mod style;
 mod tty;
+mod typing;
 
 pub use ask::{ask_afresh, ask_line, choose, confirm};
 pub use clipboard::{Copied, copy};
-pub use editor::{Editor, Input, Line};
+pub use editor::Editor;
+pub use line::{Input, Line};
 pub use markdown::Markdown;
 pub use safe::{safe, safe_line};
-pub use screen::{Replies, Screen};
+pub use screen::{Replies, Screen, TurnSummary};
 pub use style::Style;
 pub use tty::restore_terminal;

@@ -111,6 +111,16 @@ impl Style {
         shown
     }
 
+    /// What stands before a line that the person types.
+    pub(crate) fn prompt(self) -> String {
+        self.paint("1;36", ">") + " "
+    }
+
+    /// A line that the person entered, as it looks at the prompt.
+    pub(crate) fn entered(self, text: &str) -> String {
+        self.prompt() + &safe(text)
+    }
+
     /// Wraps `text` in the graphic rendition `codes`.
     pub(crate) fn paint(self, codes: &str, text: &str) -> String {
         if self.coloured && !codes.is_empty() && !text.is_empty() {

@@ -78,3 +78,20 @@ fn a_piped_line_attaches_only_what_the_model_may_read_and_a_refusal_stops_the_re
     world.pipe(&["chat", "--allow", &rule], "see @../outside.txt\n").ok();
     assert!(last_request(&world).contains("plum"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_that_cannot_be_written_is_a_failure_but_a_closed_pipe_is_none() {
+    use std::{fs::File, io, process::Stdio};
+
+    let world = counting_world();
+    world.write("input", "one\ntwo\n");
+    let chat = |stdout: Stdio| {
+        let input = File::open(world.work.join("input")).unwrap();
+        crate::support::Ran::of(world.tole(&["chat"]).stdin(input).stdout(stdout).spawn().unwrap())
+    };
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    chat(full.into()).exits(1).says("standard output").says("No space left on device");
+    assert_eq!(said(&world), ["one"]);
+    assert_eq!(chat(io::pipe().unwrap().1.into()).ok().stderr, "");
+}

@@ -53,19 +53,7 @@ fn a_destructive_call_takes_the_whole_word() {
 }
 
 #[test]
-fn keys_typed_ahead_never_answer_but_a_message_among_them_is_kept() {
-    let late = delete().delay(Duration::from_millis(1500));
-    let world = World::new("jsonl", [late, Response::text("Kept."), Response::text("Noted.")]);
-    world.write("a.txt", "precious");
-    let mut chat = Pty::chat(&world, &[]);
-    chat.keys("go\r").shows("waiting for the model").keys("yes\rand be brief\ryes\rhalf a");
-    chat.shows("Type yes").keys("n\r").shows("Noted.").shows("> half a").keys("\x03").leave();
-    assert!(world.read("a.txt").is_some());
-    assert_eq!(said(&world), ["go", "and be brief"]);
-}
-
-#[test]
-fn outside_a_chat_keys_typed_ahead_are_dropped_too() {
+fn outside_a_chat_keys_typed_ahead_are_dropped() {
     let world =
         World::new("jsonl", [write("x").delay(Duration::from_millis(300)), Response::text("Ok")]);
     let mut run = Pty::start(&world, &["run", "go"], |_| {});

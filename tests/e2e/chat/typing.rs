@@ -40,14 +40,13 @@ fn ctrl_c_keeps_the_partial_reply_and_returns_to_the_prompt() {
 }
 
 #[test]
-fn messages_typed_during_a_turn_are_sent_next_even_after_ctrl_c() {
-    let script = [Response::stall(), Response::text("Two."), Response::text("Three.")];
-    let world = World::new("jsonl", script);
+fn messages_typed_during_a_turn_are_answered_even_after_ctrl_c() {
+    let world = World::new("jsonl", [Response::stall(), Response::text("Both.")]);
     let mut chat = Pty::chat(&world, &[]);
-    chat.keys("one\r").shows("waiting for the model").keys("two\r").paste("/a\nb").keys("\r");
-    chat.shows("what you type is kept");
-    assert!(!chat.text().contains("two"), "keys were echoed into the turn");
-    chat.keys("\x03").shows("Three.").leave();
+    chat.keys("one\r");
+    world.mock.wait_for_requests(1);
+    chat.keys("two\r").paste("/a\nb").keys("\r").shows("next step: /a b");
+    chat.keys("\x03").shows("Both.").leave();
     assert_eq!(said(&world), ["one", "two", "/a\nb"]);
 }
 
@@ -124,7 +123,7 @@ fn escape_codes_from_models_commands_and_file_names_are_only_shown() {
     chat.keys("go\r").shows("[y/n").enter("y", r"Done \x1b[?1049h");
     chat.enter("!cat codes", r"\x1b]0;title").enter("/undo", "Removed").leave();
     let raw = chat.raw() + &Pty::chat(&world, &["--last"]).leave().raw();
-    for code in ["\x1b[?1049", "\x1b[?1000", "\x1b]", "\x07"] {
+    for code in ["\x1b[?1049", "\x1b[?1000", "\x1b]", "title\x07"] {
         assert!(!raw.contains(code), "{code:?} reached the terminal");
     }
 }

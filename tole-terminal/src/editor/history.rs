@@ -11,8 +11,7 @@ use std::{
 use serde_json::{Value, json};
 use tole_core::{Secrets, SessionId};
 
-use super::Line;
-use crate::safe;
+use crate::{line::Line, safe};
 
 pub(super) const LINES_MAX: usize = 1000;
 const LINE_BYTES_MAX: usize = 16 << 10;

@@ -2,83 +2,45 @@
 
 mod complete;
 mod history;
+mod keyboard;
 mod paste;
-mod typed;
 
 use std::{
-    collections::VecDeque,
     env, fmt, fs,
     io::{self, IsTerminal},
-    mem,
     path::{Path, PathBuf},
     process::Command,
+    thread,
 };
 
 use complete::Completions;
 use history::History;
+use keyboard::Keyboard;
 use paste::Watcher;
 use rustyline::{
     Behavior, CompletionType, Config, Event, EventHandler, error::ReadlineError,
     history::MemHistory,
 };
-use tole_core::{Cancel, SessionId};
+use tole_core::{Cancel, Prompt, SessionId, Steering};
 
-use crate::{Screen, Style, safe, tty};
+use crate::{
+    Screen, Style,
+    line::{Input, Line},
+    tty,
+};
 
-/// What the person entered.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Input {
-    /// Some text, ended with Enter.
-    Line(Line),
-    /// Ctrl-C.
-    Interrupted,
-    /// Ctrl-D, or the terminal has gone.
-    End,
-}
-
-/// Entered text, and which of it was pasted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Line {
-    text: String,
-    begins_with_paste: bool,
-    pastes: Vec<String>,
-}
-
-impl Line {
-    /// Text of which nothing was pasted.
-    pub fn typed(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    /// The text, which may have several lines.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// Whether the first character was pasted, so that it must not be taken for a command's.
-    pub fn begins_with_paste(&self) -> bool {
-        self.begins_with_paste
-    }
-
-    /// The pastes that had several lines, such as code or a log.
-    pub fn pasted_blocks(&self) -> impl Iterator<Item = &str> {
-        self.pastes.iter().map(String::as_str).filter(|paste| paste.contains('\n'))
-    }
-}
+/// How long after Esc a key still counts as pressed with Alt.
+const ESCAPE_TIMEOUT_MS: u16 = 30;
 
 /// Reads messages from the terminal on standard input, with history and Tab completion.
 ///
-/// While it lives, keys typed during a turn are not echoed into the reply: they wait, and are the
-/// next thing read. Dropping it restores the terminal.
+/// While it lives, the terminal echoes no key by itself: keys go to [`during_turn`](Self::during_turn),
+/// or wait for the next read. Dropping it restores the terminal.
 pub struct Editor {
     inner: rustyline::Editor<Completions, MemHistory>,
     screen: Screen,
     watcher: Watcher,
     history: History,
-    /// What was typed before an approval question, and set aside so as not to answer it.
-    waiting: VecDeque<Line>,
-    unfinished: Line,
 }
 
 impl Editor {
@@ -88,6 +50,7 @@ impl Editor {
         let config = Config::builder()
             .max_history_size(history::LINES_MAX)
             .map_err(io::Error::other)?
+            .keyseq_timeout(Some(ESCAPE_TIMEOUT_MS))
             .completion_type(CompletionType::List)
             .completion_show_all_if_ambiguous(true)
             .behavior(if piped { Behavior::PreferTerm } else { Behavior::Stdio })
@@ -96,15 +59,12 @@ impl Editor {
         let mut inner = rustyline::Editor::with_history(config, lines).map_err(io::Error::other)?;
         let watcher = Watcher::default();
         inner.bind_sequence(Event::Any, EventHandler::Conditional(Box::new(watcher.clone())));
-        screen.keep_typing();
         tty::hold_keys();
         Ok(Self {
             inner,
             screen: screen.clone(),
             watcher,
             history: History::new(history_folder.into()),
-            waiting: VecDeque::new(),
-            unfinished: Line::default(),
         })
     }
 
@@ -129,39 +89,75 @@ impl Editor {
 
     /// Reads the next message. Tab completes `commands`, and paths from `folder`.
     pub fn read(&mut self, commands: Vec<String>, folder: &Path) -> io::Result<Input> {
-        let prompt = ("> ", Style::stdout().paint("1;36", ">") + " ");
-        self.waiting.extend(typed::replay(&self.screen.take_typing(), &mut self.unfinished));
-        let line = if let Some(line) = self.waiting.pop_front() {
-            self.screen.print(&format!("{}{}\n", prompt.1, safe(&line.text)));
-            line
-        } else {
-            self.inner.set_helper(Some(Completions { commands, folder: folder.to_owned() }));
-            let start = mem::take(&mut self.unfinished);
-            self.watcher.start(&start);
-            let read = self.inner.readline_with_initial(&prompt, (&start.text, ""));
-            tty::hold_keys();
-            match read {
-                Ok(text) => self.history.recognize(self.watcher.finish(text)),
-                Err(ReadlineError::Interrupted | ReadlineError::Signal(_)) => {
-                    return Ok(Input::Interrupted);
-                }
-                Err(ReadlineError::Eof) => return Ok(Input::End),
-                Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                    // The rest of a paste would otherwise be read as keys, Enter among them.
-                    if let Some(mut tty) = tty::Tty::open() {
-                        tty.take_keys(&Cancel::new());
-                    }
-                    self.screen.tell("That was not UTF-8, so the line was dropped.");
-                    return Ok(Input::Interrupted);
-                }
-                Err(ReadlineError::Io(error)) => return Err(error),
-                Err(error) => return Err(io::Error::other(error)),
+        keyboard::collect_typed_ahead(&self.screen);
+        let waiting = self.screen.lock().typing.waiting.pop_front();
+        let input = match waiting {
+            Some(Input::Line(line)) => {
+                self.screen.print(&(Style::stdout().entered(line.text()) + "\n"));
+                Input::Line(line)
             }
+            Some(other) => other,
+            None => self.edit(Completions { commands, folder: folder.to_owned() })?,
         };
-        if self.history.add(&line) {
+        if let Input::Line(line) = &input {
+            self.remember(line);
+        }
+        Ok(input)
+    }
+
+    /// Does `work`, which runs a turn, and meanwhile shows what the person types.
+    ///
+    /// Esc fires `cancel`. Each line goes to `steering` as the message that `to_message` makes of
+    /// it, on another thread. A line for which that returns `None`, such as a command, waits for
+    /// [`read`](Self::read). So does one that came too late for the turn.
+    pub fn during_turn<T>(
+        &mut self,
+        steering: &Steering,
+        cancel: &Cancel,
+        to_message: impl FnMut(&Line) -> Option<Prompt> + Send,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let Some(tty) = tty::Tty::open() else { return work() };
+        let keyboard = Keyboard { tty, screen: &self.screen, steering, cancel };
+        let (done, sent) = thread::scope(|scope| {
+            let reader = keyboard.spawn(scope, to_message);
+            (work(), reader.stop())
+        });
+        sent.iter().for_each(|line| self.remember(line));
+        done
+    }
+
+    fn edit(&mut self, completions: Completions) -> io::Result<Input> {
+        self.inner.set_helper(Some(completions));
+        let (start, cursor) = {
+            let draft = &mut self.screen.lock().typing.draft;
+            let cursor = draft.halves().0.len();
+            (draft.take(), cursor)
+        };
+        self.watcher.start(&start);
+        let prompt = ("> ", Style::stdout().prompt());
+        let read = self.inner.readline_with_initial(&prompt, start.text.split_at(cursor));
+        tty::hold_keys();
+        match read {
+            Ok(text) => Ok(Input::Line(self.history.recognize(self.watcher.finish(text)))),
+            Err(ReadlineError::Interrupted | ReadlineError::Signal(_)) => Ok(Input::Interrupted),
+            Err(ReadlineError::Eof) => Ok(Input::End),
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                // The rest of a paste would otherwise be read as keys, Enter among them.
+                keyboard::discard_burst();
+                self.screen.tell("That was not UTF-8, so the line was dropped.");
+                Ok(Input::Interrupted)
+            }
+            Err(ReadlineError::Io(error)) => Err(error),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    fn remember(&mut self, line: &Line) {
+        if self.history.add(line) {
+            // History in memory cannot fail.
             let _ = self.inner.add_history_entry(&line.text);
         }
-        Ok(Input::Line(line))
     }
 
     /// Gives the terminal back in its usual modes while `work` runs, for another program.

@@ -1,12 +1,13 @@
 //! Watches the keys of a line, to tell what was pasted and when Enter only breaks the line.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustyline::{
     Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, RepeatCount,
 };
 
-use super::Line;
+use crate::line::{Line, has_open_fence};
 
 #[derive(Clone, Default)]
 pub(super) struct Watcher(Arc<Mutex<Seen>>);
@@ -25,30 +26,27 @@ struct Seen {
 
 impl Watcher {
     pub(super) fn start(&self, line: &Line) {
-        *self.lock() = Seen { line: line.clone(), ..Seen::default() };
+        *self.0.lock() = Seen { line: line.clone(), ..Seen::default() };
     }
 
     /// The line, and whether it came from the history.
     pub(super) fn finish(&self, mut text: String) -> (Line, bool) {
-        let Seen { mut line, typed, continued, .. } = std::mem::take(&mut *self.lock());
+        let Seen { mut line, typed, continued, .. } = std::mem::take(&mut *self.0.lock());
         if continued && !line.pastes.iter().any(|paste| paste.contains("\\\n")) {
             text = text.replace("\\\n", "\n");
         }
-        // Deleting what stood before a paste leaves the paste at the start.
-        line.begins_with_paste |= line.pastes.iter().any(|paste| text.starts_with(paste));
+        line.text = text;
+        line.note_leading_paste();
         let recalled = !typed && line.pastes.is_empty();
-        (Line { text, ..line }, recalled)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Seen> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        (line, recalled)
     }
 }
 
 impl ConditionalEventHandler for Watcher {
     fn handle(&self, event: &Event, _: RepeatCount, _: bool, at: &EventContext) -> Option<Cmd> {
-        let mut seen = self.lock();
-        let (text, KeyEvent(key, modifiers)) = (at.line(), *event.get(0)?);
+        let mut seen = self.0.lock();
+        let text = at.line();
+        let KeyEvent(key, modifiers) = *event.get(0)?;
         if let Some((from, before)) = seen.paste.take() {
             let pasted = text.get(from..from + text.len().saturating_sub(before));
             seen.line.pastes.extend(pasted.filter(|text| !text.is_empty()).map(str::to_owned));
@@ -66,8 +64,7 @@ impl ConditionalEventHandler for Watcher {
                 return Some(Cmd::Newline);
             }
             (KeyCode::Enter, _) | (KeyCode::Char('J' | 'M'), Modifiers::CTRL) => {
-                let fences = text.lines().filter(|line| line.starts_with("```")).count();
-                if fences % 2 == 1 && seen.line.pastes.is_empty() {
+                if has_open_fence(text) && seen.line.pastes.is_empty() {
                     return Some(Cmd::Newline);
                 }
                 if after_backslash {

@@ -31,7 +31,9 @@ pub(super) fn begin<'a>(
     width: usize,
     out: &mut String,
 ) -> (Flow, &'static str, &'a str) {
-    let (mut hang, mut indent, mut look) = (String::new(), 0, "");
+    let mut hang = String::new();
+    let mut indent = 0;
+    let mut look = "";
     let mut rest = line;
     let mut in_item = false;
     // Markers may take half of a row. Any more are text.
@@ -44,7 +46,9 @@ pub(super) fn begin<'a>(
             // `>= 3` and `>>>` are not quotes.
             [b'>', b' ', ..] | [b'>'] => {
                 let bar = style.dim("│ ");
-                (*out, hang, indent) = (std::mem::take(out) + &bar, hang + &bar, indent + 2);
+                *out += &bar;
+                hang += &bar;
+                indent += 2;
                 rest = rest.get(2..).unwrap_or("");
                 continue;
             }

@@ -25,7 +25,8 @@ impl Code {
         let language = info.split([' ', ',', ':']).next().unwrap_or("").to_lowercase();
         self.highlighter = self.highlighter.take().filter(|_| language == self.language);
         self.highlighter.iter_mut().for_each(|highlighter| highlighter.run(&[]));
-        (self.marker, self.language) = (Some(marker.into()), language);
+        self.marker = Some(marker.into());
+        self.language = language;
     }
 
     pub(super) fn is_open(&self) -> bool {

@@ -80,7 +80,8 @@ impl Flow {
         }
         if may_break && self.column == 0 && self.rows > 0 {
             *out += &self.hang.0;
-            (self.column, spaces) = (self.hang.1, 0);
+            self.column = self.hang.1;
+            spaces = 0;
         }
         out.extend(std::iter::repeat_n(' ', spaces));
         *out += &word;
@@ -89,6 +90,14 @@ impl Flow {
         self.rows += end.saturating_sub(1) / self.width;
         self.column = end % self.width;
         if end > 0 && self.column == 0 {
+            self.next_row(out);
+        }
+    }
+
+    /// A row that no longer fits is left, since terminals differ on what becomes of it.
+    pub(super) fn resize(&mut self, width: usize, out: &mut String) {
+        self.width = width;
+        if self.column >= width {
             self.next_row(out);
         }
     }

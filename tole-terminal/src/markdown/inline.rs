@@ -37,7 +37,9 @@ pub(super) fn parse(text: &str, base: &str) -> Inline {
     const LEAD: &str = "x ";
     let source = format!("{LEAD}{text}");
     let mut looks = vec![base];
-    let (mut spans, mut links, mut literal) = (Vec::new(), Vec::new(), String::new());
+    let mut spans = Vec::new();
+    let mut links = Vec::new();
+    let mut literal = String::new();
     for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
     {
         let mut add = |text: &str, look: &str| {
@@ -96,7 +98,8 @@ pub(super) fn parse(text: &str, base: &str) -> Inline {
 /// `src/**/*.rs`, the underscores of `__init__`, the tildes of `~/a:~/b`.
 fn literal_marker(source: &str, range: Range<usize>) -> Option<&'static str> {
     let glued = |c: char| c.is_ascii_alphanumeric() || c == '/';
-    let (before, after) = (&source[..range.start], &source[range.end..]);
+    let before = &source[..range.start];
+    let after = &source[range.end..];
     match &source.as_bytes()[range] {
         [b'*', ..] if before.ends_with(glued) => Some("*"),
         [b'*', b'.' | b'/', ..] => Some("*"),

@@ -16,13 +16,15 @@ use code::Code;
 use console::measure_text_width;
 use flow::Flow;
 
-use crate::{Style, safe::SafeStream};
+use crate::{Style, column::Column, safe::SafeStream};
 
 const DRAFT_BYTES_MAX: usize = 400;
 const WIDTH_MIN: usize = 10;
 /// A longer table is shown in parts, each with the heading.
 const TABLE_ROWS_MAX: usize = 200;
 const TABLE_ROW_BYTES_MAX: usize = 4096;
+/// So little of a row is shown as a draft that a narrower window does not wrap it.
+const TABLE_DRAFT_COLUMNS: usize = 30;
 
 /// Turns the pieces of a Markdown text into what a terminal should be sent. With a style that has
 /// no colour, the text is only made [`safe`](crate::safe).
@@ -46,6 +48,8 @@ pub struct Markdown {
     code: Code,
     /// How much of a line of code was written for good, being too long for a draft.
     code_written: usize,
+    /// Where text that the terminal wraps has left the cursor: long code, or any without colour.
+    unwrapped: Column,
     table: Vec<String>,
     draft: Draft,
     /// Whether anything was written. Without colour: whether the last line is unfinished.
@@ -75,6 +79,7 @@ impl Markdown {
             text: None,
             code: Code::default(),
             code_written: 0,
+            unwrapped: Column::default(),
             table: Vec::new(),
             draft: Draft::default(),
             begun: false,
@@ -94,6 +99,7 @@ impl Markdown {
         let piece = self.source.push(piece);
         if !self.style.is_coloured() {
             self.begun = piece.chars().last().map_or(self.begun, |last| last != '\n');
+            self.unwrapped.advance(&piece, self.width);
             return piece;
         }
         let mut out = String::new();
@@ -121,9 +127,46 @@ impl Markdown {
         self.redraw(out, Draft::default())
     }
 
-    /// The free columns to the right of the cursor, if that is known.
-    pub(crate) fn room(&self) -> Option<usize> {
-        self.draft.to_column.map(|column| self.width.saturating_sub(column + 1))
+    /// Goes on at another width, and returns what to write. The terminal may have wrapped a draft
+    /// anew, and then there is no telling where it begins: it stays as it is.
+    pub fn resize(&mut self, width: usize) -> String {
+        let width = width.max(WIDTH_MIN);
+        let mut out = String::new();
+        if mem::replace(&mut self.width, width) == width || !self.style.is_coloured() {
+            return out;
+        }
+        let has_moved = self.draft.rows > 0 || self.draft.to_column.is_none_or(|end| end >= width);
+        if let Some((flow, look)) = &mut self.text {
+            if has_moved {
+                let shown = self.line.trim_end_matches(' ').len();
+                flow.write(&inline::parse(&self.line[..shown], look).spans, &mut String::new());
+                self.line.drain(..shown);
+            }
+            flow.resize(width, &mut out);
+            if has_moved {
+                self.draft = draft(flow.clone(), &[]);
+            }
+        } else if has_moved && self.code.is_open() {
+            self.code_written = self.line.len();
+            self.unwrapped = Column::default();
+            self.unwrapped.advance(&self.line, width);
+            self.draft = Draft { to_column: self.unwrapped.get(width), ..Draft::default() };
+        }
+        out
+    }
+
+    /// The columns that it wraps to, or `None` if its output goes to no terminal.
+    pub(crate) fn width(&self) -> Option<usize> {
+        self.style.width().map(|_| self.width)
+    }
+
+    /// The cursor's column, if that is known.
+    pub(crate) fn column(&self) -> Option<usize> {
+        if self.style.is_coloured() {
+            self.draft.to_column
+        } else {
+            self.unwrapped.get(self.width()?)
+        }
     }
 
     fn redraw(&mut self, out: String, draft: Draft) -> String {
@@ -168,7 +211,8 @@ impl Markdown {
             if self.table.len() == TABLE_ROWS_MAX + 2 {
                 let heading = self.table[..2].to_vec();
                 if self.end_table(out) {
-                    (self.table, self.gap) = (heading, true);
+                    self.table = heading;
+                    self.gap = true;
                 }
             }
             self.table.push(line);
@@ -230,8 +274,13 @@ impl Markdown {
                 };
             }
         }
-        *out += &line[mem::replace(&mut self.code_written, line.len())..];
-        Draft::default()
+        if self.code_written == 0 {
+            self.unwrapped = Column::default();
+        }
+        let added = &line[mem::replace(&mut self.code_written, line.len())..];
+        *out += added;
+        self.unwrapped.advance(added, self.width);
+        Draft { to_column: self.unwrapped.get(self.width), ..Draft::default() }
     }
 
     fn draft_text(&mut self, out: &mut String) -> Draft {
@@ -245,8 +294,9 @@ impl Markdown {
                 self.begin(out);
                 let start = &self.line[..self.line.floor_char_boundary(DRAFT_BYTES_MAX)];
                 let row = start.replace('\t', " ");
-                let row = console::truncate_str(&row, self.width - 1, "…");
-                return Draft { text: self.style.dim(&row), ..Draft::default() };
+                let row = console::truncate_str(&row, TABLE_DRAFT_COLUMNS.min(self.width - 1), "…");
+                let to_column = Some(measure_text_width(&row));
+                return Draft { text: self.style.dim(&row), to_column, ..Draft::default() };
             }
             None => {
                 self.end_table(out);
@@ -279,7 +329,8 @@ impl Markdown {
 }
 
 fn draft(mut flow: Flow, spans: &[inline::Span]) -> Draft {
-    let (from_column, from_row) = (flow.column, flow.rows);
+    let from_column = flow.column;
+    let from_row = flow.rows;
     let mut text = String::new();
     flow.write(spans, &mut text);
     Draft { text, from_column, rows: flow.rows - from_row, to_column: Some(flow.column) }

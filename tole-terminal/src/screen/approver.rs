@@ -1,171 +1,108 @@
-//! The approval question.
+//! Asking for approval at the terminal.
 
-use std::io;
+use std::{io, sync::Arc};
 
-use textwrap::{WordSeparator, WordSplitter};
+use parking_lot::{Mutex, MutexGuard};
 use tole_core::{Answer, Approver, Cancel, Preview, Question, Risk, Rule};
 
-use super::Screen;
+use super::{
+    question::{Choice, describe, prompt, understand},
+    state::State,
+    ticker::keep_ticking,
+};
 use crate::{
-    Style, safe, safe_line,
-    tty::{Lent, Tty},
+    safe_line,
+    tty::{self, Lent, POLL, Tty},
 };
 
-/// Past this many lines, the start of a question may have scrolled out of sight.
-const LINES_IN_SIGHT: usize = 20;
-
-pub(super) struct Asker<F> {
-    pub(super) screen: Screen,
+pub(super) struct TerminalApprover<F> {
+    pub(super) state: Arc<Mutex<State>>,
     pub(super) save: F,
 }
 
-enum Choice {
-    Answer(Answer),
-    Save,
-}
-
-impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for Asker<F> {
+impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for TerminalApprover<F> {
     fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer {
         let Some(mut tty) = Tty::open() else { return Answer::Unattended };
-        // The lock keeps the spinner off the question.
-        let mut state = self.screen.lock();
-        if let Some(typing) = &mut state.typing {
-            typing.extend(tty.take_keys(cancel));
+        let mut state = self.state.lock();
+        // A person in mid-sentence is left to finish, or the end of "today" could be their answer.
+        while state.listening && (state.typing.is_active() || tty::keys_wait()) {
+            if MutexGuard::unlocked(&mut state, || cancel.wait(POLL)) {
+                return Answer::No { reason: None };
+            }
         }
         state.rest();
-        let _lent = Lent::new();
-        let style = Style::stderr();
-        tty.write(&describe(question, style));
+        tty.write(&describe(question, state.style));
+        tty.ring();
+        let choice = choose(question, &mut tty, &mut state, cancel);
         state.previewed = matches!(question.preview, Some(Preview::Diff(_)));
-        let choice = loop {
-            // Only now is the whole question on the screen, so no earlier key may answer it.
-            if tty.discard_input().is_err() {
-                return Answer::Unattended;
-            }
-            tty.write(&prompt(question, style));
-            let Some(line) = tty.read_line(Some(cancel)) else {
-                return Answer::No { reason: None };
-            };
-            if let Some(choice) = understand(&line, question) {
-                break choice;
-            }
-            if question.risk == Risk::Destructive && line.eq_ignore_ascii_case("y") {
-                tty.write("  y is not enough for a destructive call: type the whole word yes.\n");
-            }
-        };
-        match choice {
+        state.saw_person();
+        let answer = match choice {
             Choice::Answer(answer) => answer,
             Choice::Save => {
                 match (self.save)(&question.always) {
                     Ok(()) => state.say("  Saved for all sessions."),
                     Err(error) => {
-                        state.warn(&format!("the rule holds for this session only: {error}"))
+                        state.warn(&format!("the rule holds for this session only: {error}"));
                     }
                 }
                 Answer::Always
             }
+        };
+        state.expect_more();
+        keep_ticking(&self.state, &mut state);
+        answer
+    }
+}
+
+fn choose(
+    question: &Question,
+    tty: &mut Tty,
+    state: &mut MutexGuard<'_, State>,
+    cancel: &Cancel,
+) -> Choice {
+    let in_footer = state.listening && state.has_footer;
+    let _lent = (!in_footer).then(Lent::new);
+    let prompt = prompt(question, state.style);
+    loop {
+        // Only now is the whole question on the screen, so no earlier key may answer it.
+        if tty.discard_input().is_err() {
+            return Choice::Answer(Answer::Unattended);
+        }
+        state.typing.open_question(prompt.clone());
+        let line = if in_footer {
+            read_in_footer(&prompt, tty, state, cancel)
+        } else {
+            // The lock keeps the spinner and the keyboard's reader off the question.
+            state.typing.question = None;
+            tty.write(&prompt);
+            tty.read_line(Some(cancel))
+        };
+        let Some(line) = line else { return Choice::Answer(Answer::No { reason: None }) };
+        if let Some(choice) = understand(&line, question) {
+            return choice;
+        }
+        if question.risk == Risk::Destructive && line.eq_ignore_ascii_case("y") {
+            tty.write("  y is not enough for a destructive call: type the whole word yes.\n");
         }
     }
 }
 
-fn offers_always(question: &Question) -> bool {
-    question.risk != Risk::Destructive && !question.always.is_empty()
-}
-
-fn offers_all_edits(question: &Question) -> bool {
-    offers_always(question) && !question.all_edits.is_empty()
-}
-
-fn describe(question: &Question, style: Style) -> String {
-    let (title, body) = match &question.preview {
-        Some(Preview::Command(command)) => {
-            let lines = safe(command).lines().map(|line| style.bold(line) + "\n").collect();
-            (Default::default(), lines)
-        }
-        Some(Preview::Diff(diff)) => (safe_line(&question.title), style.diff(diff)),
-        Some(Preview::Text(text)) => (safe_line(&question.title), safe(text).into_owned()),
-        _ => (safe_line(&question.title), String::new()),
-    };
-    let heading = format!("{} {title}", style.bold(&safe_line(&question.tool)));
-    let mut text = format!("{} {}\n", style.yellow("?"), heading.trim_end());
-    // The bar keeps the call's own text from passing for a part of the question.
-    text.extend(body.lines().map(|line| format!("  {} {line}\n", style.dim("│"))));
-    let width = style.width().unwrap_or(80).max(1);
-    let rows: usize = body.lines().map(|line| console::measure_text_width(line) / width + 1).sum();
-    if rows > LINES_IN_SIGHT {
-        text += &format!("  {}\n", style.dim(&format!("{rows} lines: scroll up to see them all")));
+/// Waits for the keyboard's reader to close the question. `None` if it got no answer.
+fn read_in_footer(
+    prompt: &str,
+    tty: &mut Tty,
+    state: &mut MutexGuard<'_, State>,
+    cancel: &Cancel,
+) -> Option<String> {
+    state.draw_footer();
+    while state.typing.question.is_some() && state.listening && !cancel.is_cancelled() {
+        MutexGuard::unlocked(state, || cancel.wait(POLL));
     }
-    text += &wrap(&format!("{}: {}", style.risk(question.risk), safe_line(&question.why)), width);
-    for hint in hints(question) {
-        text += &wrap(&style.dim(&hint), width);
+    if state.typing.question.take().is_some() {
+        // Half an answer is no start of a message.
+        let _ = tty.discard_input();
     }
-    text
-}
-
-/// What the answers other than a plain yes or no do.
-fn hints(question: &Question) -> Vec<String> {
-    let mut hints = Vec::new();
-    if offers_always(question) {
-        let rules: Vec<_> = question.always.iter().map(Rule::to_string).collect();
-        let rules = safe_line(&rules.join(", ")).into_owned();
-        hints.push(format!("a allows {rules} for this session, s saves that for all"));
-    }
-    if offers_all_edits(question) {
-        let edits = "e allows all edits in this workspace, and committing them, for this session";
-        hints.push(edits.to_owned());
-    }
-    hints.push("n REASON tells the model why not".to_owned());
-    hints
-}
-
-/// Indents a line, and breaks it only at spaces, so that a path or a rule stays whole.
-fn wrap(line: &str, width: usize) -> String {
-    let options = textwrap::Options::new(width)
-        .initial_indent("  ")
-        .subsequent_indent("    ")
-        .word_separator(WordSeparator::AsciiSpace)
-        .word_splitter(WordSplitter::NoHyphenation)
-        .break_words(false);
-    textwrap::fill(line, options) + "\n"
-}
-
-fn prompt(question: &Question, style: Style) -> String {
-    let words = match question.risk {
-        Risk::Destructive => "Type yes (in full) to run it, or n:",
-        _ if offers_all_edits(question) => "Allow? [y/n/a/s] or e:",
-        _ if offers_always(question) => "Allow? [y/n/a/s]",
-        _ => "Allow? [y/n]",
-    };
-    format!("  {} ", style.bold(words))
-}
-
-/// `None` if the line is no answer to this question. An empty one never is.
-fn understand(line: &str, question: &Question) -> Option<Choice> {
-    let (word, rest) = line.split_once([' ', ',', ':']).unwrap_or((line, ""));
-    let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
-    Some(Choice::Answer(match &*word.to_lowercase() {
-        "n" | "no" => Answer::No { reason },
-        // "yes, but keep the backup" is not a yes to what was shown.
-        _ if word != line => return None,
-        "yes" => Answer::Yes,
-        "y" if question.risk != Risk::Destructive => Answer::Yes,
-        "a" | "always" if offers_always(question) => Answer::Always,
-        "e" | "edits" if offers_all_edits(question) => Answer::AllEdits,
-        "s" | "save" if offers_always(question) => return Some(Choice::Save),
-        _ => return None,
-    }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_hint_breaks_between_words() {
-        let hint = "a allows run_command:cargo test *, write_file:docs/release-notes.md for now";
-        assert_eq!(
-            wrap(hint, 60),
-            "  a allows run_command:cargo test *,\n    write_file:docs/release-notes.md for now\n"
-        );
-    }
+    let answer = state.typing.answer.take();
+    state.say(&format!("{prompt}{}", safe_line(answer.as_deref().unwrap_or_default())));
+    answer
 }

@@ -4,18 +4,14 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 
-use std::{
-    io::ErrorKind,
-    time::{Duration, Instant},
-};
+use std::{io::ErrorKind, time::Duration};
 
-pub(crate) use platform::{Tty, hold_keys, keys_wait};
+pub(crate) use platform::{Tty, hold_keys, is_capable, keys_wait, regain_keys};
 use tole_core::Cancel;
 
 /// How long a wait for keys goes without looking for a cancellation.
-const POLL: Duration = Duration::from_millis(20);
-/// How long without a key means that the person has stopped typing.
-const PAUSE: Duration = Duration::from_millis(700);
+pub(crate) const POLL: Duration = Duration::from_millis(20);
+pub(crate) const BELL: &str = "\x07";
 
 /// Puts the terminal's modes back as they were found. Call it before leaving the process in a way
 /// that runs no destructors, such as from a signal handler's thread.
@@ -43,19 +39,9 @@ impl Drop for Lent {
 }
 
 impl Tty {
-    /// The keys that wait to be read. If there are any, the person may be in mid-sentence, so it
-    /// reads on until they pause: otherwise the end of "today" could answer a question.
-    pub(crate) fn take_keys(&mut self, cancel: &Cancel) -> Vec<u8> {
-        let mut keys = self.read(Duration::ZERO).unwrap_or_default();
-        let mut last = Instant::now();
-        while !keys.is_empty() && last.elapsed() < PAUSE && !cancel.is_cancelled() {
-            let Ok(more) = self.read(POLL) else { break };
-            if !more.is_empty() {
-                last = Instant::now();
-            }
-            keys.extend(more);
-        }
-        keys
+    /// Tells a person who has turned away that a question waits.
+    pub(crate) fn ring(&mut self) {
+        self.write(BELL);
     }
 
     /// One line, without its line break. `None` at the end of input, or once `cancel` fires.

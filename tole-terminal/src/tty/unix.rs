@@ -4,10 +4,11 @@ use std::{
     io::{self, IsTerminal, Read, Write},
     mem,
     os::fd::AsFd,
-    sync::{Mutex, MutexGuard, PoisonError},
+    thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     process::getpgrp,
@@ -30,20 +31,25 @@ struct Modes {
     held: bool,
 }
 
-fn modes() -> MutexGuard<'static, Modes> {
-    MODES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Terminals on which the line editor leaves the editing to the system.
 const DUMB: [&str; 3] = ["dumb", "cons25", "emacs"];
+
+fn is_dumb() -> bool {
+    env::var("TERM").is_ok_and(|name| DUMB.iter().any(|dumb| dumb.eq_ignore_ascii_case(&name)))
+}
+
+/// Whether the terminal can move its cursor, with colour or without.
+pub(crate) fn is_capable() -> bool {
+    env::var_os("TERM").is_some() && !is_dumb()
+}
 
 /// Makes keys typed on standard input wait unechoed and unchanged, with pastes marked as such.
 /// Ctrl-C still signals.
 pub(crate) fn hold_keys() {
-    if env::var("TERM").is_ok_and(|name| DUMB.iter().any(|dumb| dumb.eq_ignore_ascii_case(&name))) {
+    if is_dumb() {
         return;
     }
-    let mut state = modes();
+    let mut state = MODES.lock();
     state.found = state.found.take().or_else(|| termios::tcgetattr(io::stdin()).ok());
     let Some(mut modes) = state.found.clone() else { return };
     state.held = true;
@@ -56,14 +62,32 @@ pub(crate) fn hold_keys() {
     set(&modes, "\x1b[?2004h");
 }
 
+/// Holds the keys again if a shell has had the terminal since, as after Ctrl-Z and `fg`. Returns
+/// whether it had.
+pub(crate) fn regain_keys() -> bool {
+    let is_cooked = |modes: Termios| modes.local_modes.contains(LocalModes::ICANON);
+    let held = MODES.lock().held;
+    let lost = held
+        && !is_in_background(io::stdin())
+        && termios::tcgetattr(io::stdin()).is_ok_and(is_cooked);
+    if lost {
+        hold_keys();
+    }
+    lost
+}
+
+fn is_in_background(terminal: impl AsFd) -> bool {
+    termios::tcgetpgrp(terminal).is_ok_and(|group| group != getpgrp())
+}
+
 /// Whether keys are held, and some wait.
 pub(crate) fn keys_wait() -> bool {
-    modes().held && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|count| count > 0)
+    MODES.lock().held && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|count| count > 0)
 }
 
 /// Undoes [`hold_keys`], and returns whether there was anything to undo.
 pub(super) fn restore() -> bool {
-    let mut state = modes();
+    let mut state = MODES.lock();
     let held = mem::take(&mut state.held);
     if let Some(found) = state.found.as_ref().filter(|_| held) {
         set(found, "\x1b[?2004l");
@@ -90,8 +114,7 @@ impl Tty {
             let tty = File::options().read(true).write(true).open("/dev/tty").ok()?;
             (tty.try_clone().ok()?, tty)
         };
-        let background = termios::tcgetpgrp(&input).is_ok_and(|group| group != getpgrp());
-        (!background).then_some(Self { input, output })
+        (!is_in_background(&input)).then_some(Self { input, output })
     }
 
     pub(crate) fn write(&mut self, text: &str) {
@@ -102,6 +125,21 @@ impl Tty {
     /// Forgets what was typed and not yet read.
     pub(crate) fn discard_input(&mut self) -> io::Result<()> {
         Ok(termios::tcflush(&self.input, QueueSelector::IFlush)?)
+    }
+
+    /// Returns once a key may wait, or `wait` has passed.
+    pub(crate) fn wait_for_keys(&self, wait: Duration) {
+        if is_in_background(&self.input) {
+            thread::sleep(wait);
+        } else if let Ok(wait) = Timespec::try_from(wait) {
+            // The read that follows meets any error again.
+            let _ = self.is_readable(wait);
+        }
+    }
+
+    /// The keys that wait, as the terminal sent them. The end of input is an error.
+    pub(crate) fn read_keys(&mut self) -> io::Result<Vec<u8>> {
+        if is_in_background(&self.input) { Ok(Vec::new()) } else { self.read(Duration::ZERO) }
     }
 
     /// What was typed, or nothing if `wait` passes first. The end of input is an error.

@@ -4,7 +4,7 @@ use std::{
     time::Duration,
 };
 
-use crossterm::event::{self, Event, KeyCode, KeyEventKind};
+use crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 
 /// The console. It is read as key events, which need no change of mode and are not echoed.
 pub(crate) struct Tty {
@@ -17,6 +17,15 @@ pub(crate) fn hold_keys() {}
 
 /// Looking would take the keys from the line editor, so this never says that any wait.
 pub(crate) fn keys_wait() -> bool {
+    false
+}
+
+/// Only a console that shows colour is known to obey escape codes.
+pub(crate) fn is_capable() -> bool {
+    false
+}
+
+pub(crate) fn regain_keys() -> bool {
     false
 }
 
@@ -50,6 +59,21 @@ impl Tty {
         Ok(())
     }
 
+    /// Returns once a key may wait, or `wait` has passed.
+    pub(crate) fn wait_for_keys(&self, wait: Duration) {
+        // The read that follows meets any error again.
+        let _ = event::poll(wait);
+    }
+
+    /// The keys that wait, as a Unix terminal would send them.
+    pub(crate) fn read_keys(&mut self) -> io::Result<Vec<u8>> {
+        let mut keys = String::new();
+        while let Some(key) = self.key(Duration::ZERO)? {
+            keys.push(key);
+        }
+        Ok(keys.into_bytes())
+    }
+
     /// A finished line, or nothing if there is none yet.
     pub(crate) fn read(&mut self, wait: Duration) -> io::Result<Vec<u8>> {
         match self.key(wait)? {
@@ -61,11 +85,11 @@ impl Tty {
                 let erase = self.line.pop().map_or("", |_| "\x08 \x08");
                 self.write(erase);
             }
-            Some(c) => {
+            Some(c) if !c.is_control() => {
                 self.line.push(c);
                 self.write(&c.to_string());
             }
-            None => {}
+            _ => {}
         }
         Ok(Vec::new())
     }
@@ -77,6 +101,11 @@ impl Tty {
                 _ if key.kind == KeyEventKind::Release => {}
                 KeyCode::Enter => return Ok(Some('\r')),
                 KeyCode::Backspace => return Ok(Some('\x7f')),
+                KeyCode::Esc => return Ok(Some('\x1b')),
+                // AltGr arrives as Ctrl and Alt together, and types a character.
+                KeyCode::Char(c @ 'a'..='z') if key.modifiers == KeyModifiers::CONTROL => {
+                    return Ok(Some(char::from(c as u8 & 0x1f)));
+                }
                 KeyCode::Char(c) => return Ok(Some(c)),
                 _ => {}
             }

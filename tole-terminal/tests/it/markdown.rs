@@ -149,6 +149,29 @@ fn each_piece_is_on_the_screen_at_once() {
     }
 }
 
+/// A terminal that is narrowed wraps its rows anew, so a move back over them would fall short and
+/// print them twice.
+#[test]
+fn a_draft_that_a_narrower_window_may_have_wrapped_is_not_drawn_again() {
+    let mut markdown = Markdown::new(Style::coloured(40));
+    markdown.push("See **one two three four five six seven eight");
+    let rest = markdown.resize(20) + &markdown.push(" nine** ten eleven twelve thirteen");
+    assert_eq!(rest + &markdown.finish(), " nine** ten\neleven twelve\nthirteen\n");
+
+    let mut markdown = Markdown::new(Style::coloured(40));
+    markdown.push("```\nlet words = one + two + three");
+    assert_eq!(markdown.resize(20) + &markdown.push(";\n"), ";\n");
+}
+
+#[test]
+fn a_draft_that_still_fits_a_narrower_window_still_becomes_bold() {
+    let mut markdown = Markdown::new(Style::coloured(40));
+    let start = markdown.push("See **one") + &markdown.resize(20);
+    let mut terminal = Parser::new(9, 20, 0);
+    send(&mut terminal, &(start + &markdown.push(" two** three four five") + &markdown.finish()));
+    assert_eq!(rows(&terminal), "See one two three\nfour five");
+}
+
 #[test]
 fn control_codes_are_shown_even_as_entities() {
     check(80, "a\x1b[?1049h &#27;[2J [x](&#27;c)", r"a\x1b[?1049h \x1b[2J x (\x1bc)");

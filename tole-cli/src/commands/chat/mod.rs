@@ -147,7 +147,10 @@ impl Chat {
         if signals.leaving() {
             self.ended = Some(Exit::Interrupted);
         }
-        taken
+        taken?;
+        self.screen
+            .check_output()
+            .map_err(|error| Failure::new(format!("cannot write to standard output: {error}")))
     }
 
     fn say(&mut self, line: &Line) -> Result<()> {
@@ -159,7 +162,11 @@ impl Chat {
         &mut self,
         work: impl FnOnce(&mut Session) -> std::result::Result<(), Error>,
     ) -> Result<()> {
-        let worked = work(&mut self.session);
+        let mut worked = self.listening(work);
+        // Stopping a turn does not take back the messages that were sent into it.
+        while self.screen.take_unanswered() && worked.is_ok() && !self.signals.leaving() {
+            worked = self.listening(|session| session.resume().map(drop));
+        }
         self.screen.finish();
         let resume = match self.editor {
             Some(_) => "/resume".to_owned(),
@@ -188,6 +195,18 @@ impl Chat {
             self.trouble.get_or_insert(Exit::Unattended);
         }
         Ok(())
+    }
+
+    /// Does `work`, and steers its turn with what the person types meanwhile.
+    fn listening<T>(&mut self, work: impl FnOnce(&mut Session) -> T) -> T {
+        let Some(editor) = &mut self.editor else { return work(&mut self.session) };
+        let to_message = |line: &Line| {
+            let is_command = slash::parse(line.text()).is_some() || line.text().starts_with('!');
+            (line.begins_with_paste() || !is_command).then(|| host::prompt(line.text()))
+        };
+        let steering = self.session.steering();
+        editor
+            .during_turn(&steering, &self.signals.cancel(), to_message, || work(&mut self.session))
     }
 
     fn save_history(&mut self) {
