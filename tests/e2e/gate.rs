@@ -47,7 +47,7 @@ fn sent(world: &World) -> String {
 fn has_sandbox() -> bool {
     let enforced = sandbox_status() == SandboxStatus::Enforced;
     if !enforced {
-        eprintln!("skipped: {}", sandbox_status());
+        tole_mock::skip(sandbox_status());
     }
     enforced
 }

@@ -201,11 +201,5 @@ pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
 
 /// Whether `program` is on the PATH. If not, the test is skipped, or in CI fails.
 pub fn installed(program: &str) -> bool {
-    let found = which::which(program).is_ok();
-    if !found {
-        assert!(env::var_os("CI").is_none(), "{program} is not installed");
-        // Written past the test harness, which hides the prints of a test that passes.
-        let _ = writeln!(std::io::stderr(), "skipped: {program} is not installed");
-    }
-    found
+    tole_mock::program(program).is_some()
 }

@@ -1,22 +1,44 @@
 //! The flags that several commands share.
 
-use std::path::PathBuf;
+use std::{env, num::NonZero, path::PathBuf};
 
 use clap::Args;
-use tole::sessions::StoreKind;
-use tole_core::{AskFrom, Rule};
+use tole::{Assistant, Pick, sessions::StoreKind, settings::Layer};
+use tole_core::{AskFrom, Rule, SessionId, Store};
 
-use crate::{home, settings::Layer};
+use crate::{error::Result, home};
 
 /// Which conversation to continue.
 #[derive(Args, Clone, Debug, Default)]
-pub(crate) struct Pick {
+pub(crate) struct PickFlags {
     /// Continue this session (a name, an id or a part of one); a new name creates it
     #[arg(long, short, value_name = "SESSION")]
-    pub(crate) session: Option<String>,
+    session: Option<String>,
     /// Continue the newest session of this folder
     #[arg(long, conflicts_with = "session")]
-    pub(crate) last: bool,
+    last: bool,
+}
+
+impl PickFlags {
+    /// `last` says what `--last` means in a folder.
+    pub(crate) fn pick(&self, last: fn(PathBuf) -> Pick) -> Result<Pick> {
+        Ok(match &self.session {
+            _ if self.last => last(env::current_dir()?),
+            Some(wanted) => Pick::Named(wanted.clone()),
+            None => Pick::New(None),
+        })
+    }
+}
+
+/// The session that was named, or else the one of this folder that was used last.
+pub(crate) fn find_or_last<'a>(
+    assistant: &'a Assistant,
+    wanted: Option<&str>,
+) -> Result<(&'a dyn Store, SessionId)> {
+    Ok(match wanted {
+        Some(wanted) => assistant.sessions().find(wanted)?,
+        None => assistant.sessions().last(&env::current_dir()?)?,
+    })
 }
 
 /// The flags of every command that asks a model or runs tools.
@@ -40,6 +62,9 @@ pub(crate) struct TurnFlags {
     /// The only tools to offer, separated by commas ('' for none)
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Model")]
     tools: Option<Vec<String>>,
+    /// The most replies of the model in one turn
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    max_steps: Option<NonZero<u32>>,
     #[command(flatten)]
     pub(crate) approval: ApprovalFlags,
 }
@@ -61,7 +86,7 @@ pub(crate) struct ApprovalFlags {
     ask_from: Option<AskFrom>,
 }
 
-fn ask_from(word: &str) -> Result<AskFrom, &'static str> {
+fn ask_from(word: &str) -> std::result::Result<AskFrom, &'static str> {
     serde_json::from_value(word.to_lowercase().replace('-', "_").into())
         .map_err(|_| "use read_only or write; a Destructive call always needs a person")
 }
@@ -80,21 +105,29 @@ impl From<ApprovalFlags> for TurnFlags {
     }
 }
 
+impl Global {
+    /// The settings that these flags give.
+    pub(crate) fn layer(&self) -> Layer {
+        let mut layer = Layer::default();
+        layer.store = self.store;
+        layer
+    }
+}
+
 impl TurnFlags {
     /// The settings that these flags give.
     pub(crate) fn layer(&self, global: &Global) -> Layer {
-        let Self { model, profile, system, tools, approval, .. } = self.clone();
-        Layer {
-            store: global.store,
-            model,
-            profile,
-            system,
-            tools,
-            allow: approval.allow,
-            deny: approval.deny,
-            yes: approval.yes.then_some(true),
-            ask_from: approval.ask_from,
-            ..Layer::default()
-        }
+        let flags = self.clone();
+        let mut layer = global.layer();
+        layer.model = flags.model;
+        layer.profile = flags.profile;
+        layer.system = flags.system;
+        layer.tools = flags.tools;
+        layer.max_steps = flags.max_steps;
+        layer.allow = flags.approval.allow;
+        layer.deny = flags.approval.deny;
+        layer.yes = flags.approval.yes.then_some(true);
+        layer.ask_from = flags.approval.ask_from;
+        layer
     }
 }

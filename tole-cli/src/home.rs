@@ -8,7 +8,7 @@ use tole::{
     sessions::{SessionsEvent, StoreKind},
 };
 
-use crate::{failure::Result, output};
+use crate::{error::Result, output};
 
 /// Fewer are read before anyone wonders what is going on.
 const NOTICEABLE_ENTRIES: u64 = 20_000;

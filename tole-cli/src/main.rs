@@ -1,31 +1,34 @@
 //! The `tole` binary. It parses, wires and prints; the libraries do the work.
 
 mod commands;
-mod failure;
+mod error;
 mod flags;
+mod hints;
 mod home;
-mod host;
 mod output;
-mod settings;
 mod signals;
+mod wiring;
 
 use std::{env, process::ExitCode};
 
 use clap::Parser;
+use serde_json::json;
 
 use crate::{
     commands::Cli,
-    failure::{Exit, Failure},
+    error::{CliError, Exit},
 };
 
 fn main() -> ExitCode {
     // Looked for by hand, because a failure to parse the arguments must be JSON too.
-    let json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    let has = |flag| env::args_os().take_while(|word| word != "--").any(|word| word == flag);
+    let json = has("--json") || has("--events");
     let outcome = match Cli::try_parse() {
         Ok(cli) => cli.run(),
         Err(error) if json && error.use_stderr() => {
             let text = error.to_string();
-            Err(Failure::usage(text.trim().trim_start_matches("error: ")))
+            let error = CliError::usage(text.trim().trim_start_matches("error: "));
+            Err(if has("--events") { error.with_json(json!({"type": "result"})) } else { error })
         }
         Err(error) => {
             let _ = error.print();
@@ -33,5 +36,5 @@ fn main() -> ExitCode {
         }
     };
     home::close();
-    ExitCode::from(outcome.unwrap_or_else(|failure| failure.report(json)) as u8)
+    ExitCode::from(outcome.unwrap_or_else(|error| error.report(json)) as u8)
 }

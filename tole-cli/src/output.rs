@@ -24,15 +24,3 @@ pub(crate) fn warn(text: impl AsRef<str>) {
     let _ =
         writeln!(io::stderr(), "{} {}", Style::stderr().yellow("warning:"), safe(text.as_ref()));
 }
-
-/// "Did you mean …?", if one of `known` is close to `typed`.
-pub(crate) fn suggestion<'a>(
-    typed: &str,
-    known: impl IntoIterator<Item = &'a str>,
-) -> Option<String> {
-    let typed = typed.to_lowercase();
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
-    let (_, nearest) =
-        scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    Some(format!("did you mean `{nearest}`?"))
-}

@@ -10,7 +10,7 @@ use std::{
 
 use tole_core::Cancel;
 
-use crate::failure::{Exit, Result};
+use crate::error::{Exit, Result};
 
 /// How long a turn may take to wind down before the process ends anyway. That is as safe as any
 /// other crash.
@@ -110,5 +110,5 @@ fn listen(signals: Signals) -> Result<()> {
 
 #[cfg(not(unix))]
 fn listen(signals: Signals) -> Result<()> {
-    ctrlc::set_handler(move || signals.receive(true)).map_err(crate::failure::Failure::new)
+    ctrlc::set_handler(move || signals.receive(true)).map_err(crate::error::CliError::new)
 }

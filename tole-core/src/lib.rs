@@ -18,6 +18,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod cancel;
+mod clipper;
 mod clock;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;

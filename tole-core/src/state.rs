@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     CallId, DecidedBy, Digest, EntryId, Head, Json, Outcome, Risk, Rule, Seq, StorageError, Usage,
-    payload::{Job, ModelChoice, Origin},
+    payload::{Job, JobStatus, ModelChoice, Origin},
     record::NAME_REGISTER,
     words::is_default,
 };
@@ -143,6 +143,14 @@ facts! {
     pub(crate) context: Digest = "fact/context",
     /// Each model's window in tokens, or `None` where the server would not say.
     pub(crate) windows: BTreeMap<String, Option<u64>> = "fact/windows",
+}
+
+impl Facts {
+    /// Whether resuming the session means running its flow on. After a flow's end it is a chat's
+    /// again.
+    pub fn has_unfinished_job(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.status != JobStatus::Done)
+    }
 }
 
 /// A register that is absent has its type's default value.

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub use crate::clipper::{Clipped, Clipper};
+
 /// Keeps the start and the end of `text`, about `bytes_max` in all, and says how much went.
 ///
 /// ```

@@ -13,19 +13,24 @@ use std::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::api::{Answer, Conversation, ToleError, list_sessions, read_log};
+use crate::api::{Answer, Conversation, ToleError, list_sessions, read_log, search, sql};
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
 enum Request {
     Send { text: String },
+    Steer { text: String },
     Resume,
+    Command { line: String },
+    Confirm { id: String, yes: bool },
     NextEvent { timeout_ms: u32 },
     Answer { call: String, answer: Answer, reason: Option<String> },
     ToolResult { call: String, ok: bool, output: String },
     Cancel,
     ListSessions { home: String },
     ReadLog { home: String, session: String, from: u64, count: u32 },
+    Search { home: String, text: String, limit: u32 },
+    Sql { home: String, query: String },
 }
 
 /// Opens the session that `config` describes, and puts it in `*conversation` (or null, on an
@@ -53,9 +58,9 @@ pub unsafe extern "C" fn tole_open(
     })
 }
 
-/// Does what `request` says. Its `op` is `send`, `resume`, `next_event`, `answer`, `tool_result`
-/// or `cancel`; or, with a null `conversation`, `list_sessions` or `read_log`. Its other fields
-/// are the arguments of the Rust function of that name.
+/// Does what `request` says. Its `op` is `send`, `steer`, `resume`, `command`, `next_event`,
+/// `answer`, `confirm`, `tool_result` or `cancel`; or, with a null `conversation`, `list_sessions`,
+/// `read_log`, `search` or `sql`. Its other fields are the arguments of the Rust function of that name.
 ///
 /// # Safety
 /// `conversation` is null or open, and `request` is null or a C string.
@@ -70,6 +75,13 @@ pub unsafe extern "C" fn tole_call(
         let open = || conversation.ok_or_else(|| ToleError::invalid("that needs a conversation"));
         match request {
             Request::Send { text } => open()?.send(text)?,
+            Request::Steer { text } => open()?.steer(text)?,
+            Request::Command { line } => open()?.command(line)?,
+            Request::Confirm { id, yes } => open()?.confirm(id, yes)?,
+            Request::Search { home, text, limit } => return Ok(json!(search(home, text, limit)?)),
+            Request::Sql { home, query } => {
+                return serde_json::from_str(&sql(home, query)?).map_err(ToleError::invalid);
+            }
             Request::Resume => open()?.resume()?,
             Request::Answer { call, answer, reason } => open()?.answer(call, answer, reason)?,
             Request::ToolResult { call, ok, output } => open()?.tool_result(call, ok, output)?,

@@ -1,10 +1,12 @@
-//! The core's types as plain ones.
+//! The library's types as plain ones.
 
 use std::fmt::Display;
 
+use serde_json::json;
+use tole::{Update, sessions::SessionsError};
 use tole_core::{self as core, Entry, Error, Preview, Question, SessionInfo, StorageError};
 
-use crate::api::{ErrorKind, Event, LogEntry, Risk, SessionSummary, ToleError};
+use crate::api::{ErrorKind, Event, LogEntry, Risk, SessionSummary, ToleError, Usage};
 
 impl ToleError {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
@@ -16,7 +18,7 @@ impl ToleError {
     }
 
     pub(crate) fn panic() -> Self {
-        Self::new(ErrorKind::Panic, "tole hit a fault of its own; open the session anew")
+        tole::Error::Panicked.into()
     }
 }
 
@@ -39,9 +41,27 @@ impl From<Error> for ToleError {
             | Error::BadSummary
             | Error::StepLimit(_)
             | Error::TokenLimit(_)
+            | Error::EmptyAnswer(_)
             | Error::Stuck(_) => Self::new(ErrorKind::Model, error),
             _ => Self::invalid(error),
         }
+    }
+}
+
+impl From<tole::Error> for ToleError {
+    fn from(error: tole::Error) -> Self {
+        use tole::Error::{Audit, Busy, Io, NotWaiting, Panicked, Session, Sessions, Undo};
+
+        let kind = match error {
+            Session(error) => return error.into(),
+            Sessions(SessionsError::NotFound { .. }) | NotWaiting(_) => ErrorKind::NotFound,
+            Busy => ErrorKind::Busy,
+            Panicked => ErrorKind::Panic,
+            Audit(tole::sessions::AuditError::Query(_)) => ErrorKind::Invalid,
+            Audit(_) | Undo(_) | Io { .. } => ErrorKind::Storage,
+            _ => ErrorKind::Invalid,
+        };
+        Self::new(kind, error)
     }
 }
 
@@ -78,8 +98,48 @@ impl From<&Question> for Event {
     }
 }
 
-pub(crate) fn event(event: &core::Event) -> Option<Event> {
-    Some(match event.clone() {
+pub(crate) fn update(update: Update) -> Option<Event> {
+    Some(match update {
+        Update::Event(inner) => event(inner)?,
+        Update::Note(text) => Event::Note { text },
+        Update::Question(question) => (&question).into(),
+        Update::Confirm { id, text } => Event::Confirm { id, text },
+        Update::RunTool { call, tool, arguments } => {
+            Event::RunTool { call, tool, arguments: arguments.to_string() }
+        }
+        Update::TurnEnded { turn, summary, error } => Event::TurnEnded {
+            outcome: turn.outcome.to_string(),
+            answer: turn.answer,
+            error: error.map(ToleError::from),
+            finish: turn.finish.to_string(),
+            usage: turn.usage.map(|usage| Usage {
+                input_tokens: usage.input_tokens,
+                output_tokens: usage.output_tokens,
+                cached_tokens: usage.cached_tokens,
+                cost: summary.cost,
+            }),
+            files: summary.files,
+        },
+        Update::Responded(responded) => Event::Responded {
+            response: responded.as_ref().ok().map(|response| json!(response).to_string()),
+            error: responded.err().map(ToleError::from),
+        },
+        _ => return None,
+    })
+}
+
+fn event(event: core::Event) -> Option<Event> {
+    Some(match event {
+        core::Event::Steered { text, .. } => Event::Steered { text },
+        core::Event::BackgroundEnded { text, .. } => Event::Note { text },
+        core::Event::Approval(approval) => Event::Decision {
+            call: approval.call.to_string(),
+            decision: approval.decision.to_string(),
+            decided_by: approval.decided_by.to_string(),
+        },
+        core::Event::ToolProgress { call, text, .. } => {
+            Event::ToolProgress { call: call.to_string(), text }
+        }
         core::Event::Accepted => Event::Accepted,
         core::Event::Text { text } => Event::Text { text },
         core::Event::Reasoning { text } => Event::Reasoning { text },
@@ -93,6 +153,9 @@ pub(crate) fn event(event: &core::Event) -> Option<Event> {
             tool: report.tool,
             status: report.status.to_string(),
             output: report.output,
+            exit_code: report.exit_code,
+            diff: report.details.and_then(|details| details["diff"].as_str().map(str::to_owned)),
+            files: report.changes.into_iter().map(|change| change.path).collect(),
         },
         _ => return None,
     })

@@ -22,6 +22,5 @@
 
 pub mod api;
 pub mod c;
+mod config;
 mod convert;
-mod mailbox;
-mod wiring;

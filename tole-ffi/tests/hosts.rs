@@ -5,7 +5,7 @@ use std::{
     env,
     ffi::{CStr, CString},
     fs,
-    io::{self, Write},
+    io::Write,
     path::Path,
     process::{Command, Stdio},
     ptr,
@@ -153,8 +153,8 @@ fn the_header_is_what_the_code_generates() {
 #[test]
 #[cfg(unix)]
 fn a_dart_program_chats_approves_a_write_is_killed_and_resumes() {
-    if Command::new("dart").arg("--version").output().is_err() {
-        return writeln!(io::stderr(), "skipped: dart is not installed").unwrap();
+    if tole_mock::program("dart").is_none() {
+        return;
     }
     let note = Response::call("add_note", json!({"line": "buy milk 🦀"}));
     let script = [Response::text("Hello."), note, Response::stall(), Response::text("Noted.")];

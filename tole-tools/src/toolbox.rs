@@ -72,6 +72,11 @@ impl Toolbox {
         self.jobs.clone()
     }
 
+    /// Uses the jobs of another toolbox, so that they outlive a change of tools.
+    pub fn share_jobs(self, jobs: Jobs) -> Self {
+        Self { jobs, ..self }
+    }
+
     /// Adds `load_skill`.
     pub fn skills(self, skills: Skills) -> Self {
         Self { skills: Some(skills), ..self }

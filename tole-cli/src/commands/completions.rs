@@ -4,7 +4,7 @@ use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
 
 use super::Cli;
-use crate::failure::{Exit, Result};
+use crate::error::{Exit, Result};
 
 /// Print shell completions, or the man page
 #[derive(clap::Args)]

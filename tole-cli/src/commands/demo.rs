@@ -13,7 +13,7 @@ use tole_terminal::{Replies, Screen, Style};
 use tole_tools::{Boundary, Toolbox};
 
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
     output,
 };
@@ -43,7 +43,8 @@ impl Args {
 
 fn direct(store: StoreKind) -> Result {
     let folder = tempfile::Builder::new().prefix("tole-demo-").tempdir()?.keep();
-    let (home, outbox) = (folder.join("home"), folder.join("work/outbox.txt"));
+    let home = folder.join("home");
+    let outbox = folder.join("work/outbox.txt");
     fs::create_dir(folder.join("work"))?;
     fs::write(folder.join("work/order.txt"), "3 lamps at 40 each\n")?;
     let program = env::current_exe()?;
@@ -55,7 +56,7 @@ fn direct(store: StoreKind) -> Result {
     };
     let finish = |mut command: Command| match command.status()? {
         status if status.success() => Ok(()),
-        status => Err(Failure::new(format!("a step of the demo ended with {status}"))),
+        status => Err(CliError::new(format!("a step of the demo ended with {status}"))),
     };
     let act = ["demo", "--act", &folder.to_string_lossy()];
     let heading = |text: &str| output::line(format!("\n{}", Style::stdout().bold(text)));
@@ -67,7 +68,7 @@ fn direct(store: StoreKind) -> Result {
     let mut victim = tole(&act).spawn()?;
     while sent() == 0 {
         if victim.try_wait()?.is_some() {
-            return Err(Failure::new("the demo's turn ended before it could be killed"));
+            return Err(CliError::new("the demo's turn ended before it could be killed"));
         }
         thread::sleep(Duration::from_millis(20));
     }

@@ -1,12 +1,10 @@
-use tole_core::Secrets;
 use tole_terminal::{Style, safe_line};
-use tole_tools::{Snapshots, TurnDiff};
+use tole_tools::TurnDiff;
 
 use super::undo::SessionChoice;
 use crate::{
-    failure::{Exit, Result},
+    error::{Exit, Result},
     flags::Global,
-    host::Host,
     output,
 };
 
@@ -25,21 +23,21 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let host = Host::new(global)?;
-        let (store, id) = self.session.find(&host)?;
-        let secrets = Secrets::new();
-        host.settings.secrets.iter().for_each(|secret| secrets.add(secret));
-        let diff = TurnDiff::last(&*store.read(id)?, &Snapshots::new(host.home()), &secrets)?;
-        match diff {
-            _ if self.json => output::json(&diff)?,
+        let assistant = global.assistant()?;
+        let (store, id) = self.session.find(&assistant)?;
+        match assistant.diff(&*store.read(id)?)? {
+            diff if self.json => output::json(&diff)?,
             None => output::note("There is no change to show."),
-            Some(diff) => {
-                output::note(safe_line(&format!("The changes of {}:", diff.turn)));
-                for file in &diff.files {
-                    output::line(Style::stdout().diff(&file.diff).trim_end_matches('\n'))?;
-                }
-            }
+            Some(diff) => show(&diff)?,
         }
         Ok(Exit::Done)
     }
+}
+
+pub(super) fn show(diff: &TurnDiff) -> Result<()> {
+    output::note(safe_line(&format!("The changes of {}:", diff.turn)));
+    for file in &diff.files {
+        output::line(Style::stdout().diff(&file.diff).trim_end_matches('\n'))?;
+    }
+    Ok(())
 }

@@ -1,15 +1,14 @@
 use std::env;
 
 use serde_json::Value;
+use tole::{Assistant, Settings, settings::Source};
 use tole_core::text::headline;
 use tole_terminal::{Style, safe_line};
 
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::{Global, TurnFlags},
-    host::Host,
     output,
-    settings::Settings,
 };
 
 /// A program, what needs it, and how to get it.
@@ -38,20 +37,24 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
         let mut flags = TurnFlags::default();
         flags.profile = self.profile;
-        let host = Host::with_flags(global, flags);
+        let assistant = flags.assistant(global);
         if self.model_set {
             // Broken settings are not a missing model, and must not be taken for one.
-            let host = host.map_err(|failure| Failure::new(failure.message))?;
-            return Ok(host.settings.values.server_and_model().map_or(Exit::Usage, |_| Exit::Done));
+            let assistant = assistant.map_err(|error| CliError::new(error.message))?;
+            return Ok(assistant
+                .settings()
+                .values()
+                .server_and_model()
+                .map_or(Exit::Usage, |_| Exit::Done));
         }
-        let host = host?;
-        show_settings(&host.settings)?;
+        let assistant = assistant?;
+        show_settings(assistant.settings())?;
         output::line(format!("\n{}", Style::stdout().bold("Checks")))?;
-        let mut sound = check("model", model(&host.settings))?;
-        for store in host.stores.all() {
+        let mut sound = check("model", model(assistant.settings()))?;
+        for store in assistant.sessions().all() {
             sound &= check(store.kind(), sessions(store))?;
         }
-        sound &= check("home", writable(&host))?;
+        sound &= check("home", writable(&assistant))?;
         optional("sandbox", sandbox())?;
         for (name, purpose, fix) in PROGRAMS {
             let found = which::which(name).map(|path| path.display().to_string());
@@ -67,11 +70,11 @@ fn show_settings(settings: &Settings) -> Result<()> {
         output::line(format!("  {key:<20} {}  {}", safe_line(value), style.dim(&safe_line(source))))
     };
     output::line(style.bold("Settings"))?;
-    let file = settings.folders.config_file();
+    let file = settings.folders().config_file();
     row("config file", &file.to_string_lossy(), if file.exists() { "" } else { "(not there)" })?;
-    row("sessions", &settings.folders.data.to_string_lossy(), "")?;
+    row("sessions", &settings.folders().data.to_string_lossy(), "")?;
     let mut shown = Vec::new();
-    for (source, layer) in &settings.sources {
+    for (source, layer) in settings.sources() {
         let Ok(Value::Object(values)) = serde_json::to_value(layer) else { continue };
         for (key, value) in values {
             let adds_up = value.is_object() || value.is_array() && key != "tools";
@@ -79,7 +82,13 @@ fn show_settings(settings: &Settings) -> Result<()> {
             else {
                 continue;
             };
-            let source = source.replace('*', &key.to_uppercase());
+            let source = match source {
+                Source::Overrides => "a flag".into(),
+                Source::ToleVariables => format!("TOLE_{} variable", key.to_uppercase()),
+                Source::OpenAiVariables => format!("OPENAI_{} variable", key.to_uppercase()),
+                Source::Profile(name) => format!("profile {name}"),
+                Source::File => "config.toml".into(),
+            };
             row(&key, &text, &format!("(from {source})"))?;
             shown.push(key);
         }
@@ -109,11 +118,11 @@ fn describe(key: &str, value: &Value) -> Option<String> {
 }
 
 fn model(settings: &Settings) -> Result<String> {
-    let provider = super::init::impatient(&settings.values)?;
-    super::init::try_request(&provider).map_err(|failure| {
+    let provider = super::init::impatient(settings.values())?;
+    super::init::try_request(&provider).map_err(|error| {
         let models = provider.models().unwrap_or_default();
         let listed = format!("the server has: {}", headline(&models.join(", "), 300));
-        failure.hints((!models.is_empty()).then_some(listed))
+        error.hints((!models.is_empty()).then_some(listed))
     })?;
     Ok(format!("{} answers", tole_core::Provider::model(&provider)))
 }
@@ -122,16 +131,16 @@ fn sessions(store: &dyn tole_core::Store) -> Result<String> {
     let sessions = store.list()?;
     match sessions.iter().find_map(|session| Some((session.id, session.damage.as_ref()?))) {
         Some((id, damage)) => {
-            Err(Failure::new(damage).hint(format!("`tole salvage {id}` copies what is sound")))
+            Err(CliError::new(damage).hint(format!("`tole salvage {id}` copies what is sound")))
         }
         None => Ok(format!("sessions: {}", sessions.len())),
     }
 }
 
-fn writable(host: &Host) -> Result<String> {
-    host.stores.for_new()?;
-    tole_os::create_private_dir(host.home())?;
-    tempfile::tempfile_in(host.home())?;
+fn writable(assistant: &Assistant) -> Result<String> {
+    assistant.sessions().for_new()?;
+    tole_os::create_private_dir(assistant.sessions().home())?;
+    tempfile::tempfile_in(assistant.sessions().home())?;
     Ok("writable".to_owned())
 }
 
@@ -149,13 +158,13 @@ fn check(name: &str, found: Result<String>) -> Result<bool> {
         Ok(text) => {
             output::line(format!("  {} {name:<9} {}", style.green("ok  "), safe_line(text)))?
         }
-        Err(failure) => {
+        Err(error) => {
             output::line(format!(
                 "  {} {name:<9} {}",
                 style.red("FAIL"),
-                safe_line(&failure.message)
+                safe_line(&error.message)
             ))?;
-            for hint in &failure.hints {
+            for hint in &error.hints {
                 output::line(format!("{:17}fix: {}", "", safe_line(hint)))?;
             }
         }

@@ -6,9 +6,8 @@ use tole_shell::{SandboxStatus, sandbox_status};
 use tole_terminal::{Style, safe_line};
 
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::{ApprovalFlags, Global, TurnFlags},
-    host::Host,
     output,
 };
 
@@ -39,11 +38,13 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
         let mut flags = TurnFlags::from(self.approval);
-        (flags.workspace, flags.profile) = (self.workspace, self.profile);
-        let host = Host::with_flags(global, flags)?;
-        let plan = host.toolbox().judge_command(&host.workspace()?, &self.command);
-        let plan = plan.map_err(Failure::usage)?;
-        let (policy, mut always) = (host.settings.policy(), Vec::new());
+        flags.workspace = self.workspace;
+        flags.profile = self.profile;
+        let assistant = flags.assistant(global)?;
+        let plan = assistant.toolbox().judge_command(&assistant.new_workspace()?, &self.command);
+        let plan = plan.map_err(CliError::usage)?;
+        let policy = assistant.settings().policy();
+        let mut always = Vec::new();
         let (verdict, why, rule) = match policy.judge(TOOL, &plan, &[]) {
             Verdict::Allow { by: DecidedBy::Rule, reason } => {
                 ("runs", "a rule allows it".to_owned(), Some(reason))

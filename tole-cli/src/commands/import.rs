@@ -5,14 +5,12 @@ use std::{
 };
 
 use serde_json::json;
-use tole_core::Secrets;
 use tole_import::{Error, Imported, Importer, Progress, Report};
 use tole_terminal::{Style, safe_line};
 
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
-    host::Host,
     output,
 };
 
@@ -43,16 +41,17 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let mut host = Host::new(global)?;
-        let secrets = secrets(&mut host);
+        let assistant = global.assistant()?;
+        // An import needs no model, but the key that a command gives is a secret too.
+        let _ = assistant.client(None);
         let mut bar = Bar::new();
-        let importer = Importer::new(host.stores.for_new()?)
-            .beside(&host.stores.reachable())
-            .secrets(secrets)
+        let importer = Importer::new(assistant.sessions().for_new()?)
+            .beside(&assistant.sessions().reachable())
+            .secrets(assistant.settings().secrets().clone())
             .on_progress(move |progress| bar.show(progress));
         let importer = self.name.iter().fold(importer, Importer::name);
         let imported = open(&self.file).map_err(Error::Read).and_then(|file| importer.run(file));
-        let report = imported.map_err(|error| failure(error, &self.file))?;
+        let report = imported.map_err(|error| explain(error, &self.file))?;
 
         let mut fields = json!(report);
         fields["session"] = json!(report.sessions.first().map(|first| first.id));
@@ -68,7 +67,7 @@ impl Args {
         let lost: Vec<_> =
             report.lost.iter().map(|(what, count)| format!("{what}: {count}")).collect();
         let path = self.file.display();
-        Err(Failure::new(format!(
+        Err(CliError::new(format!(
             "{path}: the import is not complete; it lacks {}",
             lost.join("; ")
         ))
@@ -104,15 +103,6 @@ impl Args {
     }
 }
 
-fn secrets(host: &mut Host) -> Secrets {
-    // An import needs no model, but the credentials of one that is set up are secrets too.
-    let _ = host.provider();
-    let secrets = Secrets::new();
-    let of_servers = host.settings.values.mcp.values().flat_map(|server| server.credentials());
-    host.settings.secrets.iter().cloned().chain(of_servers).for_each(|secret| secrets.add(secret));
-    secrets
-}
-
 /// An import reads its file more than once, so a pipe is first copied to a private, nameless file.
 fn open(path: &Path) -> io::Result<File> {
     let mut pipe: Box<dyn io::Read> = match path.to_str() {
@@ -125,16 +115,16 @@ fn open(path: &Path) -> io::Result<File> {
     Ok(copy)
 }
 
-fn failure(error: Error, path: &Path) -> Failure {
-    let failure = Failure::new(format!("{}: {error}", path.display()));
+fn explain(error: Error, path: &Path) -> CliError {
+    let failed = CliError::new(format!("{}: {error}", path.display()));
     match error {
         Error::Session(error) => error.into(),
-        Error::Read(_) => failure.hint("give the path of one file, or - for piped input"),
-        Error::Encoding { .. } | Error::TooLong { .. } => failure,
+        Error::Read(_) => failed.hint("give the path of one file, or - for piped input"),
+        Error::Encoding { .. } | Error::TooLong { .. } => failed,
         Error::BadExport { .. } => {
-            failure.hint("nothing was imported; make the export again with `tole export`")
+            failed.hint("nothing was imported; make the export again with `tole export`")
         }
-        _ => failure.hint("nothing was imported; `tole import --help` lists the formats"),
+        _ => failed.hint("nothing was imported; `tole import --help` lists the formats"),
     }
 }
 

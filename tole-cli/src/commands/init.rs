@@ -1,13 +1,13 @@
 use std::{fs, path::Path};
 
+use tole::settings::{Environment, Folders, Layer};
 use tole_core::{Cancel, Message, Provider, Request, Risk};
 use tole_provider_openai::OpenAi;
 use tole_terminal::{ask_line, choose, confirm, safe_line};
 
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     output,
-    settings::{Folders, Layer, file},
 };
 
 /// A name, a base URL, and the variable that usually holds its key.
@@ -46,26 +46,27 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        let path = Folders::find()?.config_file();
+        let path = Folders::find(&Environment::of_process())?.config_file();
         let replace = format!("Replace {}? A copy is kept.", path.display());
         if path.exists() && !self.force && confirm(&replace, Risk::Write) != Some(true) {
-            return Err(Failure::usage(format!("{} exists, and was left alone", path.display()))
+            return Err(CliError::usage(format!("{} exists, and was left alone", path.display()))
                 .hint("edit it, or run `tole init --force`"));
         }
-        let Self { base_url, model, api_key_env, api_key_command, .. } = self;
-        let asks = base_url.is_none();
-        let mut chosen =
-            Layer { base_url, model, api_key_env, api_key_command, ..Layer::default() };
+        let asks = self.base_url.is_none();
+        let mut chosen = Layer::default();
+        chosen.base_url = self.base_url;
+        chosen.model = self.model;
+        chosen.api_key_env = self.api_key_env;
+        chosen.api_key_command = self.api_key_command;
         if asks {
             ask_server(&mut chosen)?;
         }
-        if let Err(failure) =
-            ask_model(&mut chosen).and_then(|()| try_request(&impatient(&chosen)?))
+        if let Err(error) = ask_model(&mut chosen).and_then(|()| try_request(&impatient(&chosen)?))
         {
             if !asks || chosen.model.is_none() {
-                return Err(failure.hint("nothing was written"));
+                return Err(error.hint("nothing was written"));
             }
-            let exit = failure.report(false);
+            let exit = error.report(false);
             if confirm("Save these settings anyway?", Risk::Write) != Some(true) {
                 return Ok(exit);
             }
@@ -76,8 +77,8 @@ impl Args {
     }
 }
 
-fn unanswered() -> Failure {
-    Failure::usage("`tole init` got no answer")
+fn unanswered() -> CliError {
+    CliError::usage("`tole init` got no answer")
         .hint("without a terminal, run: tole init --base-url URL --model NAME [--api-key-env NAME]")
 }
 
@@ -109,7 +110,7 @@ fn ask_server(chosen: &mut Layer) -> Result<()> {
             chosen.api_key_env = Some(answer.trim_start_matches('$').to_owned());
         }
         None => {
-            return Err(Failure::usage("that is not the name of a variable; nothing was written"));
+            return Err(CliError::usage("that is not the name of a variable; nothing was written"));
         }
     }
     Ok(())
@@ -119,7 +120,9 @@ fn ask_model(chosen: &mut Layer) -> Result<()> {
     if chosen.model.is_some() {
         return Ok(());
     }
-    let provider = Layer { model: Some("any".into()), ..chosen.clone() }.provider()?;
+    let mut any_model = chosen.clone();
+    any_model.model = Some("any".into());
+    let provider = any_model.provider(&Environment::of_process())?;
     let mut models = provider.models().unwrap_or_else(|error| {
         output::warn(format!("cannot list the server's models: {error}"));
         Vec::new()
@@ -142,7 +145,9 @@ fn ask_model(chosen: &mut Layer) -> Result<()> {
 
 /// A provider that reports a failure at once.
 pub(super) fn impatient(settings: &Layer) -> Result<OpenAi> {
-    Layer { retries: Some(0), ..settings.clone() }.provider()
+    let mut settings = settings.clone();
+    settings.retries = Some(0);
+    Ok(settings.provider(&Environment::of_process())?)
 }
 
 /// Asks the model for one word.
@@ -167,5 +172,6 @@ fn save(path: &Path, chosen: &Layer) -> Result<()> {
     if path.exists() {
         fs::copy(path, path.with_extension("toml.old"))?;
     }
-    Ok(file::write(path, &include_str!("config.toml.in").replace("{model}\n", &lines))?)
+    let text = include_str!("config.toml.in").replace("{model}\n", &lines);
+    Ok(tole_os::replace_file(path, text.as_bytes())?)
 }

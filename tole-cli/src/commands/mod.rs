@@ -16,20 +16,26 @@ mod run;
 mod turn;
 mod undo;
 
-use clap::{Parser, Subcommand};
+use std::io::{self, IsTerminal, Write};
 
-use crate::{failure::Result, flags::Global};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{
+    error::{Exit, Result},
+    flags::Global,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   tole demo                                 See a kill and a resume, with no model
   tole init                                 Choose a model
-  tole chat --store sqlite                  Converse
+  tole                                      Converse
+  tole chat --store sqlite                  The same, in a database
   git diff | tole run 'Review this change'  One turn, for a script
   tole resume                               Finish an interrupted turn
   tole sql 'SELECT * FROM tool_calls'       Ask the record
 
-Exit codes: 0 done, 1 failed, 2 wrong usage or settings, 3 a call was denied because nobody could
+Exit codes: 0 done, 1 failed, 2 wrong usage or settings, 3 a call needs a person and nobody could
 be asked, 4 a flow waits for a signal, 130 interrupted.";
 
 /// A personal assistant whose conversations survive any crash and can be audited with SQL
@@ -39,7 +45,7 @@ pub(crate) struct Cli {
     #[command(flatten)]
     global: Global,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -64,7 +70,8 @@ enum Command {
 impl Cli {
     pub(crate) fn run(self) -> Result {
         let global = &self.global;
-        match self.command {
+        let Some(command) = self.command else { return open_chat(global) };
+        match command {
             Command::Chat(args) => args.run(global),
             Command::Run(args) => args.run(global),
             Command::Resume(args) => args.run(global),
@@ -81,4 +88,13 @@ impl Cli {
             Command::Completions(args) => args.run(),
         }
     }
+}
+
+/// Bare `tole`. A script that names no command has made a mistake.
+fn open_chat(global: &Global) -> Result {
+    if io::stdin().is_terminal() && io::stdout().is_terminal() {
+        return chat::Args::default().run(global);
+    }
+    write!(io::stderr(), "{}", Cli::command().render_help())?;
+    Ok(Exit::Usage)
 }

@@ -1,7 +1,7 @@
-use tole_tools::Undo;
+use tole::Revert;
 
 use super::undo::UndoFlags;
-use crate::{failure::Result, flags::Global};
+use crate::{error::Result, flags::Global};
 
 /// Bring back the file changes of the last turn that was undone
 ///
@@ -15,6 +15,6 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        self.flags.run(global, "Redo", Undo::plan_redo)
+        self.flags.run(global, Revert::Redo)
     }
 }

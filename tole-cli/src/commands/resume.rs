@@ -1,18 +1,18 @@
 use std::io::{self, IsTerminal};
 
+use tole::{Assistant, Chat, Pick};
 use tole_core::{Facts, SessionId, SessionInfo, Status, Store, Turn};
 
-use super::turn::{OneTurn, as_failed_turn, to_json};
+use super::turn::{OneTurn, ScriptFlags};
 use crate::{
-    failure::{Exit, Failure, Result},
-    flags::{Global, TurnFlags},
-    host::{self, Host},
+    error::{CliError, Exit, Result},
+    flags::{Global, TurnFlags, find_or_last},
     output,
 };
 
 const CHOICES_MAX: usize = 15;
 
-/// Finish an interrupted or failed turn, or flow
+/// Finish an interrupted, waiting or failed turn, or flow
 #[derive(clap::Args)]
 #[command(after_help = "\
 A call that may have had its effect is never run again: it is reported as outcome unknown.
@@ -26,59 +26,52 @@ pub(super) struct Args {
     /// The newest session of this folder
     #[arg(long, conflicts_with = "session")]
     last: bool,
-    /// Print the result as `tole run --json` does
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    script: ScriptFlags,
     #[command(flatten)]
     flags: TurnFlags,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        self.resume(global).map_err(as_failed_turn)
+        self.resume(global).map_err(|error| self.script.as_failed_turn(error))
     }
 
     fn resume(&self, global: &Global) -> Result {
-        let mut host = Host::with_flags(global, self.flags.clone())?;
-        let Some((store, id)) = self.choose(&host)? else { return self.nothing_to_finish(None) };
+        let assistant = self.flags.assistant(global)?;
+        let Some((store, id)) = self.choose(&assistant)? else {
+            return self.nothing_to_finish(None);
+        };
         let head = store.read(id)?.head().clone();
         let info = SessionInfo::new(id, store.kind(), &head);
         let facts = Facts::of(&head)?;
         // A flow that has ended gives its result again, unless a later turn is unfinished.
-        let is_job = host::in_flow(&facts) || info.state == Status::Idle;
+        let is_job = facts.has_unfinished_job() || info.state == Status::Idle;
         if let Some(job) = facts.job.filter(|_| is_job) {
-            return super::flow::resume(host, &info, &job.runner, self.json);
+            return super::flow::resume(assistant, id, &job.runner, self.script.prints_json());
         }
         if info.state == Status::Idle {
             // Opening it to write is what tells of another writer, and repairs a torn tail.
-            let warn = |event: &tole_core::Event| {
-                if let tole_core::Event::Warning { text } = event {
-                    output::warn(text);
-                }
-            };
-            tole_core::Session::builder().on_event(warn).open(store, id)?;
+            assistant.session_builder()?.open(store, id)?;
             return self.nothing_to_finish(Some(id));
         }
-        let one = OneTurn::new(self.json)?;
-        let builder = host.assistant(&one.screen, &one.signals)?;
-        let mut session = host.open(builder, host.stores.locate(&info)?.0, id)?;
-        if session.status() == Status::Idle {
+        let one = OneTurn::new(self.script)?;
+        let mut chat = Chat::open(&one.wire(assistant), Pick::Existing(id.to_string()))?;
+        if chat.session().status() == Status::Idle {
             return self.nothing_to_finish(Some(id));
         }
-        one.take(&mut session, |session| session.resume().map(drop))
+        one.take(&mut chat, Chat::resume)
     }
 
-    fn choose<'a>(&self, host: &'a Host) -> Result<Option<(&'a dyn Store, SessionId)>> {
-        match &self.session {
-            Some(wanted) => return Ok(Some(host.stores.find(wanted)?)),
-            None if self.last => return Ok(Some(host.stores.last(&std::env::current_dir()?)?)),
-            None => {}
+    fn choose<'a>(&self, assistant: &'a Assistant) -> Result<Option<(&'a dyn Store, SessionId)>> {
+        if self.session.is_some() || self.last {
+            return find_or_last(assistant, self.session.as_deref()).map(Some);
         }
-        let asks = !self.json && io::stdin().is_terminal();
+        let asks = !self.script.prints_json() && io::stdin().is_terminal();
         let listed = if asks {
-            host.stores.list()
+            assistant.sessions().list()
         } else {
-            host.stores.in_folder(&std::env::current_dir()?)
+            assistant.sessions().in_folder(&std::env::current_dir()?)
         };
         let mut sessions = if listed.found.is_empty() {
             listed.whole()?
@@ -86,25 +79,29 @@ impl Args {
             listed.missing.iter().for_each(output::warn);
             listed.found
         };
-        sessions.retain(|s| {
-            s.damage.is_none() && matches!(s.state, Status::Interrupted | Status::Failed)
-        });
+        let is_unfinished = |session: &SessionInfo| match session.state {
+            Status::Interrupted | Status::Failed => true,
+            // A flow that waits is carried on by its signal.
+            Status::Waiting => !is_flow(assistant, session),
+            _ => false,
+        };
+        sessions.retain(|session| session.damage.is_none() && is_unfinished(session));
         sessions.truncate(CHOICES_MAX);
         let chosen = if asks && !sessions.is_empty() {
             let lines: Vec<_> = sessions.iter().map(describe).collect();
             tole_terminal::choose("Which session?", &lines)
-                .ok_or_else(|| Failure::usage("no session was chosen"))?
+                .ok_or_else(|| CliError::usage("no session was chosen"))?
         } else {
             0
         };
-        Ok(sessions.get(chosen).map(|session| host.stores.locate(session)).transpose()?)
+        Ok(sessions.get(chosen).map(|session| assistant.sessions().locate(session)).transpose()?)
     }
 
     fn nothing_to_finish(&self, id: Option<SessionId>) -> Result {
         let which = id.map_or("--last".to_owned(), |id| format!("--session {}", id.short()));
         output::note(format!("There is nothing to finish. To go on talking: tole chat {which}"));
-        if self.json {
-            output::json(&to_json(id, &Turn::default()))?;
+        if self.script.prints_json() {
+            output::json(&self.script.report(id, &Turn::default()))?;
         }
         Ok(Exit::Done)
     }
@@ -114,4 +111,10 @@ fn describe(session: &SessionInfo) -> String {
     let name = session.name.clone().unwrap_or_else(|| session.id.short());
     let title = tole_core::text::headline(session.title.as_deref().unwrap_or_default(), 44);
     tole_terminal::safe_line(&format!("{name:<12} {:<11} {title}", session.state)).into()
+}
+
+fn is_flow(assistant: &Assistant, session: &SessionInfo) -> bool {
+    let read = |(store, id): (&dyn Store, _)| Facts::of(store.read(id).ok()?.head()).ok();
+    let facts = assistant.sessions().locate(session).ok().and_then(read);
+    facts.is_some_and(|facts| facts.has_unfinished_job())
 }

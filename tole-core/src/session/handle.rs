@@ -219,6 +219,14 @@ impl Session {
         self.journal.id
     }
 
+    /// What a person types to name it: its name if that needs no quotes, or else a part of its id.
+    pub fn handle(&self) -> String {
+        let is_plain = |name: &&String| {
+            !name.starts_with('-') && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        };
+        self.facts().name.as_ref().filter(is_plain).cloned().unwrap_or_else(|| self.id().short())
+    }
+
     /// Its name, workspace, rules and totals.
     pub fn facts(&self) -> &Facts {
         &self.journal.state.facts

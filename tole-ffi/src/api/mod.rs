@@ -6,8 +6,8 @@ pub(crate) mod record;
 pub(crate) mod types;
 
 pub use conversation::Conversation;
-pub use record::{list_sessions, read_log};
+pub use record::{list_sessions, read_log, search, sql};
 pub use types::{
-    Answer, Config, ErrorKind, Event, HostTool, LogEntry, Risk, SessionSummary, StoreKind,
-    ToleError,
+    Answer, Config, ErrorKind, Event, HostTool, LogEntry, Risk, SearchHit, SessionSummary,
+    StoreKind, ToleError, Usage,
 };

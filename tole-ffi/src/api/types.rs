@@ -30,6 +30,15 @@ pub struct Config {
     pub allow: Vec<String>,
     /// Rules for calls that may never run.
     pub deny: Vec<String>,
+    /// Gives the whole assistant of `tole chat`: its instructions with `system` added, memory,
+    /// skills, `@path`, and every built-in tool unless `builtin_tools` names some. It needs a
+    /// workspace.
+    pub full: bool,
+    /// Further settings, written as in `config.toml`: MCP servers, prices, limits. The fields above
+    /// beat them.
+    pub settings: String,
+    /// Also reads the user's `config.toml` and environment. `home` may then be left out.
+    pub user_settings: bool,
 }
 
 /// A kind of store.
@@ -71,12 +80,17 @@ pub enum Risk {
 }
 
 /// What a turn has to tell or to ask.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
     /// The message is durable.
     Accepted,
+    /// A message that was sent in mid-turn has entered the conversation.
+    Steered {
+        /// What was said.
+        text: String,
+    },
     /// The next piece of the reply.
     Text {
         /// The piece.
@@ -96,6 +110,27 @@ pub enum Event {
     Warning {
         /// The words.
         text: String,
+    },
+    /// A remark for the person.
+    Note {
+        /// The words.
+        text: String,
+    },
+    /// Show this to a person, and pass on their yes or no with `confirm`.
+    Confirm {
+        /// What to name in the answer.
+        id: String,
+        /// The question.
+        text: String,
+    },
+    /// The gate has decided on a call.
+    Decision {
+        /// The call.
+        call: String,
+        /// `allowed` or `denied`.
+        decision: String,
+        /// `user`, `rule` or `policy`.
+        decided_by: String,
     },
     /// Show this to a person, and pass on their [`Answer`]. The turn waits.
     Approval {
@@ -132,6 +167,13 @@ pub enum Event {
         /// What it works on, in a line.
         title: String,
     },
+    /// The next piece of a running command's output.
+    ToolProgress {
+        /// The call.
+        call: String,
+        /// The piece, which may hold control characters.
+        text: String,
+    },
     /// A call has its result, whether or not it ran.
     ToolFinished {
         /// The call.
@@ -142,6 +184,19 @@ pub enum Event {
         status: String,
         /// What the model was told.
         output: String,
+        /// The exit code of its command.
+        exit_code: Option<i32>,
+        /// What a file tool changed, as a unified diff.
+        diff: Option<String>,
+        /// The files that it changed.
+        files: Vec<String>,
+    },
+    /// The last event of every `command`.
+    Responded {
+        /// What it came to: `{type, value}`, as JSON text.
+        response: Option<String>,
+        /// Why it failed.
+        error: Option<ToleError>,
     },
     /// The last event of every `send` and `resume`.
     TurnEnded {
@@ -151,7 +206,41 @@ pub enum Event {
         answer: String,
         /// Why it failed.
         error: Option<ToleError>,
+        /// `complete`, `truncated` or `refused`.
+        finish: String,
+        /// What it took, if the server said.
+        usage: Option<Usage>,
+        /// The files that it changed.
+        files: Vec<String>,
     },
+}
+
+/// What a turn took.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens sent, the cached ones included.
+    pub input_tokens: u64,
+    /// Tokens received.
+    pub output_tokens: u64,
+    /// The part of the input that came from the server's cache.
+    pub cached_tokens: u64,
+    /// What the server charged, or else what the settings' `[prices]` say.
+    pub cost: Option<f64>,
+}
+
+/// An entry that a search found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SearchHit {
+    /// Its session's id.
+    pub session: String,
+    /// Its place in the session.
+    pub seq: u64,
+    /// When it was written, in UTC.
+    pub at: String,
+    /// The text around the match, on one line.
+    pub snippet: String,
 }
 
 /// A person's decision on a call.

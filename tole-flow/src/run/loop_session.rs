@@ -139,8 +139,14 @@ impl<'a, 'c> LoopSession<'a, 'c> {
         let now = SystemTime::now();
         let mut scribe = Scribe::new(&store, id)?;
         let origin = Origin::New;
-        let begun =
-            Notice::Begun { origin, source: None, name: None, title: None, workspace: None };
+        let begun = Notice::Begun {
+            model: None,
+            origin,
+            source: None,
+            name: None,
+            title: None,
+            workspace: None,
+        };
         scribe.write(now, begun)?;
         for (id, payload) in &self.entries {
             for digest in payload.blobs() {

@@ -284,7 +284,7 @@ fn no_code_runs_and_no_file_is_written_without_the_gate() {
 #[test]
 fn a_drafts_code_cannot_write() {
     if tole_shell::sandbox_status() == tole_shell::SandboxStatus::Unavailable {
-        return eprintln!("skipped: this system has no sandbox");
+        return tole_mock::skip("this system has no sandbox");
     }
     let bench = Bench::new();
     let sums = format!("open('litter', 'w')\n{SUMS}");

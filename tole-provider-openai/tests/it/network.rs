@@ -180,7 +180,7 @@ fn a_private_certificate_is_trusted_only_through_the_ca_file() {
         -keyout key.pem -out cert.pem";
     let mut openssl = Command::new("openssl");
     let Ok(made) = openssl.args(arguments.split(' ')).current_dir(&folder).output() else {
-        return println!("skipped: openssl is not installed");
+        return tole_mock::skip("openssl is not installed");
     };
     assert!(made.status.success(), "{made:?}");
     let settings = OpenAi::builder(serve_tls(folder.path()), "m");

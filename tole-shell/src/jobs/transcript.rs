@@ -3,10 +3,12 @@
 use std::{io, mem, sync::Arc};
 
 use parking_lot::Mutex;
-use tole_core::Secrets;
+use tole_core::{
+    Secrets,
+    text::{Clipped, Clipper},
+};
 
 use super::log::LogWriter;
-use crate::process::{Capture, Clipped};
 
 /// The most that a result holds.
 const RESULT_BYTES_MAX: usize = 32 << 10;
@@ -29,7 +31,7 @@ struct State {
     torn: Vec<u8>,
     /// An ending that may turn out to be the start of a secret.
     held: String,
-    capture: Capture,
+    capture: Clipper,
     unshown: String,
     has_skipped: bool,
     log: Log,
@@ -51,7 +53,7 @@ impl Transcript {
             secrets,
             torn: Vec::new(),
             held: String::new(),
-            capture: Capture::new(RESULT_BYTES_MAX),
+            capture: Clipper::new(RESULT_BYTES_MAX),
             unshown: String::new(),
             has_skipped: false,
             log: Log::NotNeeded(open_log),

@@ -1,6 +1,5 @@
 //! Running a child that cannot wait for a person, flood the memory or outlive its host.
 
-mod capture;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod group;
@@ -10,7 +9,6 @@ mod reader;
 mod running;
 mod tree;
 
-pub(crate) use capture::{Capture, Clipped};
 pub use outcome::{Exit, Finished};
 pub use program::Program;
 pub(crate) use program::Started;

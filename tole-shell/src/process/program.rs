@@ -12,10 +12,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tole_core::{Cancel, Secrets};
+use tole_core::{Cancel, Secrets, text::Clipper};
 
 use super::{
-    capture::Capture,
     outcome::{Exit, Finished},
     reader::Reader,
     running::Running,
@@ -188,8 +187,8 @@ impl Program {
         cancel: &Cancel,
     ) -> io::Result<Finished> {
         let (mut command, mut sandbox) = self.command(boundary, workspace)?;
-        let captures = [(); 2].map(|()| Arc::new(Mutex::new(Capture::new(self.output_bytes_max))));
-        let read_into = |capture: &Arc<Mutex<Capture>>| {
+        let captures = [(); 2].map(|()| Arc::new(Mutex::new(Clipper::new(self.output_bytes_max))));
+        let read_into = |capture: &Arc<Mutex<Clipper>>| {
             let capture = Arc::clone(capture);
             Reader::start(move |bytes| capture.lock().push(bytes))
         };

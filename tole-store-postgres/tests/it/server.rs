@@ -15,10 +15,7 @@ pub(crate) struct Server {
 impl Server {
     /// Starts a server whose superuser is `owner`. `None` if PostgreSQL is not installed.
     pub(crate) fn start() -> Option<Self> {
-        if Command::new("initdb").arg("--version").output().is_err() {
-            println!("skipped: initdb is not installed");
-            return None;
-        }
+        tole_mock::program("initdb")?;
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let server = Self { folder: tempfile::tempdir().unwrap(), port };
         if is_root() {

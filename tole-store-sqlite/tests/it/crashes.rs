@@ -105,7 +105,7 @@ fn only_a_flushed_commit_takes_a_flush() {
         let strace = ["strace", "-f", "-y", "-e", "fsync,fdatasync", "-o", trace.to_str().unwrap()];
         let mut traced = child("only_a_flushed_commit_takes_a_flush", &store, &strace);
         let Ok(output) = traced.env("TOLE_TEST_TOOL", tool).output() else {
-            return println!("skipped: strace is not installed");
+            return tole_mock::skip("strace is not installed");
         };
         assert!(output.status.success(), "{output:?}");
         let trace = fs::read_to_string(trace).unwrap();

@@ -77,7 +77,7 @@ pub(crate) fn rows(store: &SqliteStore, query: &str) -> Vec<String> {
             assert!(stock.status.success(), "{stock:?}");
             assert_eq!(String::from_utf8(stock.stdout).unwrap().lines().collect::<Vec<_>>(), rows);
         }
-        Err(_) => println!("skipped: sqlite3 is not installed"),
+        Err(_) => tole_mock::skip("sqlite3 is not installed"),
     }
     rows
 }

@@ -68,7 +68,7 @@ impl Editor {
         })
     }
 
-    /// Keeps any line that holds `secret` out of the history.
+    /// Keeps any line that holds one of `secrets` out of the history.
     pub fn hide(&mut self, secrets: tole_core::Secrets) {
         self.history.hide(secrets);
     }

@@ -19,9 +19,9 @@ use state::State;
 use status::Status;
 pub use summary::TurnSummary;
 use ticker::keep_ticking;
-use tole_core::{Approver, Event, Rule, text::headline};
+use tole_core::{Approver, Event, Risk, Rule, text::headline};
 
-use crate::safe_line;
+use crate::{confirm, safe_line};
 
 /// Shows the events of a session. All but the replies goes to standard error. Clones share their
 /// state.
@@ -78,6 +78,21 @@ impl Screen {
     /// Ends whatever is in progress, and writes `line` and a line break to standard error.
     pub fn tell(&self, line: &str) {
         self.lock().say(line);
+    }
+
+    /// Shows a quiet remark.
+    pub fn note(&self, text: &str) {
+        let mut state = self.lock();
+        let line = state.style.dim(&safe_line(text));
+        state.say(&line);
+    }
+
+    /// Asks a yes-or-no question, also during a turn. `None` if there is no terminal.
+    pub fn confirm(&self, question: &str) -> Option<bool> {
+        // The lock keeps the spinner and the keyboard's reader off the question.
+        let mut state = self.lock();
+        state.rest();
+        confirm(&safe_line(question), Risk::Write)
     }
 
     /// Shows the quiet line after a turn.

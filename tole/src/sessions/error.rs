@@ -9,8 +9,8 @@ pub enum SessionsError {
     NotFound {
         /// What was looked for.
         wanted: String,
-        /// The names that there are, for a suggestion.
-        names: Vec<String>,
+        /// A name that is close to it.
+        nearest: Option<String>,
     },
     /// No session has the folder as its workspace.
     #[error("this folder has no session yet")]

@@ -18,7 +18,7 @@ use super::{
     recent,
     view::View,
 };
-use crate::error::Error;
+use crate::{error::Error, nearest::nearest};
 
 /// The sessions of one home folder, in all of its stores.
 ///
@@ -216,8 +216,9 @@ impl Sessions {
             Lookup { outage: Some(outage), .. } => Err(outage.into()),
             Lookup { .. } => {
                 let listed = tole_audit::list(&self.home.all()).sessions;
-                let names = listed.into_iter().filter_map(|info| info.name).collect();
-                Err(SessionsError::NotFound { wanted: wanted.into(), names }.into())
+                let nearest =
+                    nearest(wanted, listed.iter().filter_map(|info| info.name.as_deref()));
+                Err(SessionsError::NotFound { wanted: wanted.into(), nearest }.into())
             }
         }
     }

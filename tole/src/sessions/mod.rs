@@ -25,5 +25,7 @@ pub use manage::Moved;
 #[cfg(feature = "sqlite")]
 pub use query::RowSink;
 pub use remains::Remainder;
-pub use tole_audit::Partial;
+#[cfg(feature = "sqlite")]
+pub use tole_audit::Hit;
+pub use tole_audit::{Error as AuditError, Partial};
 pub use verify::Check;

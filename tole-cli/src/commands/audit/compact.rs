@@ -1,12 +1,12 @@
 use crate::{
-    failure::{Exit, Result},
-    host::Host,
+    error::{Exit, Result},
     output,
 };
+use tole::Assistant;
 
 /// Free the space of a session's superseded bookkeeping; every entry stays
 ///
-/// This is about the disk. To shorten what the model is sent, use /compact in a chat.
+/// This is about the disk. To shorten what the model is sent, use /summarize in a chat.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tole compact work")]
 pub(crate) struct Args {
@@ -15,9 +15,9 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (_, id) = host.stores.find(&self.session)?;
-        let head = host.stores.compact(id)?;
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (_, id) = assistant.sessions().find(&self.session)?;
+        let head = assistant.sessions().compact(id)?;
         output::line(format!("{} compacted, head {}", id.short(), head.hash))?;
         Ok(Exit::Done)
     }

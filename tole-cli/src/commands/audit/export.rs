@@ -1,8 +1,9 @@
-use super::{report::buffered, target::find_or_last};
+use super::report::buffered;
 use crate::{
-    failure::{Exit, Result},
-    host::Host,
+    error::{Exit, Result},
+    flags::find_or_last,
 };
+use tole::Assistant;
 
 /// Print a session as Markdown, an HTML page, lossless JSON lines or OpenAI messages
 #[derive(clap::Args)]
@@ -47,8 +48,8 @@ impl From<Format> for tole_audit::Format {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, id) = find_or_last(host, self.session.as_deref())?;
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (store, id) = find_or_last(assistant, self.session.as_deref())?;
         tole_audit::export(store, id, self.format.into(), &mut buffered())?;
         Ok(Exit::Done)
     }

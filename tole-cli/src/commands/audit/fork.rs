@@ -1,13 +1,12 @@
 use serde_json::json;
+use tole::Assistant;
 use tole::sessions::StoreKind;
 use tole_core::Seq;
 
-use super::target::find_or_last;
+use crate::flags::find_or_last;
 use crate::{
-    failure::{Exit, Result},
-    home,
-    host::Host,
-    output,
+    error::{Exit, Result},
+    home, output,
 };
 
 /// Start a new session that continues from an entry of another, and print its id
@@ -36,12 +35,12 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (_, source) = find_or_last(host, self.session.as_deref())?;
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (_, source) = find_or_last(assistant, self.session.as_deref())?;
         let name = self.name.as_deref();
         let id = match self.from {
-            Some(store) => host.stores.fork_copy(store, source, self.at, name)?,
-            None => host.stores.fork(source, self.at, name)?,
+            Some(store) => assistant.sessions().fork_copy(store, source, self.at, name)?,
+            None => assistant.sessions().fork(source, self.at, name)?,
         };
         if self.json {
             output::json(&json!({"session": id, "source": source}))?;

@@ -5,14 +5,15 @@ use std::{
 };
 
 use textwrap::{Options, WordSplitter};
+use tole::Assistant;
 use tole_audit::{Block, Row, Timeline, Tone};
 use tole_core::{StorageError, text::headline};
 use tole_terminal::{Style, safe, safe_line};
 
-use super::{report::buffered, target::find_or_last};
+use super::report::buffered;
 use crate::{
-    failure::{Exit, Result},
-    host::Host,
+    error::{Exit, Result},
+    flags::find_or_last,
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -48,8 +49,8 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (store, id) = find_or_last(host, self.session.as_deref())?;
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (store, id) = find_or_last(assistant, self.session.as_deref())?;
         let mut timeline = Timeline::new(store, id);
         if let Some(count) = self.tail {
             timeline = timeline.tail(count)?;

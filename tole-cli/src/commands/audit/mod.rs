@@ -1,7 +1,6 @@
 //! The commands that read and manage the record.
 
 pub(crate) mod compact;
-mod errors;
 pub(crate) mod export;
 pub(crate) mod fork;
 pub(crate) mod log;
@@ -14,11 +13,10 @@ pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod sql;
 mod table;
-mod target;
 pub(crate) mod usage;
 pub(crate) mod verify;
 
-use crate::{failure::Result, flags::Global, host::Host};
+use crate::{error::Result, flags::Global};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -39,24 +37,21 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result {
-        self.run_on(&Host::new(global)?)
-    }
-
-    pub(crate) fn run_on(self, host: &Host) -> Result {
+        let assistant = &global.assistant()?;
         match self {
-            Self::Sessions(args) => args.run(host),
-            Self::Log(args) => args.run(host),
-            Self::Search(args) => args.run(host),
-            Self::Sql(args) => args.run(host),
-            Self::Usage(args) => args.run(host),
-            Self::Verify(args) => args.run(host),
-            Self::Export(args) => args.run(host),
-            Self::Fork(args) => args.run(host),
-            Self::Rename(args) => args.run(host),
-            Self::Move(args) => args.run(host),
-            Self::Compact(args) => args.run(host),
-            Self::Salvage(args) => args.run(host),
-            Self::Rm(args) => args.run(host),
+            Self::Sessions(args) => args.run(assistant),
+            Self::Log(args) => args.run(assistant),
+            Self::Search(args) => args.run(assistant),
+            Self::Sql(args) => args.run(assistant),
+            Self::Usage(args) => args.run(assistant),
+            Self::Verify(args) => args.run(assistant),
+            Self::Export(args) => args.run(assistant),
+            Self::Fork(args) => args.run(assistant),
+            Self::Rename(args) => args.run(assistant),
+            Self::Move(args) => args.run(assistant),
+            Self::Compact(args) => args.run(assistant),
+            Self::Salvage(args) => args.run(assistant),
+            Self::Rm(args) => args.run(assistant),
         }
     }
 }

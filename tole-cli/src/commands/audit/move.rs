@@ -1,11 +1,10 @@
 use tole::sessions::StoreKind;
 
 use crate::{
-    failure::{Exit, Result},
-    home,
-    host::Host,
-    output,
+    error::{Exit, Result},
+    home, output,
 };
+use tole::Assistant;
 
 /// Move a session to another store, with its id and hashes
 ///
@@ -21,9 +20,9 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (_, id) = host.stores.find(&self.session)?;
-        output::line(match host.stores.move_to(id, self.to)?.head {
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (_, id) = assistant.sessions().find(&self.session)?;
+        output::line(match assistant.sessions().move_to(id, self.to)?.head {
             Some(head) => format!("{} moved to {}, head {}", id.short(), self.to, head.hash),
             None => format!("{} is in the {} store already", id.short(), self.to),
         })?;

@@ -1,8 +1,8 @@
+use tole::Assistant;
 use tole_terminal::safe_line;
 
 use crate::{
-    failure::{Exit, Result},
-    host::Host,
+    error::{Exit, Result},
     output,
 };
 
@@ -17,9 +17,9 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (_, id) = host.stores.find(&self.session)?;
-        host.stores.rename(id, &self.name)?;
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (_, id) = assistant.sessions().find(&self.session)?;
+        assistant.sessions().rename(id, &self.name)?;
         output::line(format!("{} is now named {}", id.short(), safe_line(&self.name)))?;
         Ok(Exit::Done)
     }

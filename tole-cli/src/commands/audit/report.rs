@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use crate::failure::{Exit, Failure, Result};
+use crate::error::{CliError, Exit, Result};
 
 /// For output of many lines. Flush it, or a failure to write the last of them goes unreported.
 pub(super) fn buffered() -> impl Write {
@@ -20,5 +20,5 @@ pub(super) fn conclude(missing: Vec<String>) -> Result {
     if missing.is_empty() {
         return Ok(Exit::Done);
     }
-    Ok(Failure::from(tole_audit::Error::Incomplete(missing)).report(false))
+    Ok(CliError::from(tole_audit::Error::Incomplete(missing)).report(false))
 }

@@ -1,10 +1,10 @@
+use tole::Assistant;
 use tole::sessions::Remainder;
 use tole_core::{Risk, SessionInfo};
 use tole_terminal::{confirm, safe_line};
 
 use crate::{
-    failure::{Exit, Failure, Result},
-    host::Host,
+    error::{CliError, Exit, Result},
     output,
 };
 
@@ -23,26 +23,26 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        if let Some(id) = host.stores.finish_erasing(&self.session)? {
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        if let Some(id) = assistant.sessions().finish_erasing(&self.session)? {
             output::line(format!("Removed session {id}"))?;
             return Ok(Exit::Done);
         }
-        let (_, id) = host.stores.find(&self.session)?;
-        let info = host.stores.describe(id)?;
+        let (_, id) = assistant.sessions().find(&self.session)?;
+        let info = assistant.sessions().describe(id)?;
         let what = describe(&info);
         if !self.yes {
             match confirm(&format!("Erase {what}? This cannot be undone."), Risk::Destructive) {
                 Some(true) => {}
-                Some(false) => return Err(Failure::new("nothing was removed")),
+                Some(false) => return Err(CliError::new("nothing was removed")),
                 None => {
-                    let failure = Failure::usage("there is no terminal on which to ask first");
-                    return Err(failure.hint("add --yes to remove the session unasked"));
+                    let error = CliError::usage("there is no terminal on which to ask first");
+                    return Err(error.hint("add --yes to remove the session unasked"));
                 }
             }
         }
 
-        let erased = host.stores.erase(&info)?;
+        let erased = assistant.sessions().erase(&info)?;
         output::line(format!("Removed {what}"))?;
         erased.remains.iter().try_for_each(|remainder| output::line(explain(remainder)))?;
         Ok(Exit::Done)

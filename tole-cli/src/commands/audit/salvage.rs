@@ -1,10 +1,10 @@
 use serde_json::json;
+use tole::Assistant;
 use tole_audit::Salvaged;
 
 use super::report::count;
 use crate::{
-    failure::{Exit, Result},
-    host::Host,
+    error::{Exit, Result},
     output,
 };
 
@@ -25,10 +25,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
-        let (_, source) = host.stores.find(&self.session)?;
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        let (_, source) = assistant.sessions().find(&self.session)?;
         let Salvaged { id, entries, orphans, gaps, .. } =
-            host.stores.salvage(source, self.name.as_deref())?;
+            assistant.sessions().salvage(source, self.name.as_deref())?;
         if self.json {
             output::json(&json!({
                 "session": id, "source": source, "entries": entries, "orphans": orphans, "gaps": gaps,

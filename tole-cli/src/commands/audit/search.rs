@@ -1,4 +1,5 @@
-use crate::{failure::Result, host::Host};
+use crate::error::Result;
+use tole::Assistant;
 
 /// Search the messages and tool output of all sessions
 ///
@@ -8,36 +9,42 @@ use crate::{failure::Result, host::Host};
 pub(crate) struct Args {
     /// The words to find
     #[arg(required = true)]
-    pub(crate) text: Vec<String>,
+    text: Vec<String>,
     /// The most hits to show
     #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
-    pub(crate) limit: usize,
+    limit: usize,
     /// Print an array of {session, seq, snippet, …}
     #[arg(long)]
-    pub(crate) json: bool,
+    json: bool,
 }
 
 impl Args {
     #[cfg(not(feature = "sqlite"))]
-    pub(crate) fn run(self, _: &Host) -> Result {
-        Err(super::errors::not_built("sqlite", "`tole search`"))
+    pub(crate) fn run(self, _: &Assistant) -> Result {
+        Err(crate::hints::not_built("sqlite", "`tole search`"))
     }
 
     #[cfg(feature = "sqlite")]
-    pub(crate) fn run(self, host: &Host) -> Result {
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
         use crate::output;
 
         let tole_audit::Partial { found: hits, missing } =
-            host.stores.search(&self.text.join(" "), self.limit)?;
+            assistant.sessions().search(&self.text.join(" "), self.limit)?;
         if self.json {
             output::json(&hits)?;
-        } else if hits.is_empty() {
-            output::note("No match.");
         } else {
-            hits.iter().try_for_each(|hit| output::line(shown(hit)))?;
+            show(&hits)?;
         }
         super::report::conclude(missing)
     }
+}
+
+#[cfg(feature = "sqlite")]
+pub(crate) fn show(hits: &[tole_audit::Hit]) -> std::io::Result<()> {
+    if hits.is_empty() {
+        crate::output::note("No match.");
+    }
+    hits.iter().try_for_each(|hit| crate::output::line(shown(hit)))
 }
 
 #[cfg(feature = "sqlite")]

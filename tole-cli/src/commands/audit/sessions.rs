@@ -1,6 +1,7 @@
 use std::{env, io::Write, path::Path};
 
 use jiff::Timestamp;
+use tole::Assistant;
 use tole_audit::Partial;
 use tole_core::{SessionInfo, Status};
 use tole_terminal::Style;
@@ -9,7 +10,7 @@ use super::{
     report::{buffered, conclude},
     table::{Cell, Table},
 };
-use crate::{failure::Result, host::Host, output};
+use crate::{error::Result, output};
 
 /// List sessions, newest first
 #[derive(clap::Args, Default)]
@@ -29,10 +30,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
         let Partial { found: mut sessions, missing } = match self.here {
-            true => host.stores.in_folder(&env::current_dir()?),
-            false => host.stores.list(),
+            true => assistant.sessions().in_folder(&env::current_dir()?),
+            false => assistant.sessions().list(),
         };
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
 

@@ -1,6 +1,7 @@
 use std::num::NonZero;
 
-use crate::{failure::Result, host::Host};
+use crate::error::Result;
+use tole::Assistant;
 
 /// Ask all sessions a read-only SQL query
 #[derive(clap::Args)]
@@ -29,8 +30,8 @@ pub(crate) struct Args {
 
 #[cfg(not(feature = "sqlite"))]
 impl Args {
-    pub(crate) fn run(self, _: &Host) -> Result {
-        Err(super::errors::not_built("sqlite", "`tole sql`"))
+    pub(crate) fn run(self, _: &Assistant) -> Result {
+        Err(crate::hints::not_built("sqlite", "`tole sql`"))
     }
 }
 
@@ -52,20 +53,20 @@ mod built {
             report::{buffered, conclude},
             table::{Cell, Table},
         },
-        Args, Host, Result,
+        Args, Assistant, Result,
     };
-    use crate::failure::Failure;
+    use crate::error::CliError;
 
     const PIPED_BYTES_MAX: usize = 1 << 20;
     const JSON_IN_MEMORY_BYTES_MAX: usize = 8 << 20;
 
     impl Args {
-        pub(crate) fn run(mut self, host: &Host) -> Result {
+        pub(crate) fn run(mut self, assistant: &Assistant) -> Result {
             if self.query == "-" {
                 let mut bytes = Vec::new();
                 io::stdin().take(PIPED_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
                 if bytes.len() > PIPED_BYTES_MAX {
-                    return Err(Failure::usage("the query is over the limit of 1 MiB"));
+                    return Err(CliError::usage("the query is over the limit of 1 MiB"));
                 }
                 self.query = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
             }
@@ -73,25 +74,25 @@ mod built {
                 Self { json: true, .. } => {
                     let spool =
                         BufWriter::new(tempfile::spooled_tempfile(JSON_IN_MEMORY_BYTES_MAX));
-                    self.print(host, JsonRows { spool, names: Vec::new(), separator: "" })
+                    self.print(assistant, JsonRows { spool, names: Vec::new(), separator: "" })
                 }
                 Self { csv: true, .. } => {
                     let on_terminal = Style::stdout().width().is_some();
-                    self.print(host, CsvRows { out: buffered(), on_terminal })
+                    self.print(assistant, CsvRows { out: buffered(), on_terminal })
                 }
-                _ => self.print(host, TableRows(None)),
+                _ => self.print(assistant, TableRows(None)),
             }
         }
 
-        fn print(&self, host: &Host, mut printer: impl Printer) -> Result {
+        fn print(&self, assistant: &Assistant, mut printer: impl Printer) -> Result {
             let time_limit = Duration::from_secs(self.timeout.get().into());
-            match host.stores.sql(&self.query, time_limit, &mut printer) {
+            match assistant.sessions().sql(&self.query, time_limit, &mut printer) {
                 Ok(answer) => {
                     printer.finish()?;
                     conclude(answer.missing)
                 }
                 Err(tole::Error::Audit(Error::Query(message))) => {
-                    Err(Failure::new(message).hints(hints(&self.query)))
+                    Err(CliError::new(message).hints(hints(&self.query)))
                 }
                 Err(error) => Err(error.into()),
             }

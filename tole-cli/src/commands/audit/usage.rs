@@ -1,4 +1,5 @@
-use crate::{failure::Result, host::Host};
+use crate::error::Result;
+use tole::Assistant;
 
 /// Add up tokens, and their cost where it is known
 ///
@@ -24,8 +25,8 @@ pub(crate) enum By {
 
 #[cfg(not(feature = "sqlite"))]
 impl Args {
-    pub(crate) fn run(self, _: &Host) -> Result {
-        Err(super::errors::not_built("sqlite", "`tole usage`"))
+    pub(crate) fn run(self, _: &Assistant) -> Result {
+        Err(crate::hints::not_built("sqlite", "`tole usage`"))
     }
 }
 
@@ -33,7 +34,7 @@ impl Args {
 mod built {
     use std::{cmp::Reverse, collections::HashMap};
 
-    use tole_audit::{Partial, Price, UsageBy, UsageRow};
+    use tole_audit::{Partial, UsageBy, UsageRow};
     use tole_terminal::Style;
 
     use super::{
@@ -41,22 +42,21 @@ mod built {
             report::{buffered, conclude, count},
             table::{Cell, Table},
         },
-        Args, By, Host, Result,
+        Args, Assistant, By, Result,
     };
     use crate::output;
 
     const BAR_COLUMNS: f64 = 16.0;
 
     impl Args {
-        pub(crate) fn run(self, host: &Host) -> Result {
+        pub(crate) fn run(self, assistant: &Assistant) -> Result {
             let (by, head) = match self.by {
                 By::Day => (UsageBy::Day, "DAY"),
                 By::Model => (UsageBy::Model, "MODEL"),
                 By::Session => (UsageBy::Session, "SESSION"),
             };
-            let prices = host.settings.values.prices.iter();
-            let prices = prices.map(|(m, p)| (m.clone(), Price::new(p.input, p.output, p.cached)));
-            let Partial { found: mut rows, missing } = host.stores.usage(by, &prices.collect())?;
+            let prices = &assistant.settings().values().prices;
+            let Partial { found: mut rows, missing } = assistant.sessions().usage(by, prices)?;
             if by != UsageBy::Day {
                 rows.sort_by_key(|row| Reverse(tokens(row)));
             }
@@ -65,7 +65,7 @@ mod built {
             } else if rows.is_empty() {
                 output::note("No server has reported any tokens yet.");
             } else {
-                let names = if by == UsageBy::Session { names(host) } else { HashMap::new() };
+                let names = if by == UsageBy::Session { names(assistant) } else { HashMap::new() };
                 print(head, &rows, &names)?;
             }
             conclude(missing)
@@ -76,8 +76,8 @@ mod built {
         row.input_tokens.saturating_add(row.output_tokens)
     }
 
-    fn names(host: &Host) -> HashMap<String, String> {
-        let sessions = host.stores.list().found.into_iter();
+    fn names(assistant: &Assistant) -> HashMap<String, String> {
+        let sessions = assistant.sessions().list().found.into_iter();
         sessions.map(|s| (s.id.to_string(), s.name.unwrap_or_else(|| s.id.short()))).collect()
     }
 

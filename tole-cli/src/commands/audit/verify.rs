@@ -1,12 +1,14 @@
 use serde_json::{Value, json};
+use tole::Assistant;
 use tole::sessions::Check;
 use tole_core::{Digest, SessionId, StorageError, Verification};
 use tole_terminal::{Style, safe_line};
 
-use super::{errors::STALE_COPY_HINT, report::count, target::find_or_last};
+use super::report::count;
 use crate::{
-    failure::{Exit, Failure, Result},
-    host::Host,
+    error::{CliError, Exit, Result},
+    flags::find_or_last,
+    hints::STALE_COPY_HINT,
     output,
 };
 
@@ -40,25 +42,25 @@ fn hash(text: &str) -> std::result::Result<Digest, tole_core::InvalidId> {
 }
 
 impl Args {
-    pub(crate) fn run(self, host: &Host) -> Result {
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
         if self.session.is_none() && !self.last {
-            return self.all(host);
+            return self.all(assistant);
         }
-        let (_, id) = find_or_last(host, self.session.as_deref())?;
-        self.one(host, id)
+        let (_, id) = find_or_last(assistant, self.session.as_deref())?;
+        self.one(assistant, id)
     }
 
-    fn one(&self, host: &Host, id: SessionId) -> Result {
-        let checks = host.stores.verify(id, self.head)?;
+    fn one(&self, assistant: &Assistant, id: SessionId) -> Result {
+        let checks = assistant.sessions().verify(id, self.head)?;
         checks.iter().for_each(warn_of_torn_tail);
         let Some(session) = checks.first() else { return Ok(Exit::Done) };
         match checks.iter().find(|check| !check.is_sound()) {
             Some(Check::Session { found: Verification { fault: Some(fault), .. }, .. }) => {
                 let place = fault.place.clone();
                 let damage = StorageError::Damaged { place, cause: fault.cause.clone() };
-                Err(Failure::from(damage).with_json(report(session)))
+                Err(CliError::from(damage).with_json(report(session)))
             }
-            Some(Check::StaleCopy(copy)) => Err(Failure::new(copy)
+            Some(Check::StaleCopy(copy)) => Err(CliError::new(copy)
                 .hint(STALE_COPY_HINT)
                 .with_json(json!({"sound": false}))
                 .with_json(report(session))),
@@ -67,12 +69,12 @@ impl Args {
         }
     }
 
-    fn all(&self, host: &Host) -> Result {
+    fn all(&self, assistant: &Assistant) -> Result {
         let mut reports = Vec::new();
         let mut checked = 0;
         let mut failed = 0;
         let mut has_stale_copy = false;
-        host.stores.verify_all(|check| {
+        assistant.sessions().verify_all(|check| {
             checked += 1;
             failed += u64::from(!check.is_sound());
             has_stale_copy |= matches!(check, Check::StaleCopy(_));
@@ -86,10 +88,10 @@ impl Args {
         });
         let printed = if self.json { output::json(&reports) } else { Ok(()) };
         if failed > 0 {
-            let failure = Failure::new(format!("{failed} of {checked} checks failed"))
+            let error = CliError::new(format!("{failed} of {checked} checks failed"))
                 .hint("`tole salvage SESSION` copies what is sound into a new session")
                 .hints(has_stale_copy.then(|| STALE_COPY_HINT.into()));
-            return Ok(failure.report(false));
+            return Ok(error.report(false));
         }
         printed?;
         output::note(format!("{} checked, none damaged", count(checked, "session", "sessions")));

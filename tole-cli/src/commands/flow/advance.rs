@@ -5,13 +5,13 @@ use std::{
 };
 
 use serde_json::json;
-use tole_core::{Nobody, StorageError};
+use tole_core::StorageError;
 use tole_flow::{Error, Flow, Order, Progress, Stop};
-use tole_terminal::{Replies, Screen, safe_line};
+use tole_terminal::safe_line;
 
-use super::wiring::{self, RunFlags};
+use super::flags::RunFlags;
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
     output,
     signals::Signals,
@@ -45,21 +45,21 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
         // A worker reads the cause of a failure as JSON.
         let is_order = !self.check;
-        Ok(self.advance(global).unwrap_or_else(|failure| failure.report(is_order)))
+        Ok(self.advance(global).unwrap_or_else(|error| error.report(is_order)))
     }
 
     fn advance(self, global: &Global) -> Result {
-        let host = self.flags.host(global)?;
         let signals = Signals::watch()?;
-        let store = host.stores.for_new()?;
+        let assistant = self.flags.assistant(global)?.cancel_handle(signals.cancel());
+        let store = assistant.sessions().for_new()?;
         let name = self.session.unwrap_or_default();
         let found = store.named(&name)?;
         let flow = match found.map(|id| Flow::of_run(&*store.read(id)?)) {
             None | Some(Err(Error::NotARun)) => Flow::load(&self.file)?,
             Some(stored) => stored?,
         };
-        let screen = Screen::new(Replies::Hidden);
-        let (runner, builder) = wiring::prepare(&host, &flow, &screen, &signals)?;
+        // Many runs share a worker's terminal, so none asks or draws there.
+        let (runner, builder) = assistant.flows().prepare(&flow)?;
         if self.check {
             runner.check_needs(&flow)?;
             return Ok(Exit::Done);
@@ -72,8 +72,6 @@ impl Args {
                 cancel.cancel_for_good();
             })?;
         }
-        // Many runs share a worker's terminal, so none asks or draws there.
-        let builder = builder.approver(Nobody).on_event(|_| {});
         let log = name.clone();
         let runner = runner.on_progress(move |progress| match progress {
             Progress::Printed { text } | Progress::Warning { text } => tell(&log, text),
@@ -81,7 +79,7 @@ impl Args {
             _ => {}
         });
         let mut session = match (found, &order) {
-            (Some(id), _) => host.open(builder, store, id)?,
+            (Some(id), _) => assistant.open_session(builder, store, id)?,
             (None, Ok(Order::Start { .. })) => match builder.name(&name).draft(store) {
                 Err(error @ tole_core::Error::InvalidName) => {
                     return refuse(&name, &error.to_string());
@@ -98,9 +96,9 @@ impl Args {
             latest => latest?,
         };
         if latest.report.stop == Some(Stop::Interrupted) {
-            let mut failure = Failure::new(format!("{name} was interrupted"));
-            failure.exit = Exit::Interrupted;
-            return Err(failure);
+            let mut error = CliError::new(format!("{name} was interrupted"));
+            error.exit = Exit::Interrupted;
+            return Err(error);
         }
         latest.refused = order.err().or(latest.refused);
         latest.refused.iter().chain([&latest.text]).for_each(|text| tell(&name, text));
@@ -114,7 +112,7 @@ fn read_order() -> Result<std::result::Result<Order, String>> {
     let mut line = Vec::new();
     io::stdin().lock().take(ORDER_BYTES_MAX).read_until(b'\n', &mut line)?;
     if line.is_empty() {
-        return Err(Failure::usage("no order came on standard input")
+        return Err(CliError::usage("no order came on standard input")
             .hint("`tole flow advance --help` shows one"));
     }
     if line.len() as u64 == ORDER_BYTES_MAX {

@@ -1,14 +1,12 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tole_flow::{Error, Flow, Problem, Severity};
+use tole_flow::{Error, Problem, Severity};
 use tole_terminal::{Style, safe_line};
 
-use super::wiring;
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
-    host::Host,
     output,
 };
 
@@ -27,14 +25,14 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let host = Host::new(global)?;
-        let flow = match Flow::load(wiring::locate(&host, &self.file)) {
+        let assistant = global.assistant()?;
+        let flow = match assistant.flows().load(&self.file) {
             Ok(flow) => flow,
             Err(Error::Invalid { path, problems }) => {
                 show(&path, &problems);
                 let errors = problems.iter().filter(|p| p.severity == Severity::Error).count();
                 let plural = if errors == 1 { "" } else { "s" };
-                return Err(Failure::usage(format!(
+                return Err(CliError::usage(format!(
                     "{} has {errors} mistake{plural}",
                     path.display()
                 ))
@@ -42,7 +40,7 @@ impl Args {
             }
             Err(error) => return Err(error.into()),
         };
-        let warnings = wiring::runner(&host)?.check(&flow);
+        let warnings = assistant.flows().runner()?.check(&flow);
         show(flow.path(), &warnings);
         if self.json {
             output::json(

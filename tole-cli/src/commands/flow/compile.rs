@@ -5,21 +5,18 @@ use std::{
 };
 
 use serde_json::json;
+use tole::Assistant;
 use tole_core::{Provider, Session, SessionBuilder, SessionId, SessionInfo};
 use tole_flow::{Compiled, Compiler, Error, Kind, Outcome, Progress, Source, Stop, Tokens};
 use tole_terminal::{Replies, Screen, Style, safe, safe_line};
 
-use super::{
-    emit, progress,
-    stops::describe,
-    wiring::{self, RunFlags},
-};
+use super::{emit, flags::RunFlags, progress, stops::describe};
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
-    host::{self, Host},
     output,
     signals::Signals,
+    wiring,
 };
 
 /// Turn a skill, or a conversation that did a job, into a flow
@@ -61,11 +58,12 @@ impl Args {
     }
 
     fn compile(self, global: &Global) -> Result {
-        let mut host = self.flags.host(global)?;
+        let assistant = self.flags.assistant(global)?;
         let (source, name) = match (&self.skill, &self.from_session) {
             (Some(skill), _) => (Source::skill(skill)?, skill_name(skill)?),
             (None, wanted) => {
-                let (store, id) = host.stores.find(wanted.as_deref().unwrap_or_default())?;
+                let (store, id) =
+                    assistant.sessions().find(wanted.as_deref().unwrap_or_default())?;
                 let record = store.read(id)?;
                 let name = SessionInfo::new(id, store.kind(), record.head()).name;
                 (Source::session(&*record)?, name.unwrap_or_else(|| id.short()))
@@ -73,36 +71,41 @@ impl Args {
         };
         source.left_out().iter().for_each(output::warn);
         let name = name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        let folder = self.out.unwrap_or(host.workspace()?.join("flows").join(name));
+        let folder = self.out.unwrap_or(assistant.new_workspace()?.join("flows").join(name));
         if let Some(name) = &self.session
-            && host.stores.all().iter().any(|store| matches!(store.named(name), Ok(Some(_))))
+            && assistant
+                .sessions()
+                .all()
+                .iter()
+                .any(|store| matches!(store.named(name), Ok(Some(_))))
         {
-            return Err(Failure::usage(format!("there is a session named `{name}` already"))
+            return Err(CliError::usage(format!("there is a session named `{name}` already"))
                 .hint("choose another name, or go on with that one with `tole resume`"));
         }
-        let (command, builder) = CompileCommand::new(&mut host, self.json)?;
-        let tools = host.toolbox().tools();
+        let (command, builder) = CompileCommand::new(&assistant, self.json)?;
+        let tools = assistant.toolbox().tools();
         let compiler = command.compiler.clone().repairs(self.repairs);
         let compiler = compiler.tools(tools.iter().map(|tool| tool.spec().clone()));
         let builder = self.session.iter().fold(builder, SessionBuilder::name);
-        let session = builder.draft(host.stores.for_new()?)?;
+        let session = builder.draft(assistant.sessions().for_new()?)?;
         command.work(session, |session| compiler.start(session, source, folder))
     }
 }
 
 /// `tole resume`, for a session that compiles.
-pub(super) fn resume(mut host: Host, id: SessionId, json: bool) -> Result {
-    let mut resume = || {
-        let (command, builder) = CompileCommand::new(&mut host, json)?;
-        let session = host.open(builder, host.stores.find(&id.to_string())?.0, id)?;
+pub(super) fn resume(assistant: Assistant, id: SessionId, json: bool) -> Result {
+    let resume = || {
+        let (command, builder) = CompileCommand::new(&assistant, json)?;
+        let session =
+            assistant.open_session(builder, assistant.sessions().find(&id.to_string())?.0, id)?;
         command.work(session, |session| command.compiler.resume(session))
     };
     // Reported here, so that it does not get the fields of a failed turn.
-    Ok(resume().unwrap_or_else(|failure| as_failed(failure).report(json)))
+    Ok(resume().unwrap_or_else(|error| as_failed(error).report(json)))
 }
 
-fn as_failed(failure: Failure) -> Failure {
-    failure.with_json(json!({"session": null, "outcome": "failed"}))
+fn as_failed(error: CliError) -> CliError {
+    error.with_json(json!({"session": null, "outcome": "failed"}))
 }
 
 fn skill_name(skill: &Path) -> Result<String> {
@@ -121,21 +124,25 @@ struct CompileCommand {
 }
 
 impl CompileCommand {
-    fn new(host: &mut Host, json: bool) -> Result<(Self, SessionBuilder)> {
+    fn new(assistant: &Assistant, json: bool) -> Result<(Self, SessionBuilder)> {
         let screen = Screen::new(Replies::Hidden);
         let signals = Signals::watch()?;
-        let model: Arc<dyn Provider> = Arc::new(host.provider()?);
+        let model: Arc<dyn Provider> = Arc::new(assistant.client(None)?);
         let show = progress::shown_on(&screen);
         let shown = screen.clone();
         let runner =
-            wiring::runner(host)?.provider(model).on_progress(move |progress| match progress {
-                Progress::Retrying { cause, wait_ms: 0, .. } => {
-                    let cause = safe_line(cause.lines().next().unwrap_or_default()).into_owned();
-                    shown.tell(&format!("{} {cause}", Style::stderr().yellow("to repair:")));
-                }
-                _ => show(progress),
-            });
-        let builder = host.gated(&screen, &signals)?;
+            assistant.flows().runner()?.provider(model).on_progress(
+                move |progress| match progress {
+                    Progress::Retrying { cause, wait_ms: 0, .. } => {
+                        let cause =
+                            safe_line(cause.lines().next().unwrap_or_default()).into_owned();
+                        shown.tell(&format!("{} {cause}", Style::stderr().yellow("to repair:")));
+                    }
+                    _ => show(progress),
+                },
+            );
+        let builder =
+            wiring::at_terminal(assistant.clone(), &screen, &signals).session_builder()?;
         Ok((Self { compiler: Compiler::new(runner), screen, signals, json }, builder))
     }
 
@@ -147,8 +154,8 @@ impl CompileCommand {
         let compiled = self.signals.busy(|| act(&mut session));
         self.screen.finish();
         let compiled = compiled?;
-        let handle = host::handle(&session);
-        let failed = |failure: Failure| Err(failure.with_json(json!(compiled)));
+        let handle = session.handle();
+        let failed = |error: CliError| Err(error.with_json(json!(compiled)));
         let exit = match &compiled.stop {
             Some(stop @ (Stop::Approval { .. } | Stop::Interrupted)) => {
                 self.screen.tell(&describe(stop, &handle, Style::stderr()));
@@ -156,7 +163,7 @@ impl CompileCommand {
             }
             Some(stop) => {
                 return failed(
-                    Failure::new(stop).hint(format!("`tole resume {handle}` goes on from here")),
+                    CliError::new(stop).hint(format!("`tole resume {handle}` goes on from here")),
                 );
             }
             None => {
@@ -186,7 +193,7 @@ fn from_here(folder: &Path) -> PathBuf {
     within.filter(|within| *within != Path::new("")).unwrap_or(folder).to_owned()
 }
 
-fn not_done(compiled: &Compiled, folder: Option<String>, handle: &str) -> Failure {
+fn not_done(compiled: &Compiled, folder: Option<String>, handle: &str) -> CliError {
     let counts = [(compiled.problems.len(), "problem"), (compiled.stubs.len(), "stub")];
     let left: Vec<_> =
         counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| count(*n, what)).collect();
@@ -194,7 +201,7 @@ fn not_done(compiled: &Compiled, folder: Option<String>, handle: &str) -> Failur
         Some(folder) => format!("the draft is in {folder}: finish it by hand, or compile again"),
         None => "nothing was saved; try a stronger --model".to_owned(),
     };
-    Failure::new(format!("the flow is not finished: it has {}", left.join(" and ")))
+    CliError::new(format!("the flow is not finished: it has {}", left.join(" and ")))
         .hint(next)
         .hint(format!("`tole log {handle}` shows each round"))
 }

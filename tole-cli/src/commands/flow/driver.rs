@@ -4,22 +4,23 @@
 use std::io::{self, IsTerminal};
 
 use serde_json::{Value, json};
-use tole_core::{Session, SessionId, StorageError};
+use tole::Assistant;
+use tole_core::{Session, StorageError};
 use tole_flow::{Error, Flow, Report, Runner, Stop};
 use tole_terminal::{Replies, Screen, Style, safe};
 
-use super::{person, stops, wiring};
+use super::{person, stops};
 use crate::{
-    failure::{Exit, Failure, Result},
-    host::{self, Host},
+    error::{CliError, Exit, Result},
     output,
     signals::Signals,
+    wiring,
 };
 
 type Reported = std::result::Result<Report, Error>;
 
 pub(super) struct Driver {
-    pub(super) host: Host,
+    assistant: Assistant,
     screen: Screen,
     signals: Signals,
     json: bool,
@@ -30,29 +31,19 @@ pub(super) struct Driver {
 type Rested = (Report, String);
 
 impl Driver {
-    pub(super) fn new(host: Host, json: bool) -> Result<Self> {
-        Ok(Self {
-            host,
-            screen: Screen::new(Replies::Hidden),
-            signals: Signals::watch()?,
-            json,
-            allows_stubs: false,
-        })
+    pub(super) fn new(assistant: Assistant, json: bool) -> Result<Self> {
+        let screen = Screen::new(Replies::Hidden);
+        let signals = Signals::watch()?;
+        let assistant = wiring::at_terminal(assistant, &screen, &signals);
+        Ok(Self { assistant, screen, signals, json, allows_stubs: false })
     }
 
     /// Starts a run, or goes on with the one that has this name.
     pub(super) fn start(&self, flow: &Flow, input: Value, name: Option<&str>) -> Result {
-        if let Some(name) = name
-            && (name.parse::<SessionId>().is_ok() || self.host.stores.try_find(name)?.is_some())
-        {
-            return self.carry_on(name, |runner, session| runner.start(session, flow, input));
-        }
-        let (runner, mut builder) = wiring::prepare(&self.host, flow, &self.screen, &self.signals)?;
+        let opened = self.assistant.flows().open_or_draft(flow, name);
+        let (runner, session) =
+            opened.map_err(|error| self.not_opened(error, name.unwrap_or_default()))?;
         let runner = runner.allow_stubs(self.allows_stubs);
-        if let Some(name) = name {
-            builder = builder.name(name);
-        }
-        let session = builder.draft(self.host.stores.for_new()?)?;
         self.finish(
             self.work(&runner, session, |runner, session| runner.start(session, flow, input))?,
         )
@@ -72,18 +63,18 @@ impl Driver {
         wanted: &str,
         act: impl FnOnce(&Runner, &mut Session) -> Reported,
     ) -> Result<Rested> {
-        let (store, id) = self.host.stores.find(wanted)?;
-        let opened = || -> Result<Rested> {
-            let flow = Flow::of_run(&*store.read(id)?)?;
-            let (runner, builder) =
-                wiring::prepare(&self.host, &flow, &self.screen, &self.signals)?;
-            let session = self.host.open(builder, store, id).map_err(|failure| {
-                let in_use = Failure::from(StorageError::InUse(id));
-                if failure.message == in_use.message { busy(wanted) } else { failure }
-            })?;
-            self.work(&runner, session, act)
+        let opened = self.assistant.flows().open(wanted);
+        let (runner, session) = opened.map_err(|error| self.not_opened(error, wanted))?;
+        self.work(&runner, session, act)
+    }
+
+    fn not_opened(&self, error: tole::Error, wanted: &str) -> CliError {
+        let id = self.assistant.sessions().find(wanted).ok().map(|(_, id)| id);
+        let error = match error {
+            tole::Error::Session(tole_core::Error::Storage(StorageError::InUse(_))) => busy(wanted),
+            error => error.into(),
         };
-        opened().map_err(|failure| failure.with_json(json!({"session": id})))
+        error.with_json(json!({"session": id}))
     }
 
     /// Lets go of the session, so that the run can be signalled while a question is open here.
@@ -96,13 +87,13 @@ impl Driver {
         let report = self.signals.busy(|| act(runner, &mut session));
         self.screen.finish();
         match report {
-            Ok(report) => Ok((report, host::handle(&session))),
+            Ok(report) => Ok((report, session.handle())),
             Err(Error::Session(tole_core::Error::Storage(StorageError::NameTaken(name)))) => {
                 Err(busy(&name))
             }
             Err(error) => {
                 let id = session.facts().job.as_ref().map(|_| session.id());
-                Err(Failure::from(error).with_json(json!({"session": id})))
+                Err(CliError::from(error).with_json(json!({"session": id})))
             }
         }
     }
@@ -113,7 +104,7 @@ impl Driver {
             let rested = match &report.stop {
                 Some(Stop::Gate(gate)) => {
                     let Some(payload) = person::answer(gate, &self.screen) else { break };
-                    let (store, session) = self.host.stores.find(&id)?;
+                    let (store, session) = self.assistant.sessions().find(&id)?;
                     if Flow::of_run(&*store.read(session)?)?.ignores_refusal(&gate.node, &payload) {
                         output::warn("any answer opens this gate, so a no leaves the run waiting");
                         break;
@@ -150,8 +141,8 @@ impl Driver {
             Stop::Approval { .. } | Stop::Unknown { .. } => Exit::Unattended,
             Stop::Interrupted => Exit::Interrupted,
             _ => {
-                let failure = Failure::new(stop).hints(stops::next_step(stop, handle));
-                return Err(failure.with_json(json!(report)));
+                let error = CliError::new(stop).hints(stops::next_step(stop, handle));
+                return Err(error.with_json(json!(report)));
             }
         };
         self.screen.tell(&stops::describe(stop, handle, Style::stderr()));
@@ -168,14 +159,14 @@ pub(super) fn print_result(result: &Value) -> io::Result<()> {
     if io::stdout().is_terminal() { output::line(safe(&text)) } else { output::line(&text) }
 }
 
-fn busy(handle: &str) -> Failure {
-    Failure::new("the run is busy in another process; try again once it waits or ends")
+fn busy(handle: &str) -> CliError {
+    CliError::new("the run is busy in another process; try again once it waits or ends")
         .hint(format!("`tole flow status {handle}` shows where it is"))
         .with_json(json!({"busy": true}))
 }
 
 /// Gives a failure of the command the JSON shape of a report. Its `stop` is null, since the run
 /// itself has not failed.
-pub(super) fn as_report(failure: Failure) -> Failure {
-    failure.with_json(json!({"session": null, "outcome": "failed", "result": null, "stop": null}))
+pub(super) fn as_report(error: CliError) -> CliError {
+    error.with_json(json!({"session": null, "outcome": "failed", "result": null, "stop": null}))
 }

@@ -4,14 +4,12 @@ use std::{
 };
 
 use serde_json::json;
-use tole_flow::{Change, FileChange, Flow, Runtime};
+use tole_flow::{Change, FileChange, Runtime};
 use tole_terminal::safe_line;
 
-use super::wiring;
 use crate::{
-    failure::{Exit, Result},
+    error::{Exit, Result},
     flags::Global,
-    host::Host,
     output,
 };
 
@@ -45,7 +43,7 @@ enum Engine {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let flow = Flow::load(wiring::locate(&Host::new(global)?, &self.file))?;
+        let flow = global.assistant()?.flows().load(&self.file)?;
         for problem in flow.warnings() {
             output::note(format!("{}:{problem}", flow.path().display()));
         }

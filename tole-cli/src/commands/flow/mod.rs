@@ -5,27 +5,23 @@ mod check;
 mod compile;
 mod driver;
 mod emit;
+mod flags;
 mod person;
-mod progress;
+pub(crate) mod progress;
 mod run;
 mod save;
 mod serve;
 mod settle;
 mod signal;
 mod status;
-mod stops;
-mod values;
-mod wiring;
+pub(crate) mod stops;
+pub(super) mod values;
 
-use tole_core::SessionInfo;
-use tole_flow::{Error, Runner};
-pub(crate) use wiring::saved_tools;
+use tole::Assistant;
+use tole_core::SessionId;
+use tole_flow::Runner;
 
-use crate::{
-    failure::{Failure, Result},
-    flags::Global,
-    host::Host,
-};
+use crate::{error::Result, flags::Global};
 
 /// Check, run and serve pipelines
 #[derive(clap::Args)]
@@ -75,32 +71,12 @@ impl Args {
 }
 
 /// `tole resume`, for a session that holds a run or a compilation.
-pub(super) fn resume(host: Host, session: &SessionInfo, runner: &str, json: bool) -> Result {
+pub(super) fn resume(assistant: Assistant, id: SessionId, runner: &str, json: bool) -> Result {
     if runner == tole_flow::Compiler::RUNNER {
-        return compile::resume(host, session.id, json);
+        return compile::resume(assistant, id, json);
     }
-    let resumed = driver::Driver::new(host, json)
-        .and_then(|driver| driver.carry_on(&session.id.to_string(), Runner::resume));
+    let resumed = driver::Driver::new(assistant, json)
+        .and_then(|driver| driver.carry_on(&id.to_string(), Runner::resume));
     // Reported here, so that it does not get the fields of a failed turn.
-    Ok(resumed.unwrap_or_else(|failure| driver::as_report(failure).report(json)))
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Session(error) => error.into(),
-            Error::Serve(_) => Self::new(error),
-            Error::NoPython(_) => {
-                Self::usage(error).hint("install Python 3, or name it in TOLE_PYTHON")
-            }
-            Error::NotARun => Self::usage(error).hint(
-                "`tole sessions` lists the runs; a new run needs a new name, and a copy of a run \
-                 cannot be continued",
-            ),
-            Error::Invalid { ref path, .. } => {
-                Self::usage(format!("{} cannot be run:\n{error}", path.display()))
-            }
-            _ => Self::usage(error),
-        }
-    }
+    Ok(resumed.unwrap_or_else(|error| driver::as_report(error).report(json)))
 }

@@ -21,7 +21,7 @@ struct Shown {
     last_count: Instant,
 }
 
-pub(super) fn shown_on(screen: &Screen) -> impl Fn(&Progress) + Send + Sync + use<> {
+pub(crate) fn shown_on(screen: &Screen) -> impl Fn(&Progress) + Send + Sync + use<> {
     let shown = Mutex::new(Shown {
         screen: screen.clone(),
         style: Style::stderr(),

@@ -1,13 +1,7 @@
 use std::path::PathBuf;
 
-use tole_flow::Flow;
-
-use super::{
-    driver::Driver,
-    values,
-    wiring::{self, RunFlags},
-};
-use crate::{failure::Result, flags::Global};
+use super::{driver::Driver, flags::RunFlags, values};
+use crate::{error::Result, flags::Global};
 
 /// Run a pipeline, and print its result
 #[derive(clap::Args)]
@@ -38,10 +32,10 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let host = self.flags.host(global)?;
-        let flow = Flow::load(wiring::locate(&host, &self.file))?;
+        let assistant = self.flags.assistant(global)?;
+        let flow = assistant.flows().load(&self.file)?;
         let input = values::read("--input", &self.input)?;
-        let mut driver = Driver::new(host, self.json)?;
+        let mut driver = Driver::new(assistant, self.json)?;
         driver.allows_stubs = self.allow_stubs;
         driver.start(&flow, input, self.session.as_deref())
     }

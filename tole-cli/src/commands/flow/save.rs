@@ -3,11 +3,9 @@ use std::path::PathBuf;
 use tole_flow::Flow;
 use tole_terminal::safe_line;
 
-use super::wiring;
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
-    host::Host,
     output,
 };
 
@@ -25,10 +23,10 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
         let flow = Flow::load(&self.file)?;
-        let folder = wiring::saved_folder(&Host::new(global)?);
+        let folder = global.assistant()?.flows().folder();
         let name = flow.name();
         if folder.join(name).exists() && !self.force {
-            return Err(Failure::usage(format!("a flow named `{name}` is saved already"))
+            return Err(CliError::usage(format!("a flow named `{name}` is saved already"))
                 .hint("add --force to replace it"));
         }
         tole_os::create_private_dir(&folder)?;

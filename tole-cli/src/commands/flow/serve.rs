@@ -1,15 +1,15 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use tole_core::Nobody;
-use tole_flow::Flow;
 use tole_terminal::{Replies, Screen};
 
-use super::wiring::{self, RunFlags};
+use super::flags::RunFlags;
 use crate::{
-    failure::{Exit, Failure, Result},
+    error::{CliError, Exit, Result},
     flags::Global,
     output,
     signals::Signals,
+    wiring,
 };
 
 /// Offer flows to an MCP client, on standard input and output
@@ -25,30 +25,31 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let host = self.flags.host(global)?;
-        let mut flows = if self.files.is_empty() { wiring::saved(&host) } else { Vec::new() };
+        let assistant = self.flags.assistant(global)?;
+        let mut flows = if self.files.is_empty() { assistant.flows().saved() } else { Vec::new() };
         for file in &self.files {
-            flows.push(Flow::load(wiring::locate(&host, file))?);
+            flows.push(assistant.flows().load(file)?);
         }
         if flows.is_empty() {
-            return Err(Failure::usage("there is no flow to serve")
+            return Err(CliError::usage("there is no flow to serve")
                 .hint("name a pipeline.yaml, or save one with `tole flow save FILE`"));
         }
         let screen = Screen::new(Replies::Hidden);
         let signals = Signals::watch()?;
+        // The terminal, if there is one, belongs to the client.
+        let assistant = wiring::at_terminal(assistant, &screen, &signals).approver(Nobody);
         let mut tools = BTreeMap::new();
         for flow in flows {
             let name = flow.name().to_owned();
-            // The terminal, if there is one, belongs to the client.
-            let tool = wiring::tool(&host, flow, &screen, &signals, |b| b.approver(Nobody))?;
+            let tool = assistant.flows().tool(flow)?;
             if tools.insert(name.clone(), tool).is_some() {
-                return Err(Failure::usage(format!("two of the flows are named `{name}`"))
+                return Err(CliError::usage(format!("two of the flows are named `{name}`"))
                     .hint("change the `name` of one"));
             }
         }
         let names: Vec<_> = tools.keys().map(String::as_str).collect();
         output::note(format!("Serving {} over MCP on standard input.", names.join(", ")));
-        tole_flow::serve(tools.into_values().collect(), &host.workspace()?)?;
+        tole_flow::serve(tools.into_values().collect(), &assistant.new_workspace()?)?;
         Ok(Exit::Done)
     }
 }

@@ -1,7 +1,7 @@
 use tole_flow::Settlement;
 
-use super::{driver::Driver, values, wiring::RunFlags};
-use crate::{failure::Result, flags::Global};
+use super::{driver::Driver, flags::RunFlags, values};
+use crate::{error::Result, flags::Global};
 
 /// Decide about a call whose outcome is unknown, and run on
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ impl Args {
             None if self.retry && !self.fail => Settlement::Retry,
             None => Settlement::Fail,
         };
-        let driver = Driver::new(self.flags.host(global)?, self.json)?;
+        let driver = Driver::new(self.flags.assistant(global)?, self.json)?;
         driver.carry_on(&self.session, |runner, session| {
             runner.settle(session, self.call.as_deref(), settlement)
         })

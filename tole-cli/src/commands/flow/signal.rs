@@ -1,5 +1,5 @@
-use super::{driver::Driver, values, wiring::RunFlags};
-use crate::{failure::Result, flags::Global};
+use super::{driver::Driver, flags::RunFlags, values};
+use crate::{error::Result, flags::Global};
 
 /// Answer a gate, and run on
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
         let payload = values::read("--payload", &self.payload)?;
-        let driver = Driver::new(self.flags.host(global)?, self.json)?;
+        let driver = Driver::new(self.flags.assistant(global)?, self.json)?;
         driver.carry_on(&self.session, |runner, session| {
             runner.signal_gate(session, &self.signal, self.gate.as_deref(), payload)
         })

@@ -5,9 +5,8 @@ use tole_terminal::{Style, safe_line};
 
 use super::{driver, stops};
 use crate::{
-    failure::{Exit, Result},
+    error::{Exit, Result},
     flags::Global,
-    host::Host,
     output,
 };
 
@@ -24,10 +23,10 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Result {
-        let host = Host::new(global)?;
+        let assistant = global.assistant()?;
         let (store, id) = match &self.session {
-            Some(wanted) => host.stores.find(wanted)?,
-            None => host.stores.last(&std::env::current_dir()?)?,
+            Some(wanted) => assistant.sessions().find(wanted)?,
+            None => assistant.sessions().last(&std::env::current_dir()?)?,
         };
         let (state, status) = read(store, id)?;
         if self.json {

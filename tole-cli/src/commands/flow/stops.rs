@@ -12,7 +12,7 @@ pub(super) fn describe(stop: &Stop, handle: &str, style: Style) -> String {
 }
 
 /// What a person types to carry on the run that they know as `session`.
-pub(super) fn next_step(stop: &Stop, session: &str) -> Option<String> {
+pub(crate) fn next_step(stop: &Stop, session: &str) -> Option<String> {
     Some(match stop {
         Stop::Gate(gate) => {
             let fields: Vec<_> = gate.schema["required"]
@@ -25,14 +25,7 @@ pub(super) fn next_step(stop: &Stop, session: &str) -> Option<String> {
             let fields = fields.join(", ");
             format!("answer with `tole flow signal {session} {signal} --payload '{{{fields}}}'`")
         }
-        Stop::Approval { suggested, .. } if suggested.is_empty() => {
-            format!("run `tole resume {session}` at a terminal")
-        }
-        Stop::Approval { suggested, .. } => {
-            let quoted = |rule: &Rule| rule.to_string().replace('\'', r"'\''");
-            let flags = suggested.iter().map(|rule| format!(" --allow '{}'", quoted(rule)));
-            format!("go on with `tole resume {session}{}`", String::from_iter(flags))
-        }
+        Stop::Approval { suggested, .. } => how_to_approve(suggested, session),
         Stop::Unknown { .. } => format!(
             "find out which, then run `tole flow settle {session}` with --retry, --result JSON \
                  or --fail"
@@ -43,4 +36,14 @@ pub(super) fn next_step(stop: &Stop, session: &str) -> Option<String> {
         Stop::Interrupted => format!("`tole resume {session}` goes on from here"),
         _ => return None,
     })
+}
+
+/// What a person types to let a call that waits run. `rules` would allow it.
+pub(crate) fn how_to_approve(rules: &[Rule], session: &str) -> String {
+    if rules.is_empty() {
+        return format!("run `tole resume {session}` at a terminal");
+    }
+    let quoted = |rule: &Rule| rule.to_string().replace('\'', r"'\''");
+    let flags = rules.iter().map(|rule| format!(" --allow '{}'", quoted(rule)));
+    format!("go on with `tole resume {session}{}`", String::from_iter(flags))
 }

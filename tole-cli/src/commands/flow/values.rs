@@ -7,12 +7,12 @@ use std::{
 
 use serde_json::Value;
 
-use crate::failure::{Failure, Result};
+use crate::error::{CliError, Result};
 
 const BYTES_MAX: u64 = 32 << 20;
 
 /// The value of `flag`: JSON itself, `@FILE`, or `-` for standard input.
-pub(super) fn read(flag: &str, argument: &str) -> Result<Value> {
+pub(crate) fn read(flag: &str, argument: &str) -> Result<Value> {
     let mut bytes = Vec::new();
     let mut take = |source: &mut dyn Read| source.take(BYTES_MAX + 1).read_to_end(&mut bytes);
     let taken = match argument.strip_prefix('@') {
@@ -20,18 +20,21 @@ pub(super) fn read(flag: &str, argument: &str) -> Result<Value> {
         None if argument == "-" => take(&mut io::stdin()),
         None => take(&mut argument.as_bytes()),
     };
-    taken.map_err(|error| Failure::usage(format!("cannot read {flag} {argument}: {error}")))?;
+    taken.map_err(|error| CliError::usage(format!("cannot read {flag} {argument}: {error}")))?;
     if bytes.len() as u64 > BYTES_MAX {
-        return Err(Failure::usage(format!("{flag} is over the limit of {} MiB", BYTES_MAX >> 20)));
+        return Err(CliError::usage(format!(
+            "{flag} is over the limit of {} MiB",
+            BYTES_MAX >> 20
+        )));
     }
     let text = tole_os::decode_text(&bytes).map_err(|error| {
-        Failure::usage(format!("cannot read {flag}: {error}")).hint("save it as UTF-8")
+        CliError::usage(format!("cannot read {flag}: {error}")).hint("save it as UTF-8")
     })?;
     serde_json::from_str(&text).map_err(|error| {
         if argument.starts_with('@') {
-            return Failure::usage(format!("{flag} {argument} is not JSON: {error}"));
+            return CliError::usage(format!("{flag} {argument} is not JSON: {error}"));
         }
-        Failure::usage(format!("{flag} is not JSON: {error}"))
+        CliError::usage(format!("{flag} is not JSON: {error}"))
             .hint(format!("write {flag} '{{\"name\": \"value\"}}', or {flag} @FILE to read a file"))
     })
 }

@@ -56,8 +56,7 @@ pub(super) fn everywhere_in(parent: &str, test: impl FnOnce(Machine)) {
         return test(Machine::new(Path::new(&root)));
     }
     if sandbox_status() != SandboxStatus::Enforced {
-        assert!(env::var_os("CI").is_none(), "{}", sandbox_status());
-        return eprintln!("skipped: {}", sandbox_status());
+        return tole_mock::skip(sandbox_status());
     }
     let name = thread::current().name().unwrap().to_owned();
     let is_root = rustix::process::geteuid().is_root();

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-/// The start and the end of a stream.
+/// [`clip`](crate::text::clip) for a stream of any length, in bounded memory. Redact the pieces
+/// first, since a secret that the cut tears is no longer found.
 #[derive(Debug)]
-pub(crate) struct Capture {
+pub struct Clipper {
     half_bytes: usize,
     start: Vec<u8>,
     end: VecDeque<u8>,
@@ -13,20 +14,25 @@ pub(crate) struct Capture {
 
 /// A stream as text, with a line in the place of its middle if it was too long.
 #[derive(Debug, Default)]
-pub(crate) struct Clipped {
-    pub(crate) text: String,
+#[non_exhaustive]
+pub struct Clipped {
+    /// The text.
+    pub text: String,
     /// Where in the stream the missing part begins.
-    pub(crate) left_out_from: u64,
-    pub(crate) left_out_bytes: u64,
+    pub left_out_from: u64,
+    /// How long the missing part is.
+    pub left_out_bytes: u64,
 }
 
-impl Capture {
-    pub(crate) fn new(bytes_max: usize) -> Self {
+impl Clipper {
+    /// Keeps about `bytes_max`: half from the start, half from the end.
+    pub fn new(bytes_max: usize) -> Self {
         let half_bytes = bytes_max.div_ceil(2);
         Self { half_bytes, start: Vec::new(), end: VecDeque::new(), total_bytes: 0 }
     }
 
-    pub(crate) fn push(&mut self, bytes: &[u8]) {
+    /// Takes the next piece of the stream.
+    pub fn push(&mut self, bytes: &[u8]) {
         self.total_bytes += bytes.len() as u64;
         let (start, rest) = bytes.split_at(bytes.len().min(self.half_bytes - self.start.len()));
         self.start.extend(start);
@@ -34,12 +40,13 @@ impl Capture {
         self.end.drain(..self.end.len().saturating_sub(self.half_bytes));
     }
 
-    pub(crate) fn total_bytes(&self) -> u64 {
+    /// How long the stream is so far.
+    pub fn total_bytes(&self) -> u64 {
         self.total_bytes
     }
 
     /// The text so far, without the characters that the cuts tore.
-    pub(crate) fn clipped(&self) -> Clipped {
+    pub fn clipped(&self) -> Clipped {
         let end = Vec::from(self.end.clone());
         if self.total_bytes == (self.start.len() + end.len()) as u64 {
             let text = String::from_utf8_lossy(&[&self.start[..], &end].concat()).into_owned();

@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use tole::Assistant;
+
+use crate::{
+    error::Result,
+    flags::{ApprovalFlags, Global, TurnFlags},
+};
+
+/// The flags of every command that runs steps.
+#[derive(clap::Args)]
+pub(super) struct RunFlags {
+    /// Work in this folder from now on, in place of the run's own
+    #[arg(long, value_name = "FOLDER")]
+    workspace: Option<PathBuf>,
+    /// The model for judges and agent loops
+    #[arg(long, short, help_heading = "Model")]
+    model: Option<String>,
+    /// A named group of settings from config.toml
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    profile: Option<String>,
+    #[command(flatten)]
+    approval: ApprovalFlags,
+}
+
+impl RunFlags {
+    pub(super) fn assistant(self, global: &Global) -> Result<Assistant> {
+        let mut flags = TurnFlags::from(self.approval);
+        flags.workspace = self.workspace;
+        flags.model = self.model;
+        flags.profile = self.profile;
+        flags.assistant(global)
+    }
+}

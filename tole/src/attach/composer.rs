@@ -1,0 +1,168 @@
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use jiff::tz::TimeZone;
+use tole_core::{Plan, Policy, Prompt, Risk, Rule, Session, Verdict};
+
+use super::{
+    error::{AttachCause, AttachError},
+    input::Input,
+    mention::{mentions, resolve},
+};
+use crate::{assistant::Assistant, settings::Environment};
+
+/// Makes a message of an [`Input`]: it attaches the files and adds the date. It does not borrow its
+/// chat, so another thread can use it for [`Steering`](crate::Steering) while a turn runs.
+#[derive(Clone)]
+pub struct Composer {
+    assistant: Assistant,
+    workspace: PathBuf,
+    policy: Policy,
+    rules: Vec<Rule>,
+}
+
+/// A file to attach.
+struct Named {
+    name: String,
+    path: PathBuf,
+    /// A person or the host chose it, where it might be in text from anywhere.
+    is_chosen: bool,
+}
+
+impl Composer {
+    pub(crate) fn new(assistant: Assistant, session: &Session) -> Self {
+        Self {
+            assistant,
+            workspace: session.workspace().to_owned(),
+            policy: session.policy().clone(),
+            rules: session.facts().rules.clone(),
+        }
+    }
+
+    /// The message. Nothing is sent.
+    pub fn compose(&self, input: &Input) -> Result<Prompt, AttachError> {
+        let parts = [Some(&*input.text), input.tail.as_deref()].into_iter().flatten();
+        let parts: Vec<_> = parts.filter(|part| !part.trim().is_empty()).collect();
+        let mut prompt = Prompt::new(parts.join("\n\n"));
+        let mut files = Vec::new();
+        if !self.assistant.is_bare {
+            // In the system prompt, the date would spoil every cache.
+            prompt = prompt.preface(now(self.environment()));
+            files = self.mentioned(input);
+        }
+        files.extend(input.files.iter().map(|path| Named {
+            name: path.to_string_lossy().into_owned(),
+            path: self.workspace.join(path),
+            is_chosen: true,
+        }));
+        #[cfg(feature = "schema")]
+        if let Some(schema) = &input.schema {
+            prompt = prompt.schema(schema);
+        }
+
+        let mut room = Prompt::ATTACHED_BYTES_MAX;
+        let mut attached = HashSet::new();
+        for file in files.into_iter().filter(|file| attached.insert(file.path.clone())) {
+            let refuse = |cause| AttachError { name: file.name.clone(), cause };
+            let bytes = self.read(&file, room).map_err(refuse)?;
+            let size = bytes.len();
+            room -= size;
+            prompt = match image_type(&bytes) {
+                Some(media_type) => prompt.attach_image(&file.name, media_type, bytes),
+                None => {
+                    let text =
+                        tole_os::decode_text(&bytes).map_err(|error| refuse(error.into()))?;
+                    prompt.attach_text(&file.name, text)
+                }
+            };
+            self.assistant.host.note(format!("Attached {} ({size} bytes)", file.name));
+        }
+        Ok(prompt)
+    }
+
+    fn environment(&self) -> &Environment {
+        self.assistant.settings().environment()
+    }
+
+    fn mentioned(&self, input: &Input) -> Vec<Named> {
+        let host = &self.assistant.host;
+        let mut seen: HashSet<_> = input.pasted.iter().flat_map(|part| mentions(part)).collect();
+        let mut files = Vec::new();
+        for mention in mentions(&input.text) {
+            if seen.contains(&mention) {
+                continue;
+            }
+            let locate = |name| (name, resolve(name, &self.workspace, self.environment()));
+            match mention.names().map(locate).find(|(_, path)| path.exists()) {
+                Some((name, path)) if path.is_dir() => {
+                    host.warn(format!("{name} is a folder, so only its name is sent"));
+                }
+                Some((name, path)) => {
+                    files.push(Named { name: name.into(), path, is_chosen: input.is_typed });
+                }
+                None if mention.stands_apart && mention.bare().contains(['/', '.']) => {
+                    host.warn(format!("there is no file {}, so it goes as text", mention.bare()));
+                }
+                None => {}
+            }
+            seen.insert(mention);
+        }
+        files
+    }
+
+    fn read(&self, file: &Named, room: usize) -> Result<Vec<u8>, AttachCause> {
+        let real = dunce::canonicalize(&file.path)?;
+        if !real.is_file() {
+            return Err(AttachCause::NotAFile);
+        }
+        let is_secret = tole_shell::is_secret(&file.path) || tole_shell::is_secret(&real);
+        let agrees = |why: &str| {
+            let question = format!("{} {why}. Send it to the model?", file.path.display());
+            self.assistant.host.confirm(question) == Some(true)
+        };
+        let may_read = file.is_chosen
+            || match self.verdict(&file.path) {
+                Verdict::Allow { .. } => true,
+                Verdict::Ask { .. } => is_secret || agrees("is named in the message"),
+                _ => false,
+            };
+        if !may_read {
+            return Err(AttachCause::NotAllowed);
+        }
+        if is_secret && !agrees("may hold secrets") {
+            return Err(AttachCause::Secret);
+        }
+        let mut bytes = Vec::new();
+        File::open(&real)?.take(room as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > room { Err(AttachCause::TooLarge) } else { Ok(bytes) }
+    }
+
+    /// What the gate would say if the model asked to read it.
+    fn verdict(&self, path: &Path) -> Verdict {
+        let file = self.assistant.boundary().locate(&self.workspace, &path.to_string_lossy());
+        let plan = Plan::new(Risk::ReadOnly, "", "").part(file.read_part());
+        self.policy.judge("read_file", &plan, &self.rules)
+    }
+}
+
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    Some(match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        _ => return None,
+    })
+}
+
+fn now(environment: &Environment) -> String {
+    // `TimeZone::system` lists the whole database of zones, which is a fifth of the cost of a turn.
+    let file = environment.raw("TZ").is_none().then(|| fs::read("/etc/localtime").ok()).flatten();
+    let zone = file.and_then(|file| TimeZone::tzif("local", &file).ok());
+    let now = jiff::Timestamp::now().to_zoned_datetime(zone.unwrap_or_else(TimeZone::system));
+    now.strftime("[%a %Y-%m-%d %H:%M %Z]").to_string()
+}

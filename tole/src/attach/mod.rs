@@ -1,0 +1,6 @@
+//! From what a person or a script wrote to a message, with the files that it names.
+
+pub(crate) mod composer;
+pub(crate) mod error;
+pub(crate) mod input;
+pub(crate) mod mention;

@@ -1,0 +1,9 @@
+//! One conversation with the assistant: see [`Chat`].
+
+pub(crate) mod handle;
+mod own_command;
+pub(crate) mod pick;
+pub(crate) mod setup;
+pub(crate) mod status;
+mod tools;
+mod turn;

@@ -1,0 +1,106 @@
+//! A chat's model, tools and instructions.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use tole_core::{
+    Answer, Approver, Cancel, Facts, Provider, Question, SessionBuilder, payload::ModelChoice,
+};
+use tole_tools::Instructions;
+
+use super::tools;
+use crate::{assistant::Assistant, error::Error, host::SharedApprover, settings::Layer};
+
+/// What a chat keeps of how its session was set up.
+pub(crate) struct Setup {
+    /// With the profile of the session.
+    pub(crate) assistant: Assistant,
+    /// `None` for a provider of the program's own.
+    pub(super) model: Option<ModelChoice>,
+    /// The host or the person named the server.
+    pub(super) is_chosen: bool,
+    pub(super) instructions: Option<Instructions>,
+    pub(super) parks: Arc<AtomicBool>,
+}
+
+impl Setup {
+    /// `facts` are those of a session that exists. It keeps its profile unless the host names one.
+    pub(super) fn new(
+        given: &Assistant,
+        facts: Option<&Facts>,
+        workspace: &Path,
+    ) -> Result<(Self, SessionBuilder), Error> {
+        let assistant = with_profile_of(given, facts.and_then(|facts| facts.model.as_ref()))?;
+        let (provider, model) = provider(&assistant)?;
+        let tools = tools::offered(&assistant)?;
+        let parks = Arc::new(AtomicBool::new(false));
+        let approver = Parking { approver: assistant.host.approver.clone(), parks: parks.clone() };
+        let builder = assistant.session_builder()?.provider(provider).approver(approver);
+        let builder = model.iter().cloned().fold(builder, SessionBuilder::model_choice);
+
+        let system = assistant.settings().values().system.clone();
+        let mut instructions = None;
+        let builder = if assistant.is_bare {
+            builder.system(system.unwrap_or_default())
+        } else {
+            let folders = assistant.settings().folders();
+            let host = assistant.host.clone();
+            let made = Instructions::new(&folders.config, &folders.data)
+                .for_tools(&tools)
+                .on_warning(move |text| host.warn(text));
+            let made = system.into_iter().fold(made, Instructions::add);
+            let made = assistant.skill.iter().fold(made, Instructions::skill);
+            made.check(workspace)?;
+            instructions = Some(made.clone());
+            builder.system_with(move |workspace| made.system_prompt(workspace))
+        };
+        let is_chosen = given.settings().names_server();
+        Ok((Self { assistant, model, is_chosen, instructions, parks }, builder.tools(tools)))
+    }
+}
+
+fn with_profile_of(given: &Assistant, used: Option<&ModelChoice>) -> Result<Assistant, Error> {
+    let values = given.settings().values();
+    let overrides = given.settings().overrides();
+    let name = used.and_then(|used| used.profile.as_ref()).filter(|_| overrides.profile.is_none());
+    let Some((name, profile)) = name.and_then(|name| values.profiles.get_key_value(name)) else {
+        return Ok(given.clone());
+    };
+    // A profile that config.toml chose ranks below a server in the environment.
+    let has_its_server = profile.base_url.is_none() || profile.base_url == values.base_url;
+    if values.profile.as_ref() == Some(name) && has_its_server {
+        return Ok(given.clone());
+    }
+    given.reloaded(Layer { profile: Some(name.clone()), ..overrides.clone() })
+}
+
+fn provider(assistant: &Assistant) -> Result<(Arc<dyn Provider>, Option<ModelChoice>), Error> {
+    if let Some(own) = &assistant.own_provider {
+        return Ok((own.clone(), None));
+    }
+    let client = assistant.client(None)?;
+    let profile = assistant.settings().values().profile.clone();
+    let model =
+        ModelChoice::new(profile, client.model().into(), client.server(), client.is_local());
+    Ok((Arc::new(client), Some(model)))
+}
+
+/// While `parks` is set, a question that nobody can answer is left open.
+struct Parking {
+    approver: SharedApprover,
+    parks: Arc<AtomicBool>,
+}
+
+impl Approver for Parking {
+    fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer {
+        match self.approver.ask(question, cancel) {
+            Answer::Unattended if self.parks.load(Ordering::Relaxed) => Answer::Park,
+            answer => answer,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Flows, with the assistant's model, tools, gate and secrets: see [`Flows`].
+
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use tole_core::{Provider, Session, SessionBuilder, SessionId};
+use tole_flow::{Flow, FlowTool, Progress, Runner, Stop};
+
+use crate::{assistant::Assistant, error::Error};
+
+/// Finds flows, and sets their runs up as the assistant's settings say.
+///
+/// ```no_run
+/// let assistant = tole::Assistant::new(tole::Settings::of_user()?)?;
+/// let flows = assistant.flows();
+/// let flow = flows.load("release-notes".as_ref())?;
+/// let (runner, mut session) = flows.open_or_draft(&flow, Some("march"))?;
+/// let report = runner.start(&mut session, &flow, serde_json::json!({}))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Flows<'a>(&'a Assistant);
+
+impl Assistant {
+    /// Its flows.
+    pub fn flows(&self) -> Flows<'_> {
+        Flows(self)
+    }
+
+    /// Is told of each flow's progress, on any thread.
+    pub fn on_flow_progress(
+        mut self,
+        listener: impl Fn(&Progress) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_flow_progress = Arc::new(listener);
+        self
+    }
+
+    /// Words what a person does to carry on the run of a given name, for the model to pass on.
+    pub fn flow_next_step(mut self, next_step: fn(&Stop, &str) -> Option<String>) -> Self {
+        self.flow_next_step = next_step;
+        self
+    }
+}
+
+impl Flows<'_> {
+    /// Where saved flows are. It is the user's own folder: a workspace cannot offer code to run.
+    pub fn folder(self) -> PathBuf {
+        self.0.settings().folders().config.join("flows")
+    }
+
+    /// The flow in `file`, or if there is no such file, the saved flow of that name.
+    pub fn load(self, file: &Path) -> Result<Flow, tole_flow::Error> {
+        let saved = self.folder().join(file);
+        Flow::load(if !file.exists() && saved.is_dir() { &saved } else { file })
+    }
+
+    /// The saved flows that load. For someone who has none, this costs one failed `open`.
+    pub fn saved(self) -> Vec<Flow> {
+        let leave_out = |error| self.0.host.warn(format!("a saved flow is left out: {error}"));
+        let loaded = Flow::saved(&self.folder()).into_iter();
+        loaded.filter_map(|flow| flow.map_err(leave_out).ok()).collect()
+    }
+
+    /// A runner with Python and the MCP servers, but no model.
+    pub fn runner(self) -> Result<Runner, Error> {
+        let environment = self.0.settings().environment();
+        let listener = self.0.on_flow_progress.clone();
+        let mut runner = Runner::new()
+            .boundary(self.0.boundary())
+            .on_progress(move |progress| listener(progress));
+        if let Some(python) = environment.get::<String>("TOLE_PYTHON")? {
+            runner = runner.python(python);
+        }
+        if let Some(concurrency) = environment.get::<NonZeroUsize>("TOLE_FLOW_CONCURRENCY")? {
+            runner = runner.concurrency(concurrency);
+        }
+        let servers = self.0.settings().values().mcp.iter();
+        Ok(servers.fold(runner, |runner, (name, server)| runner.mcp(name, server.clone())))
+    }
+
+    /// All that a run of `flow` needs. A model that cannot be set up fails only where it is needed.
+    pub fn prepare(self, flow: &Flow) -> Result<(Runner, SessionBuilder), Error> {
+        // Only a model's name is the pipeline's. The server and the key stay the user's.
+        let set_up = |model: Option<&str>| {
+            let client =
+                || self.0.client(model).map(|client| Arc::new(client) as Arc<dyn Provider>);
+            let provider = self.0.own_provider.clone().map_or_else(client, Ok);
+            (model.map(str::to_owned), provider.map_err(|error| error.to_string()))
+        };
+        let models: HashMap<_, _> = flow.models().into_iter().map(set_up).collect();
+        let runner = self.runner()?.models(move |model| {
+            let found = models.get(&model.map(str::to_owned)).cloned();
+            found.unwrap_or_else(|| Err("the run needs a model that was not set up".into()))
+        });
+        let builder = self.0.session_builder()?.tools(self.0.toolbox().only(flow.tools()).tools());
+        #[cfg(feature = "sqlite")]
+        let builder = builder.tool(self.0.sessions().search_tool());
+        Ok((runner, builder.tools(self.0.own_tools.clone())))
+    }
+
+    /// Opens the run with this name or id, for the flow that it began with.
+    pub fn open(self, wanted: &str) -> Result<(Runner, Session), Error> {
+        let (store, id) = self.0.sessions().find(wanted)?;
+        let (runner, builder) = self.prepare(&Flow::of_run(&*store.read(id)?)?)?;
+        Ok((runner, self.0.open_session(builder, store, id)?))
+    }
+
+    /// Opens the run that has this name, or drafts a session for a new run of `flow`.
+    pub fn open_or_draft(
+        self,
+        flow: &Flow,
+        name: Option<&str>,
+    ) -> Result<(Runner, Session), Error> {
+        let sessions = self.0.sessions();
+        if let Some(name) = name
+            && (name.parse::<SessionId>().is_ok() || sessions.try_find(name)?.is_some())
+        {
+            return self.open(name);
+        }
+        let (runner, builder) = self.prepare(flow)?;
+        let builder = name.into_iter().fold(builder, SessionBuilder::name);
+        Ok((runner, builder.draft(sessions.for_new()?)?))
+    }
+
+    /// `flow` as a tool. Each call is a run in a session of its own.
+    pub fn tool(self, flow: Flow) -> Result<FlowTool, Error> {
+        let store = self.0.sessions().shared_for_new()?;
+        let assistant = self.0.clone();
+        let prepare = move |flow: &Flow| assistant.flows().prepare(flow).map_err(|e| e.to_string());
+        Ok(FlowTool::new(flow, store, prepare).next_step(self.0.flow_next_step))
+    }
+}
