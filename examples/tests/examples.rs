@@ -46,6 +46,27 @@ fn the_assistants_converse_and_the_audit_finds_what_they_did() {
 }
 
 #[test]
+fn the_guides_first_program_is_the_assistant_of_the_users_settings() {
+    let source = include_str!("../src/bin/assistant.rs").split_once("\n\n").unwrap().1;
+    assert!(include_str!("../../docs/library.md").contains(source));
+
+    let folder = tempfile::tempdir().unwrap();
+    let mock = Mock::script([
+        Response::call("read_file", json!({"path": "a.txt"})),
+        Response::text("Plums."),
+    ]);
+    let home = folder.path().join("home");
+    fs::create_dir(&home).unwrap();
+    fs::write(home.join("config.toml"), format!("base_url = '{}'\nmodel = 'm'", mock.url()))
+        .unwrap();
+    fs::write(folder.path().join("a.txt"), "three plums").unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_assistant"));
+    command.current_dir(&folder).env_clear().env("TOLE_HOME", &home).arg("What is in a.txt?");
+    assert_eq!(command.output().unwrap().stdout, b"Plums.\n");
+    assert!(mock.requests()[1].to_string().contains("three plums"));
+}
+
+#[test]
 fn the_desktop_host_approves_one_call_and_stops_at_the_next() {
     let dialog = "Dialog: empty_trash is destructive";
     assert_eq!(

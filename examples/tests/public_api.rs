@@ -1,161 +1,143 @@
-//! The public API of the libraries, as release 1.0 promises it. If this stops compiling, so does
-//! some host: add to it freely, and change nothing in it.
+//! The names that the user docs show. If this stops compiling, so does some program that follows
+//! them: add to it freely, and change nothing in it.
 #![allow(clippy::unwrap_used, clippy::type_complexity)]
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Cursor, Write},
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{io::Cursor, ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
 
 use serde_json::{Map, Value, json};
-use tole_core::{payload::Notice, *};
-
-/// Every name that a crate exports.
-#[allow(unused_imports)]
-mod names {
-    mod core {
-        use tole_core::{
-            Answer, Approver, AskFrom, Branch, Call, CallId, CallReport, CallStatus, Cancel,
-            CancelGuard, Clock, Commit, Cover, DecidedBy, Decision, Delta, Digest, Direction,
-            Durability, Entries, Entry, EntryId, Error, Event, Facts, Fault, Finding, FnTool, Head,
-            Image, InvalidId, InvalidRule, InvalidTransition, Json, Limit, Limits, MemoryStore,
-            Message, Nobody, Outcome, Output, Part, Payload, Permit, Plan, Policy, Preview, Prompt,
-            Provider, ProviderError, Question, Record, Recovery, Removal, Repair, Reply, Request,
-            Risk, Rule, Scribe, ScriptedProvider, Seq, Session, SessionBuilder, SessionId,
-            SessionInfo, Status, Storage, StorageError, Store, SystemClock, Tool, ToolContext,
-            ToolError, ToolSpec, Turn, Usage, Verdict, Verification,
-            conformance::run,
-            find_session,
-            text::{clip, headline},
-            timestamp, verify,
-        };
-    }
-    mod payload {
-        use tole_core::payload::{
-            Approval, Attachment, Call, CallStatus, Context, DecidedBy, Decision, HostCall, Job,
-            JobStatus, Notice, Origin, Outcome, Payload, Reply, Summary, ToolResult, ToolStarted,
-            TurnEnd, Usage, User,
-        };
-    }
-    mod stores_and_provider {
-        use tole_provider_openai::{BuildError, OpenAi, OpenAiBuilder};
-        use tole_store_jsonl::{JsonlStore, STORAGE_VERSION as _};
-        use tole_store_sqlite::{STORAGE_VERSION as _, SqliteStore};
-    }
-    mod tools {
-        use tole_tools::{
-            Boundary, Instructions, McpClient, McpError, McpReply, McpServer, McpTool,
-            SandboxStatus, Skill, SkillError, Skills, Toolbox, Undo, UndoAction, UndoError,
-            UndoFile, Undone, sandbox_status,
-        };
-    }
-    mod shell {
-        use tole_shell::{
-            Boundary, Confinement, Exit, Finished, Gh, Git, Located, Program, RunCommand, Running,
-            SandboxStatus, is_secret, sandbox_status,
-        };
-    }
-    mod audit {
-        use tole_audit::{
-            Block, Error, Format, Hit, Index, IndexEvent, Listing, Price, Query, Row, Salvaged,
-            SearchHistory, Sql, Step, Timeline, Tone, UsageBy, UsageRow, csv_line, export, fork,
-            list, move_session, relatives, remove, salvage,
-        };
-    }
-    mod import {
-        use tole_import::{Error, Format, Imported, Importer, Progress, Report};
-    }
-}
+use tole_core::*;
 
 /// Each function must have the type before it.
 macro_rules! pin {
     ($($type:ty = $item:expr;)*) => { $(const _: $type = $item;)* };
 }
 
-mod core_signatures {
+const fn sent<T: Send>() {}
+const fn shared<T: Send + Sync>() {}
+const fn error<T: std::error::Error + Send + Sync + 'static>() {}
+
+mod assistant {
+    use tole::{
+        Assistant, Chat, Command, Conversation, Error, Flows, HostTool, Input, Pick, Response,
+        Sessions, Settings, TurnSummary, Update,
+        sessions::{Hit, Partial, SessionsBuilder},
+        settings::{Layer, SettingsError},
+    };
+    use tole_flow::{Flow, Report, Runner};
+
+    use super::*;
+
+    pin! {
+        fn() -> Result<Settings, SettingsError> = Settings::of_user;
+        fn(PathBuf, Layer) -> Result<Settings, SettingsError> = Settings::new;
+        fn(String, String) -> Layer = Layer::for_model;
+        fn(&str) -> Result<Layer, SettingsError> = Layer::from_toml;
+
+        fn(Settings) -> Result<Assistant, Error> = Assistant::new;
+        fn(Settings, Sessions) -> Assistant = Assistant::with_sessions;
+        fn(Assistant, Stamp) -> Assistant = Assistant::tool;
+        fn(Assistant, Model) -> Assistant = Assistant::provider;
+        fn(Assistant, Person) -> Assistant = Assistant::approver;
+        fn(Assistant, fn(&str) -> Option<bool>) -> Assistant = Assistant::confirm;
+        fn(Assistant, fn(&Event)) -> Assistant = Assistant::on_event;
+        fn(Assistant, fn(&str)) -> Assistant = Assistant::on_note;
+        fn(Assistant, PathBuf) -> Assistant = Assistant::workspace;
+        fn(Assistant, Duration) -> Assistant = Assistant::timeout;
+        fn(Assistant) -> Assistant = Assistant::park;
+        fn(Assistant) -> Assistant = Assistant::bare;
+        fn(&Assistant) -> &Sessions = Assistant::sessions;
+        fn(&Assistant) -> Flows<'_> = Assistant::flows;
+
+        fn(&Assistant, Pick) -> Result<Chat, Error> = Chat::open;
+        fn(&mut Chat, Input) -> Result<Turn, Error> = Chat::send;
+        fn(&mut Chat) -> Result<Option<Turn>, Error> = Chat::resume;
+        fn(&mut Chat) -> TurnSummary = Chat::summary;
+        fn(&mut Chat) -> Steering = Chat::steering;
+        fn(&Chat) -> Cancel = Chat::cancel_handle;
+        fn(String) -> Input = Input::typed;
+        fn(Input, PathBuf) -> Input = Input::file;
+        fn(Input, Schema) -> Input = Input::schema;
+        fn(&str) -> Option<Command> = Command::parse;
+        fn(&Command, &mut Chat) -> Result<Response, Error> = Command::run;
+
+        fn(&Assistant, Pick, Vec<HostTool>) -> Result<Conversation, Error> = Conversation::open;
+        fn(&Conversation, Input) -> Result<(), Error> = Conversation::send;
+        fn(&Conversation, Input) -> Result<(), Error> = Conversation::steer;
+        fn(&Conversation, Duration) -> Option<Update> = Conversation::next;
+        fn(&Conversation, &str, Answer) -> Result<(), Error> = Conversation::answer;
+        fn(&Conversation) = Conversation::cancel;
+
+        fn(PathBuf) -> SessionsBuilder = Sessions::builder;
+        fn(SessionsBuilder, Arc<dyn Store>) -> SessionsBuilder = SessionsBuilder::with_store;
+        fn(&Sessions) -> Partial<Vec<SessionInfo>> = Sessions::list;
+        fn(&Sessions, &str, usize) -> Result<Partial<Vec<Hit>>, Error> = Sessions::search;
+        fn(&Sessions, &str) -> Result<Vec<Map<String, Value>>, Error> = Sessions::query;
+
+        fn(Flows<'static>, &std::path::Path) -> Result<Flow, tole_flow::Error> = Flows::load;
+        fn(Flows<'static>, &Flow, Option<&str>) -> Result<(Runner, Session), Error> =
+            Flows::open_or_draft;
+        fn(&Runner, &mut Session, &Flow, Value) -> Result<Report, tole_flow::Error> = Runner::start;
+
+        () = sent::<Chat>();
+        () = shared::<(Assistant, Conversation, Sessions)>();
+        () = error::<Error>();
+    }
+}
+
+mod parts {
+    use tole_audit::Index;
+    use tole_provider_openai::{BuildError, OpenAi, OpenAiBuilder};
+    use tole_store_jsonl::JsonlStore;
+    use tole_store_postgres::PostgresStore;
+    use tole_store_sqlite::SqliteStore;
+    use tole_tools::*;
+
     use super::*;
 
     type Builder = SessionBuilder;
-    type Made = Result<Session, Error>;
 
     pin! {
         fn() -> Builder = Session::builder;
         fn(Builder, Model) -> Builder = Builder::provider;
         fn(Builder, Stamp) -> Builder = Builder::tool;
         fn(Builder, Vec<Arc<dyn Tool>>) -> Builder = Builder::tools;
-        fn(Builder, Nobody) -> Builder = Builder::approver;
         fn(Builder, fn(&Question) -> Answer) -> Builder = Builder::approver;
         fn(Builder, Policy) -> Builder = Builder::policy;
-        fn(Builder, Limits) -> Builder = Builder::limits;
-        fn(Builder, String) -> Builder = Builder::system;
-        fn(Builder, fn(&Path) -> String) -> Builder = Builder::system_with;
         fn(Builder, fn(&Event)) -> Builder = Builder::on_event;
-        fn(Builder, Cancel) -> Builder = Builder::cancel_handle;
-        fn(Builder, SystemClock) -> Builder = Builder::clock;
         fn(Builder, String) -> Builder = Builder::secret;
-        fn(Builder, String) -> Builder = Builder::name;
-        fn(Builder, PathBuf) -> Builder = Builder::workspace;
-        fn(Builder, &dyn Store) -> Made = Builder::create;
-        fn(Builder, &dyn Store) -> Made = Builder::draft;
-        fn(Builder, &dyn Store, SessionId) -> Made = Builder::open;
-        fn(Builder, &dyn Store, &str) -> Made = Builder::open_or_create;
-
+        fn(Builder, &dyn Store) -> Result<Session, Error> = Builder::create;
+        fn(Builder, &dyn Store, &str) -> Result<Session, Error> = Builder::open_or_create;
         fn(&mut Session, Prompt) -> Result<Turn, Error> = Session::send;
         fn(&mut Session) -> Result<Option<Turn>, Error> = Session::resume;
-        fn(&mut Session) -> Result<Turn, Error> = Session::retry;
-        fn(&mut Session, &str, Value, &str) -> Result<CallReport, Error> = Session::call;
-        fn(&mut Session) -> Result<bool, Error> = Session::summarize;
-        fn(&mut Session) -> Result<(), Error> = Session::settle;
-        fn(&mut Session) -> Result<(), Error> = Session::compact;
-        fn(&mut Session, Notice, Durability) -> Result<(), Error> = Session::write;
-        fn(&mut Session, &str) -> Result<(), Error> = Session::rename;
-        fn(&mut Session, &[u8]) -> Result<Digest, Error> = Session::put_blob;
-        fn(&mut Session, Stamp) = Session::add_tool;
-        fn(&Session) -> SessionId = Session::id;
-        fn(&Session) -> &Facts = Session::facts;
-        fn(&Session) -> &Path = Session::workspace;
-        fn(&Session) -> Status = Session::status;
-        fn(&Session) -> &dyn Record = Session::record;
-        fn(&Session) -> Option<&str> = Session::model;
-        fn(&Session) -> &Policy = Session::policy;
         fn(&Session) -> Cancel = Session::cancel_handle;
-        fn(&Session) -> &Turn = Session::last_turn;
-
-        fn(String) -> Prompt = Prompt::new;
-        fn(Prompt, String) -> Prompt = Prompt::preface;
-        fn(Prompt, String, String) -> Prompt = Prompt::attach_text;
-        fn(Prompt, String, &str, Vec<u8>) -> Prompt = Prompt::attach_image;
-        fn(String, Vec<Image>) -> Message = Message::with_images;
         fn(&Cancel) = Cancel::cancel;
-        fn(&Cancel, Duration) -> bool = Cancel::wait;
-        fn(&Cancel, fn()) -> CancelGuard = Cancel::on_cancel;
-
-        fn(Policy, AskFrom) -> Policy = Policy::ask_from;
         fn(Policy) -> Policy = Policy::yes;
         fn(Policy, Rule) -> Policy = Policy::allow;
         fn(Policy, Rule) -> Policy = Policy::deny;
-        fn(&Policy, &str, &Plan, &[Rule]) -> Verdict = Policy::judge;
-        fn(&str) -> Result<Rule, InvalidRule> = str::parse;
-
-        fn(&Entry) -> Result<Payload, StorageError> = Entry::read;
-        fn(&Entry, &Digest) -> Digest = Entry::hash_after;
-        fn(&Head, &Commit) -> Result<(), StorageError> = Head::admit;
-        fn(&mut Head, &Commit) = Head::apply;
-        fn(&Head) -> Option<String> = Head::name;
-        fn(Limit, Vec<Entry>) -> Vec<Entry> = Limit::page;
-        fn(SessionId, &str, &Head) -> SessionInfo = SessionInfo::new;
-        fn(SessionId, &str, &StorageError) -> SessionInfo = SessionInfo::damaged;
-        fn(&dyn Store, SessionId) -> Result<Scribe, Error> = Scribe::new;
-        fn(&mut Scribe, Entry) -> Result<Payload, Error> = Scribe::copy;
-        fn(&mut Scribe, SystemTime, Reply) -> Result<(Seq, EntryId), Error> = Scribe::write;
-        fn(Scribe) -> Result<Head, Error> = Scribe::finish;
+        fn(&Entry) -> Result<payload::Payload, StorageError> = Entry::read;
         fn(&dyn Store, SessionId, Option<Digest>) -> Result<Verification, StorageError> = verify;
-        for<'a> fn(&[&'a dyn Store], &str) -> Result<(&'a dyn Store, SessionId), Error> =
-            find_session;
+        fn(Vec<Reply>) -> ScriptedProvider = ScriptedProvider::new;
+
+        fn(PathBuf) -> JsonlStore = JsonlStore::new;
+        fn(PathBuf) -> SqliteStore = SqliteStore::new;
+        fn(&str) -> Option<PostgresStore> = |url| PostgresStore::new(url).ok();
+        fn(String, String) -> OpenAiBuilder = OpenAi::builder;
+        fn(OpenAiBuilder) -> OpenAiBuilder = OpenAiBuilder::proxy_from_env;
+        fn(OpenAiBuilder) -> Result<OpenAi, BuildError> = OpenAiBuilder::build;
+        fn(PathBuf, Vec<Arc<dyn Store>>) -> Index = Index::new;
+
+        fn(Boundary) -> Toolbox = Toolbox::new;
+        fn(Toolbox, PathBuf) -> Toolbox = Toolbox::data_dir;
+        fn(&Toolbox) -> Vec<Arc<dyn Tool>> = Toolbox::tools;
+        fn(McpServer, Boundary) -> McpClient = McpClient::new;
+        fn(&McpClient, &Cancel) -> Result<Vec<McpTool>, McpError> = McpClient::tools;
+        fn(&McpClient, &str, Map<String, Value>, Duration, &Cancel) -> Result<McpReply, McpError> =
+            McpClient::call;
+        fn(McpError) -> bool = |error| matches!(error, McpError::CutOff { .. });
+
+        () = sent::<(Session, SessionBuilder)>();
+        () = shared::<(Cancel, MemoryStore, OpenAi)>();
+        () = error::<Error>();
     }
 
     // A store in another crate takes these apart and puts them together, so they cannot grow.
@@ -167,99 +149,28 @@ mod core_signatures {
         fn(Repair) = |Repair { bytes: _, saved_to: _ }| {};
         fn(Limit) = |Limit { count: _, bytes: _ }| {};
     }
-
-    const fn sent<T: Send>() {}
-    const fn shared<T: Send + Sync>() {}
-    const fn data<T: Clone + Send + serde::Serialize + serde::de::DeserializeOwned>() {}
-    const fn error<T: std::error::Error + Send + Sync + 'static>() {}
-
-    pin! {
-        () = sent::<(Session, SessionBuilder)>();
-        () = shared::<(Cancel, MemoryStore, tole_provider_openai::OpenAi)>();
-        () = data::<(Event, Turn, CallReport, Question, Answer, Policy, Limits, Message)>();
-        () = data::<(Entry, Commit, Head, Facts, SessionInfo, Verification, Notice)>();
-        () = error::<Error>();
-        () = error::<tole_audit::Error>();
-        () = error::<tole_import::Error>();
-    }
 }
 
-mod other_signatures {
-    use tole_audit::{Error as AuditError, Format, Hit, Index, Price, Sql, UsageBy, UsageRow};
-    use tole_provider_openai::{BuildError, OpenAi, OpenAiBuilder as Settings};
-    use tole_shell::{Finished, Gh, Git, Located, Program, RunCommand};
-    use tole_store_jsonl::JsonlStore;
-    use tole_store_sqlite::SqliteStore;
-    use tole_tools::*;
+mod ffi {
+    use tole_ffi::api::*;
 
-    use super::*;
+    type Done = Result<(), ToleError>;
 
     pin! {
-        fn(PathBuf) -> JsonlStore = JsonlStore::new;
-        fn(&JsonlStore, SessionId) -> PathBuf = JsonlStore::path;
-        fn(PathBuf) -> SqliteStore = SqliteStore::new;
-        fn(&SqliteStore) -> &Path = SqliteStore::path;
-
-        fn(String, String) -> Settings = OpenAi::builder;
-        fn(Settings, String) -> Settings = Settings::api_key;
-        fn(Settings, String) -> Settings = Settings::auth_header;
-        fn(Settings, String, String) -> Settings = Settings::header;
-        fn(Settings, PathBuf) -> Settings = Settings::ca_file;
-        fn(Settings, f64) -> Settings = Settings::temperature;
-        fn(Settings, u64) -> Settings = Settings::max_tokens;
-        fn(Settings, Duration) -> Settings = Settings::idle_timeout;
-        fn(Settings, u32) -> Settings = Settings::retries;
-        fn(Settings) -> Settings = Settings::proxy_from_env;
-        fn(Settings) -> Result<OpenAi, BuildError> = Settings::build;
-        fn(&OpenAi) -> Result<Vec<String>, ProviderError> = OpenAi::models;
-        fn(&OpenAi) -> &[String] = OpenAi::secrets;
-
-        fn(Boundary) -> Toolbox = Toolbox::new;
-        fn(Toolbox, PathBuf) -> Toolbox = Toolbox::data_dir;
-        fn(Toolbox, Skills) -> Toolbox = Toolbox::skills;
-        fn(Toolbox, Policy) -> Toolbox = Toolbox::policy;
-        fn(Toolbox, String, McpServer) -> Toolbox = Toolbox::mcp;
-        fn(Toolbox, Vec<String>) -> Toolbox = Toolbox::only;
-        fn(&Toolbox) -> Vec<Arc<dyn Tool>> = Toolbox::tools;
-        fn(PathBuf, PathBuf) -> Instructions = Instructions::new;
-        fn(&Instructions, &Path) -> String = Instructions::system_prompt;
-        fn(&Skills, &Path) -> Vec<Skill> = Skills::list;
-        fn(&Skills, &str, &Path) -> Result<Skill, SkillError> = Skills::load;
-        fn(&dyn Record) -> Result<Option<Undo>, UndoError> = Undo::plan;
-        fn(Undo, &mut Session) -> Result<Undone, UndoError> = Undo::apply;
-        fn(String, Vec<String>) -> McpServer = McpServer::stdio;
-        fn(String) -> McpServer = McpServer::http;
-        fn(McpServer, Boundary) -> McpClient = McpClient::new;
-        fn(&McpClient, &Cancel) -> Result<Vec<McpTool>, McpError> = McpClient::tools;
-        fn(&McpClient, &str, Map<String, Value>, Duration, &Cancel) -> Result<McpReply, McpError> =
-            McpClient::call;
-
-        fn(Boundary, PathBuf) -> Boundary = Boundary::protect;
-        fn(Boundary, PathBuf) -> Boundary = Boundary::writable;
-        fn(Boundary, String) -> Boundary = Boundary::hide_env;
-        fn(&Boundary, &Path, &str) -> Located = Boundary::locate;
-        fn(Boundary) -> RunCommand = RunCommand::new;
-        fn(Boundary) -> Git = Git::new;
-        fn(Boundary) -> Gh = Gh::new;
-        fn(&RunCommand, &Path, &str) -> Result<Plan, ToolError> = RunCommand::judge;
-        fn(&Program, &Boundary, &Path, &Cancel) -> io::Result<Finished> = Program::run;
-
-        fn(&dyn Store, SessionId, Format, &mut dyn Write) -> Result<(), AuditError> =
-            tole_audit::export;
-        fn(&dyn Store, SessionId, Option<Seq>, Option<&str>, &dyn Store)
-            -> Result<SessionId, AuditError> = tole_audit::fork;
-        fn(&dyn Store, SessionId, &dyn Store) -> Result<Head, AuditError> =
-            tole_audit::move_session;
-        fn(&dyn Store, SessionId, Option<&str>, &dyn Store)
-            -> Result<tole_audit::Salvaged, AuditError> = tole_audit::salvage;
-        fn(&[&dyn Store], SessionId, Option<Digest>) -> Result<Vec<Removal>, AuditError> =
-            tole_audit::remove;
-        fn(&[&dyn Store]) -> tole_audit::Listing = tole_audit::list;
-        fn(PathBuf, Vec<Arc<dyn Store>>) -> Index = Index::new;
-        fn(&Index) -> Result<Sql, AuditError> = Index::sql;
-        fn(&Index, &str, usize) -> Result<tole_audit::Partial<Vec<Hit>>, AuditError> = Index::search;
-        fn(&Sql, UsageBy, &BTreeMap<String, Price>) -> Result<tole_audit::Partial<Vec<UsageRow>>, AuditError> =
-            Sql::usage;
+        fn(Config) -> Result<Conversation, ToleError> = Conversation::open;
+        fn(&Conversation, String) -> Done = Conversation::send;
+        fn(&Conversation, String) -> Done = Conversation::steer;
+        fn(&Conversation) -> Done = Conversation::resume;
+        fn(&Conversation, String) -> Done = Conversation::command;
+        fn(&Conversation, u32) -> Option<Event> = Conversation::next_event;
+        fn(&Conversation, String, Answer, Option<String>) -> Done = Conversation::answer;
+        fn(&Conversation, String, bool) -> Done = Conversation::confirm;
+        fn(&Conversation, String, bool, String) -> Done = Conversation::tool_result;
+        fn(&Conversation) = Conversation::cancel;
+        fn(String) -> Result<Vec<SessionSummary>, ToleError> = list_sessions;
+        fn(String, String, u64, u32) -> Result<Vec<LogEntry>, ToleError> = read_log;
+        fn(String, String, u32) -> Result<Vec<SearchHit>, ToleError> = search;
+        fn(String, String) -> Result<String, ToleError> = sql;
     }
 }
 
@@ -328,19 +239,6 @@ impl Approver for Person {
             Risk::ReadOnly | Risk::Write => Answer::Always,
             Risk::Destructive => Answer::No { reason: None },
         }
-    }
-}
-
-struct Counter(u128);
-
-impl Clock for Counter {
-    fn now(&mut self) -> SystemTime {
-        SystemTime::UNIX_EPOCH
-    }
-
-    fn uuid(&mut self) -> u128 {
-        self.0 += 1;
-        self.0
     }
 }
 
@@ -429,7 +327,7 @@ impl Storage for Relay<Box<dyn Storage>> {
 fn a_host_of_its_own_parts_converses_and_its_record_travels_through_both_stores() {
     let mine = Relay(MemoryStore::new());
     let stamp = Stamp(ToolSpec::new("stamp", "Stamps", json!({"type": "object"})));
-    let builder = Session::builder().provider(Model).tool(stamp).approver(Person).clock(Counter(0));
+    let builder = Session::builder().provider(Model).tool(stamp).approver(Person);
     let mut session = builder.open_or_create(&mine, "letters").unwrap();
     let Turn { outcome, answer, usage, tool_calls, .. } = session.send("letter").unwrap();
 

@@ -15,8 +15,10 @@ mod home;
 mod import;
 mod jobs;
 mod postgres;
+mod profiles;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
 mod pty;
+mod scripts;
 #[cfg(all(unix, feature = "postgres"))]
 #[path = "../../tole-store-postgres/tests/it/server.rs"]
 mod server;

@@ -104,7 +104,7 @@ fn a_mistake_in_the_file_is_named_with_its_line_and_never_quotes_a_key() {
         (format!("api_key = {KEY}"), "config.toml, line 1"),
         (
             format!("headers = 'Bearer {KEY}'"),
-            "line 1: the value has the wrong type; expected a map",
+            "line 1: the value has the wrong type: string \"Bearer …\", expected a map",
         ),
         ("#".repeat(2 << 20), "limit of 1 MiB"),
     ] {

@@ -70,6 +70,7 @@ fn a_kill_in_the_middle_of_a_write_leaves_the_old_file_and_no_litter() {
     world.run(&["run", "Hello", "--session", "s"]).ok();
     let mut traced = Command::new("strace");
     world.enter(&mut traced);
+    traced.arg("-P").arg(world.work.join("a"));
     traced.args(["-e", "trace=/^rename", "-e", "inject=/^rename:error=EIO:signal=KILL"]);
     traced.args([crate::support::binary(), "run", "Write", "--session", "s", "--yes"]);
     assert!(!traced.output().unwrap().status.success());

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::SystemTime};
 
 use tole_core::{
-    Digest, Direction, Entries, Entry, Facts, Outcome, Payload, Record, Scribe, Seq, SessionId,
+    Digest, Direction, Entries, Entry, Outcome, Payload, Record, Scribe, Seq, SessionId,
     StorageError, Store,
     payload::{Notice, Origin},
 };
@@ -70,7 +70,6 @@ pub(crate) struct Copier<'a> {
     record: &'a dyn Record,
     pub(crate) scribe: Scribe,
     blobs: HashSet<Digest>,
-    inherited_before: Seq,
 }
 
 impl<'a> Copier<'a> {
@@ -79,14 +78,7 @@ impl<'a> Copier<'a> {
         target: &dyn Store,
         id: SessionId,
     ) -> Result<Self, Error> {
-        let facts = Facts::of(record.head())?;
-        let inherited_before = facts.inherited_before;
-        Ok(Self {
-            record,
-            scribe: Scribe::new(target, id)?,
-            blobs: HashSet::new(),
-            inherited_before,
-        })
+        Ok(Self { record, scribe: Scribe::new(target, id)?, blobs: HashSet::new() })
     }
 
     pub(crate) fn copy(&mut self, entry: Entry) -> Result<Payload, Error> {
@@ -95,11 +87,11 @@ impl<'a> Copier<'a> {
             tole_core::Error::InvalidTransition(why) => damaged(seq, why.to_string()),
             error => error.into(),
         })?;
-        // An export leaves out the copies that were kept for undo, so an import lacks them.
-        let may_lack = matches!(payload, Payload::ToolStarted(_)) && seq < self.inherited_before;
         // The scribe holds its newest entry back, so the blobs still precede its commit.
         for digest in payload.blobs() {
-            if may_lack && matches!(self.record.blob(&digest), Err(StorageError::MissingBlob(_))) {
+            if payload.may_lack_blobs()
+                && matches!(self.record.blob(&digest), Err(StorageError::MissingBlob(_)))
+            {
                 continue;
             }
             if self.blobs.insert(digest) {

@@ -128,6 +128,8 @@ pub struct CallReport {
     pub unattended: bool,
     /// Narrow rules that would have let it run unasked. Empty if no rule can.
     pub suggested: Vec<Rule>,
+    /// Why it needed a person, if it did.
+    pub why: Option<String>,
     /// How it ended.
     pub status: CallStatus,
     /// What the model was told.
@@ -157,6 +159,7 @@ impl CallReport {
             decided_by: approval.map(|approval| approval.decided_by),
             unattended: approval.is_some_and(|approval| approval.unattended),
             suggested: Vec::new(),
+            why: None,
             status: result.status,
             output: result.output,
             duration_ms: result.duration_ms,

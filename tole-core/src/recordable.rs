@@ -15,22 +15,30 @@ const NAME_CHARS_MAX: usize = 200;
 pub(crate) fn entry(mut payload: Payload, secrets: &Secrets) -> Result<(Payload, Json), Error> {
     let mut json = payload.to_json();
     if secrets.found_in(json.as_str()) {
-        for secret in secrets.each() {
-            if !secret.found_in(json.as_str()) {
-                continue;
-            }
-            let mut value: Value = json.parse().map_err(|cause| unrecordable(&payload, &cause))?;
-            secret.redact_value(&mut value);
-            let redacted = Json::of(&value);
-            // This fails for a "secret" that is one of the record's own words, such as `allowed`.
-            if let Ok(parsed) = Payload::parse(payload.kind(), &redacted) {
-                payload = parsed;
-                json = redacted;
+        match redact(&payload, &json, secrets)? {
+            Some(redacted) => (payload, json) = redacted,
+            // One of them spoils the entry, which is no reason to keep the others in it.
+            None => {
+                for secret in secrets.each() {
+                    (payload, json) = redact(&payload, &json, &secret)?.unwrap_or((payload, json));
+                }
             }
         }
     }
     check_payload_size(&json)?;
     Ok((payload, json))
+}
+
+/// `None` for a "secret" that is one of the record's own words, such as `allowed`.
+fn redact(
+    payload: &Payload,
+    json: &Json,
+    secrets: &Secrets,
+) -> Result<Option<(Payload, Json)>, Error> {
+    let mut value: Value = json.parse().map_err(|cause| unrecordable(payload, &cause))?;
+    secrets.redact_value(&mut value);
+    let redacted = Json::of(&value);
+    Ok(Payload::parse(payload.kind(), &redacted).ok().map(|parsed| (parsed, redacted)))
 }
 
 /// `bytes` as they are to be stored.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Entry, Facts, Finding, Head, Payload, Record, Seq, SessionId, StorageError, Store,
+    Digest, Entry, Finding, Head, Payload, Record, Seq, SessionId, StorageError, Store,
     payload::Notice, record::checked_entry, state::State,
 };
 
@@ -78,13 +78,6 @@ fn damaged(place: impl Into<String>, cause: impl Into<String>) -> StorageError {
     StorageError::Damaged { place: place.into(), cause: cause.into() }
 }
 
-/// An export leaves out the copies that were kept for undo, so an inherited call may lack them.
-fn may_lack_blobs(entry: &Entry, payload: &Payload, record: Option<&dyn Record>) -> bool {
-    let facts = record.and_then(|record| Facts::of(record.head()).ok());
-    matches!(payload, Payload::ToolStarted(_))
-        && facts.is_some_and(|facts| entry.seq < facts.inherited_before)
-}
-
 impl Check<'_> {
     fn run(&mut self) -> Result<(), StorageError> {
         // If the head cannot be read, the scan is what names the first damaged place.
@@ -127,7 +120,7 @@ impl Check<'_> {
             match self.store.blob(self.id, &digest) {
                 Ok(bytes) if Digest::of(&bytes) == digest => {}
                 Ok(_) => return Err(entry.damage(format!("its blob {digest} was changed"))),
-                Err(StorageError::MissingBlob(_)) if may_lack_blobs(entry, &payload, record) => {}
+                Err(StorageError::MissingBlob(_)) if payload.may_lack_blobs() => {}
                 Err(StorageError::MissingBlob(_)) => {
                     return Err(entry.damage(format!("its blob {digest} is gone")));
                 }

@@ -28,8 +28,10 @@ fn setup(script: impl IntoIterator<Item = Response>) -> (TempDir, Mock, Config) 
     };
     let mut config = Config::default();
     config.home = folder.path().join("home").to_str().unwrap().into();
-    (config.base_url, config.model) = (mock.url(), "m".into());
-    (config.session, config.tools) = (Some("app".into()), vec![pay]);
+    config.base_url = mock.url();
+    config.model = "m".into();
+    config.session = Some("app".into());
+    config.tools = vec![pay];
     (folder, mock, config)
 }
 
@@ -135,6 +137,82 @@ fn the_c_abi_answers_bad_input_with_an_error() {
 }
 
 #[test]
+fn a_host_can_have_the_whole_assistant() {
+    let write = Response::call("write_file", json!({"path": "a.txt", "content": "plum\n"}));
+    let (folder, mock, mut config) =
+        setup([write.usage(0, 0), Response::text("Done.").usage(1000, 500)]);
+    config.full = true;
+    config.workspace = Some(folder.path().join("work").to_str().unwrap().into());
+    config.settings = "yes = true\n[prices.m]\ninput = 2\noutput = 4".into();
+    let conversation = Conversation::open(config.clone()).unwrap();
+    conversation.send("Note the damsons".into()).unwrap();
+
+    assert_eq!(next(&conversation, "decision")["decided_by"], "policy");
+    assert!(next(&conversation, "tool_finished")["diff"].as_str().unwrap().contains("+plum"));
+    let ended = next(&conversation, "turn_ended");
+    assert_eq!(json!([ended["files"], ended["usage"]["cost"]]), json!([["a.txt"], 0.004]));
+    assert!(mock.requests()[0]["tools"].to_string().contains("remember"));
+    assert_eq!(
+        search(config.home.clone(), "damsons".into(), 5).unwrap()[0].session,
+        conversation.id()
+    );
+    let rows = sql(config.home.clone(), "SELECT tool FROM tool_calls".into());
+    assert_eq!(rows.unwrap(), r#"[{"tool":"write_file"}]"#);
+    assert_eq!(sql(config.home, "SELEC".into()).unwrap_err().kind, ErrorKind::Invalid);
+
+    conversation.command("/undo".into()).unwrap();
+    conversation
+        .confirm(next(&conversation, "confirm")["id"].as_str().unwrap().into(), true)
+        .unwrap();
+    assert_eq!(next(&conversation, "responded")["error"], Value::Null);
+    assert!(!folder.path().join("work/a.txt").exists());
+}
+
+#[test]
+fn by_default_the_model_gets_only_what_the_host_gave() {
+    let (_folder, mock, mut config) = setup([Response::text("Hello.")]);
+    config.system = "Be brief.".into();
+    let conversation = Conversation::open(config).unwrap();
+    conversation.send("Hi @Cargo.toml".into()).unwrap();
+    next(&conversation, "turn_ended");
+    let request = &mock.requests()[0];
+    let messages = json!([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi @Cargo.toml"}]);
+    assert_eq!(request["messages"], messages);
+    assert_eq!(request["tools"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_c_program_of_the_guide_chats() {
+    let Some(compiler) = tole_mock::program("cc") else { return };
+    let (folder, mock, _) = setup([Response::text("Hello.")]);
+    let guide = fs::read_to_string(Path::new(CRATE).join("../docs/library.md")).unwrap();
+    let source = guide.split_once("```c\n").unwrap().1.split_once("```").unwrap().0;
+    fs::write(
+        folder.path().join("chat.c"),
+        source.replace("http://localhost:11434/v1", &mock.url()),
+    )
+    .unwrap();
+    let mut compile = Command::new(compiler);
+    compile.current_dir(&folder).args(["-Wall", "-Werror", "chat.c", "-I"]);
+    assert!(
+        compile.arg(Path::new(CRATE).join("include")).arg(library()).status().unwrap().success()
+    );
+
+    let ran = Command::new(folder.path().join("a.out")).current_dir(&folder).output().unwrap();
+    let printed = String::from_utf8(ran.stdout).unwrap();
+    let last: Value = printed.lines().last().unwrap().parse().unwrap();
+    assert_eq!(last["ok"]["answer"], "Hello.");
+    assert!(folder.path().join("data/sessions").is_dir());
+}
+
+#[cfg(unix)]
+fn library() -> std::path::PathBuf {
+    let name = format!("{}tole_ffi{}", env::consts::DLL_PREFIX, env::consts::DLL_SUFFIX);
+    env::current_exe().unwrap().with_file_name(name)
+}
+
+#[test]
 fn the_header_is_what_the_code_generates() {
     let root = Path::new(CRATE);
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();
@@ -159,11 +237,9 @@ fn a_dart_program_chats_approves_a_write_is_killed_and_resumes() {
     let note = Response::call("add_note", json!({"line": "buy milk 🦀"}));
     let script = [Response::text("Hello."), note, Response::stall(), Response::text("Noted.")];
     let (_folder, mock, config) = setup(script);
-    let name = format!("{}tole_ffi{}", env::consts::DLL_PREFIX, env::consts::DLL_SUFFIX);
-    let library = env::current_exe().unwrap().with_file_name(name);
     let dart = |message: &[&str]| {
         let mut command = Command::new("dart");
-        command.arg(Path::new(CRATE).join("dart/main.dart")).arg(&library);
+        command.arg(Path::new(CRATE).join("dart/main.dart")).arg(library());
         command.args([&config.home, &mock.url()]).args(message);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
     };

@@ -17,7 +17,7 @@ const OTHERS_WAIT: Duration = Duration::from_millis(50);
 
 /// Every session ends with the entry that its head names, and every entry has its session.
 const IS_CONSISTENT: &str = "
-    SELECT (SELECT * FROM pragma_integrity_check(1)) = 'ok'
+    SELECT (SELECT * FROM pragma_integrity_check LIMIT 1) = 'ok'
         AND NOT EXISTS (SELECT 1 FROM sessions s WHERE hash IS NOT coalesce(
             (SELECT hash FROM entries WHERE session = s.id ORDER BY seq DESC LIMIT 1), hash))
         AND NOT EXISTS (SELECT 1 FROM entries WHERE session NOT IN (SELECT id FROM sessions)

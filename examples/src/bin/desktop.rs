@@ -1,36 +1,14 @@
-//! A host in the shape of a desktop app: the session lives on a worker thread, and the interface
-//! thread only ever touches channels. In Tauri, `Update`s would be emitted to the window, and its
-//! commands would feed `messages` and the answers.
+//! A host in the shape of a desktop app: the chat lives on a thread of its own, and the interface
+//! takes its updates. In Tauri they would be emitted to the window, whose commands would call
+//! `send`, `answer` and `cancel`.
 
-use std::{error::Error, sync::mpsc, thread, time::Duration};
+use std::{error::Error, time::Duration};
 
 use serde_json::{Value, json};
-use tole_core::{
-    Answer, Approver, Cancel, Event, FnTool, Question, Reply, Risk, ScriptedProvider, Session,
+use tole::{
+    Answer, Assistant, Conversation, Event, FnTool, Pick, Risk, Settings, Update, settings::Layer,
 };
-use tole_store_sqlite::SqliteStore;
-
-enum Update {
-    Progress(Event),
-    Ask(Question, mpsc::Sender<Answer>),
-    Failed(tole_core::Error),
-}
-
-struct Dialog(mpsc::Sender<Update>);
-
-impl Approver for Dialog {
-    fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer {
-        let (reply, answer) = mpsc::channel();
-        let _ = self.0.send(Update::Ask(question.clone(), reply));
-        // A window that closes drops its sender, which counts as nobody being there.
-        loop {
-            match answer.recv_timeout(Duration::from_millis(50)) {
-                Err(mpsc::RecvTimeoutError::Timeout) if !cancel.is_cancelled() => {}
-                received => return received.unwrap_or(Answer::Unattended),
-            }
-        }
-    }
-}
+use tole_core::{Reply, ScriptedProvider};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let model = ScriptedProvider::new([
@@ -41,42 +19,28 @@ fn main() -> Result<(), Box<dyn Error>> {
     let tool = FnTool::new("empty_trash", "Empty the trash", Risk::Destructive, |_: Value, _| {
         Ok("emptied")
     });
-
-    let (to_window, updates) = mpsc::channel();
-    let progress = to_window.clone();
-    let mut session = Session::builder()
-        .provider(model)
-        .tool(tool)
-        .approver(Dialog(to_window.clone()))
-        .on_event(move |event| drop(progress.send(Update::Progress(event.clone()))))
-        .create(&SqliteStore::new("assistant-data/tole.db"))?;
-    let stop_button = session.cancel_handle();
-
-    let (messages, inbox) = mpsc::channel::<&str>();
-    thread::spawn(move || {
-        for error in inbox.iter().filter_map(|message| session.send(message).err()) {
-            let _ = to_window.send(Update::Failed(error));
-        }
-    });
+    let settings = Settings::new("assistant-data", Layer::from_toml("store = 'sqlite'")?)?;
+    let assistant = Assistant::new(settings)?.provider(model).tool(tool);
+    let conversation = Conversation::open(&assistant, Pick::New(None), [])?;
 
     // A scripted person: they confirm the first dialog, and press Stop at the second.
-    messages.send("Empty the trash")?;
-    messages.send("Do it again")?;
-    drop(messages);
-    let mut clicks = [Answer::Yes].into_iter();
-    for update in updates {
-        match update {
-            Update::Progress(Event::Text { text }) => print!("{text}"),
-            Update::Progress(Event::TurnEnded { outcome, .. }) => println!("[{outcome}]"),
-            Update::Progress(_) => {}
-            Update::Ask(question, reply) => {
-                println!("Dialog: {} is {}", question.tool, question.risk);
-                match clicks.next() {
-                    Some(answer) => reply.send(answer)?,
-                    None => stop_button.cancel(),
+    for confirms in [true, false] {
+        conversation.send("Empty the trash")?;
+        loop {
+            match conversation.next(Duration::from_millis(100)) {
+                Some(Update::Event(Event::Text { text })) => print!("{text}"),
+                Some(Update::Question(question)) => {
+                    println!("Dialog: {} is {}", question.tool, question.risk);
+                    if confirms {
+                        conversation.answer(question.call.as_str(), Answer::Yes)?;
+                    } else {
+                        conversation.cancel();
+                    }
                 }
+                Some(Update::TurnEnded { error: Some(error), .. }) => return Err(error.into()),
+                Some(Update::TurnEnded { turn, .. }) => break println!("[{}]", turn.outcome),
+                _ => {}
             }
-            Update::Failed(error) => return Err(error.into()),
         }
     }
     Ok(())

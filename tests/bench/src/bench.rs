@@ -12,7 +12,7 @@ use std::{
 use tempfile::TempDir;
 use tole_mock::Mock;
 
-use crate::{Result, model};
+use crate::{error::Result, model};
 
 pub(crate) const STORES: [&str; 2] = ["jsonl", "sqlite"];
 /// The wall time from which a job counts as slow.

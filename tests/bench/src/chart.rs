@@ -2,7 +2,7 @@
 
 use std::{env, fmt::Write, fs};
 
-use crate::Result;
+use crate::error::Result;
 
 const LEFT: f64 = 130.0;
 const DECADE: f64 = 110.0;

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use serde_json::json;
 
 use crate::{
-    Result,
     bench::{Bench, Job, STORES, race, table},
+    error::Result,
     peers,
 };
 

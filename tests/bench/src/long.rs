@@ -10,8 +10,8 @@ use tole_store_jsonl::JsonlStore;
 use tole_store_sqlite::SqliteStore;
 
 use crate::{
-    Result,
     bench::{Bench, Cost, Job, STORES, race, table},
+    error::Result,
     peers,
 };
 

@@ -6,6 +6,7 @@
 
 mod bench;
 mod chart;
+mod error;
 mod flows;
 mod long;
 mod model;
@@ -17,7 +18,7 @@ mod steps;
 mod stream;
 mod turns;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+use error::Result;
 
 fn main() -> Result {
     let asked: Vec<_> = std::env::args().skip(1).collect();

@@ -5,8 +5,8 @@ use std::{fmt::Write, fs, path::PathBuf, process::Command};
 use serde_json::json;
 
 use crate::{
-    Result,
     bench::{Bench, Job},
+    error::Result,
 };
 
 const READ_FILE: &str =

@@ -11,8 +11,8 @@ use std::{
 };
 
 use crate::{
-    Result,
     bench::{Bench, Job, race, table},
+    error::Result,
 };
 
 const CHANGED_FILES: usize = 25;

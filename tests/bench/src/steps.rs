@@ -1,8 +1,8 @@
 //! One turn of very many steps.
 
 use crate::{
-    Result,
     bench::{Bench, race, table},
+    error::Result,
 };
 
 pub(crate) fn run(bench: &Bench) -> Result {

@@ -12,8 +12,8 @@ use rustix::{pty, termios};
 use serde_json::json;
 
 use crate::{
-    Result,
     bench::{Bench, median, table},
+    error::Result,
 };
 
 const FILLER: &str = "Some **bold** words and `code`, as in any reply.";

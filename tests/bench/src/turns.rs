@@ -1,9 +1,10 @@
 //! A whole turn, a ReadOnly step and a Write step.
 
 use crate::{
-    Result,
     bench::{Bench, Cost, Job, SLOW_MS, STORES, beside, race, table},
-    chart, peers,
+    chart,
+    error::Result,
+    peers,
 };
 
 const STEPS: usize = 20;

@@ -11,47 +11,86 @@ use serde_json::{Value, json};
 use tole_core::{
     Answer, CallStatus, Cancel, Clock, Delta, Event, Message, Output, Permit, Plan, Policy,
     Provider, ProviderError, Question, Reply, Request, Risk, Session, SessionBuilder, SessionId,
-    Tool, ToolContext, ToolError, ToolSpec,
+    Steering, Tool, ToolContext, ToolError, ToolSpec,
 };
 
 use crate::ledger::{World, secret};
 
-/// Who is speaking, and the message that is on its way to be accepted.
+/// What a tool reports while it runs. It must never be recorded.
+pub(crate) const PROGRESS: &str = "halfway there";
+
+/// The person at one open session.
 #[derive(Default)]
-pub(crate) struct Desk {
+pub(crate) struct Person {
     pub(crate) session: OnceLock<SessionId>,
+    /// The message that is on its way to be accepted.
     pub(crate) message: std::sync::Mutex<String>,
+    /// Set if they interfere with turns: they steer and cancel through these.
+    pub(crate) handles: OnceLock<(Steering, Cancel)>,
 }
 
-pub(crate) fn builder(world: &World, desk: &Arc<Desk>, rng: &mut Rng) -> SessionBuilder {
-    let mut person = rng.fork();
-    let ask = move |_: &Question| match person.u8(..5) {
-        0 => Answer::No { reason: None },
+pub(crate) fn builder(world: &World, person: &Arc<Person>, rng: &mut Rng) -> SessionBuilder {
+    let mut answers = rng.fork();
+    let ask = move |_: &Question| match answers.u8(..10) {
+        0 | 1 => Answer::No { reason: None },
+        2 => Answer::Park,
         _ => Answer::Yes,
     };
     let policy = if rng.bool() { Policy::new().yes() } else { Policy::new() };
     let tool = Act { world: world.clone(), spec: ToolSpec::new("act", "", json!({})) };
-    let (seen, desk) = (world.clone(), desk.clone());
+    let seen = world.clone();
+    let person = person.clone();
+    let mut whims = rng.fork();
     Session::builder()
         .provider(Model(world.clone()))
         .tool(tool)
         .policy(policy)
         .approver(ask)
         .clock(Counter(world.clone()))
-        .on_event(move |event| hear(&seen, &desk, event))
+        .on_event(move |event| {
+            hear(&seen, &person, event);
+            interfere(&seen, &person, event, &mut whims);
+        })
 }
 
-fn hear(world: &World, desk: &Desk, event: &Event) {
-    let Some(&id) = desk.session.get() else { return };
-    if matches!(event, Event::ToolFinished(report) if report.status == CallStatus::Unknown) {
-        world.note("outcome unknown");
+/// A message that no other is like, and by whose number the model knows what to do.
+pub(crate) fn message(world: &World, session: SessionId, rng: &mut Rng) -> String {
+    let number = world.ledger().next() << 16 | rng.u64(..1 << 16);
+    format!("#{number} {}", secret(session))
+}
+
+fn hear(world: &World, person: &Person, event: &Event) {
+    let Some(&id) = person.session.get() else { return };
+    match event {
+        Event::ToolFinished(report) if report.status == CallStatus::Unknown => {
+            world.note("outcome unknown");
+        }
+        Event::Steered { .. } => world.note("steered"),
+        Event::ToolProgress { .. } => world.note("progress"),
+        _ => {}
     }
     world.witness(|ledger| match event {
-        Event::Accepted => ledger.promise(id).messages.push(crate::locked(&desk.message).clone()),
+        Event::Accepted => ledger.promise(id).messages.push(crate::locked(&person.message).clone()),
+        Event::Steered { text, .. } => ledger.promise(id).messages.push(text.clone()),
         Event::TurnEnded { .. } => ledger.promise(id).turns_ended += 1,
         Event::ToolFinished(report) => ledger.finished.extend([report.call.clone()]),
         _ => {}
     });
+}
+
+/// It acts between two steps, where no other thread runs, so that a seed replays it.
+fn interfere(world: &World, person: &Person, event: &Event, rng: &mut Rng) {
+    let Some(((steering, cancel), id)) = person.handles.get().zip(person.session.get()) else {
+        return;
+    };
+    match (event, rng.u8(..5)) {
+        (Event::ToolFinished(_), 0) => drop(steering.send(message(world, *id, rng))),
+        (Event::ToolFinished(_), 1) => {
+            world.note("cancelled");
+            cancel.cancel();
+        }
+        _ => {}
+    }
 }
 
 struct Counter(World);
@@ -83,6 +122,10 @@ impl Provider for Model {
     ) -> Result<Reply, ProviderError> {
         if !is_well_formed(request.messages) {
             self.0.ledger().accuse("a strict server would refuse the request".into());
+        }
+        if request.response_schema.is_some() {
+            self.0.note("answer repaired");
+            return Ok(Reply::text("7"));
         }
         let mut numbers = request.messages.iter().enumerate().rev().filter_map(|(at, message)| {
             Some((at, message.text().strip_prefix('#')?.split(' ').next()?.parse::<u64>().ok()?))
@@ -132,7 +175,8 @@ impl Tool for Act {
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let risk = serde_json::from_value(arguments["risk"].clone())?;
-        let (plan, secret) = (Plan::new(risk, "act", "it acts"), secret(context.session()));
+        let plan = Plan::new(risk, "act", "it acts");
+        let secret = secret(context.session());
         Ok(match arguments["saves"].as_u64().filter(|_| risk > Risk::ReadOnly) {
             Some(0) => plan.save(format!("{secret}, the same every time").into()),
             Some(1) => plan.save(format!("{secret} before {}", arguments["intent"]).into()),
@@ -141,7 +185,9 @@ impl Tool for Act {
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
-        let (call, intent) = (permit.call(), permit.arguments()["intent"].to_string());
+        let call = permit.call();
+        let intent = permit.arguments()["intent"].to_string();
+        context.progress(PROGRESS);
         self.world.witness(|ledger| {
             if ledger.finished.contains(call) {
                 ledger.accuse(format!("call {call} has a result, and ran again"));

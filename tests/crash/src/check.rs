@@ -9,6 +9,7 @@ use tole_core::{
 
 use crate::{
     Violation,
+    actors::PROGRESS,
     ledger::{Fate, secret},
     spy::Spy,
 };
@@ -87,7 +88,9 @@ pub(crate) fn session(store: &Spy, id: SessionId) -> Result<Found, Violation> {
     let mut calls = BTreeMap::<CallId, Call>::new();
     let (mut messages, mut turns_ended, mut repairs) = (Vec::new(), 0, 0);
     for entry in Entries::new(&*record, 0, Direction::Forward) {
-        match entry.and_then(|entry| entry.read()).map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        require(!entry.payload.as_str().contains(PROGRESS), || "progress was recorded".into())?;
+        match entry.read().map_err(unreadable)? {
             Payload::User(user) => messages.push(user.text),
             Payload::TurnEnd(_) => turns_ended += 1,
             Payload::Assistant(reply) => {

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tole_core::{Error, Outcome, Prompt, Removal, Session, SessionId, Status, StorageError, Store};
+use serde_json::json;
+use tole_core::{
+    Error, Outcome, Prompt, Removal, Schema, Session, SessionId, Status, StorageError, Store,
+};
 
 use crate::{
     Violation,
-    actors::{self, Desk},
+    actors::{self, Person},
     check::{self, require},
-    ledger::{Fate, secret},
+    ledger::Fate,
     locked,
     spy::Spy,
 };
@@ -80,6 +83,10 @@ impl Host {
         world.ledger().violation.take().map_or(Ok(()), Err)?;
         match outcome {
             Ok(()) => Ok(()),
+            Err(Stop::Error(Error::Parked(_))) => {
+                world.note("parked");
+                Ok(())
+            }
             Err(_) if !world.machine.is_alive() => Ok(()),
             Err(Stop::Error(Error::Storage(StorageError::Io { .. })))
                 if world.machine.has_failed() =>
@@ -97,10 +104,10 @@ impl Host {
         Ok(ids)
     }
 
-    fn open(&mut self, id: SessionId) -> Result<(Session, Arc<Desk>), Stop> {
-        let desk = Arc::new(Desk { session: id.into(), ..Desk::default() });
-        let builder = actors::builder(&self.store.world, &desk, &mut self.rng);
-        Ok((builder.open(&self.store, id)?, desk))
+    fn open(&mut self, id: SessionId) -> Result<(Session, Arc<Person>), Stop> {
+        let person = Arc::new(Person { session: id.into(), ..Person::default() });
+        let builder = actors::builder(&self.store.world, &person, &mut self.rng);
+        Ok((builder.open(&self.store, id)?, person))
     }
 
     fn name(&self) -> String {
@@ -114,8 +121,8 @@ impl Host {
     }
 
     fn begin(&mut self) -> Result<(), Stop> {
-        let desk = Arc::new(Desk::default());
-        let mut builder = actors::builder(&self.store.world, &desk, &mut self.rng);
+        let person = Arc::new(Person::default());
+        let mut builder = actors::builder(&self.store.world, &person, &mut self.rng);
         if self.rng.bool() {
             builder = builder.name(self.name());
         }
@@ -125,12 +132,12 @@ impl Host {
         if !is_draft {
             self.promise(&session);
         }
-        desk.session.get_or_init(|| session.id());
-        self.say(&mut session, &desk)
+        person.session.get_or_init(|| session.id());
+        self.say(&mut session, &person)
     }
 
     fn go_on(&mut self, id: SessionId) -> Result<(), Stop> {
-        let (mut session, desk) = self.open(id)?;
+        let (mut session, person) = self.open(id)?;
         if self.rng.u8(..3) > 0 {
             session.resume()?;
         }
@@ -143,14 +150,14 @@ impl Host {
             3 if session.summarize()? => self.store.world.note("summary"),
             _ => {}
         }
-        if self.rng.u8(..4) > 0 { self.say(&mut session, &desk) } else { Ok(()) }
+        if self.rng.u8(..4) > 0 { self.say(&mut session, &person) } else { Ok(()) }
     }
 
-    fn say(&mut self, session: &mut Session, desk: &Desk) -> Result<(), Stop> {
-        let sent = self.send(session, desk);
+    fn say(&mut self, session: &mut Session, person: &Person) -> Result<(), Stop> {
+        let sent = self.send(session, person);
         if matches!(sent, Err(Error::Storage(_))) {
             // A careless host tries again, and must get nowhere.
-            let again = self.send(session, desk);
+            let again = self.send(session, person);
             let is_stopped = matches!(again, Err(Error::Storage(StorageError::Stopped)));
             require(is_stopped || !self.store.world.machine.is_alive(), || {
                 format!("the writer went on after a failure: {again:?}")
@@ -160,13 +167,18 @@ impl Host {
         Ok(sent?)
     }
 
-    fn send(&mut self, session: &mut Session, desk: &Desk) -> Result<(), Error> {
-        let number = self.store.world.ledger().next() << 16 | self.rng.u64(..1 << 16);
-        let text = format!("#{number} {}", secret(session.id()));
-        locked(&desk.message).clone_from(&text);
+    fn send(&mut self, session: &mut Session, person: &Person) -> Result<(), Error> {
+        if self.rng.u8(..3) == 0 {
+            person.handles.get_or_init(|| (session.steering(), session.cancel_handle()));
+        }
+        let text = actors::message(&self.store.world, session.id(), &mut self.rng);
+        locked(&person.message).clone_from(&text);
         let mut prompt = Prompt::new(&text);
         if self.rng.u8(..5) == 0 {
             prompt = prompt.attach_text("notes", format!("Notes on {text}"));
+        }
+        if self.rng.u8(..6) == 0 {
+            prompt = Schema::new(json!({"type": "integer"})).iter().fold(prompt, Prompt::schema);
         }
         session.send(prompt).map(drop)
     }
@@ -181,7 +193,12 @@ impl Host {
 
     fn finish(&mut self, before: &check::Found) -> Result<(), Stop> {
         let (mut session, _) = self.open(before.id)?;
-        let outcome = session.resume()?.map_or(Outcome::Done, |turn| turn.outcome);
+        let outcome = loop {
+            match session.resume() {
+                Err(Error::Parked(_)) => {}
+                resumed => break resumed?.map_or(Outcome::Done, |turn| turn.outcome),
+            }
+        };
         let ended = (outcome, session.status());
         drop(session);
         let checked = check::session(&self.store, before.id).and_then(|after| {

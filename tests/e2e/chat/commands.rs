@@ -76,7 +76,11 @@ fn cd_moves_the_tools_and_undo_reverts_them() {
     let mut chat = Pty::chat(&world, &["--yes"]);
     chat.enter("/cd nowhere", "cannot work in").enter("/cd sub", "work/sub").enter("go", "Done.");
     assert_eq!(world.read("sub/a.txt").unwrap(), "new");
-    chat.enter("/undo", "Restored a.txt").enter("/undo", "No file tool").leave();
+    chat.keys("/undo\r")
+        .shows("[y/n]")
+        .enter("y", "Restored a.txt")
+        .enter("/undo", "No file tool")
+        .leave();
     assert_eq!(world.read("sub/a.txt").unwrap(), "old");
 }
 
@@ -138,7 +142,7 @@ fn files_are_attached_and_stay_with_the_session() {
     world.write("a.bin", b"\0\xff");
     world.write(".env", "TOKEN=hush");
     let mut chat = Pty::chat(&world, &[]);
-    chat.enter("see @a.bin", "neither UTF-8 text nor").keys("see @.env\r").shows("[y/n");
+    chat.enter("see @a.bin", "it is not text").keys("see @.env\r").shows("[y/n");
     chat.enter("n", "nobody agreed");
     chat.enter("@a.txt, @wide.txt (@dot.png) for me@x.y, @alice and @gone.txt", "reply 1");
     chat.shows("there is no file gone.txt");

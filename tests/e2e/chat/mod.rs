@@ -3,6 +3,7 @@
 
 mod commands;
 mod live;
+mod modes;
 mod piped;
 mod questions;
 mod steering;

@@ -121,7 +121,11 @@ fn escape_codes_from_models_commands_and_file_names_are_only_shown() {
     world.write("codes", codes);
     let mut chat = Pty::chat(&world, &[]);
     chat.keys("go\r").shows("[y/n").enter("y", r"Done \x1b[?1049h");
-    chat.enter("!cat codes", r"\x1b]0;title").enter("/undo", "Removed").leave();
+    chat.enter("!cat codes", r"\x1b]0;title")
+        .keys("/undo\r")
+        .shows("Undo these changes?")
+        .enter("y", "Removed")
+        .leave();
     let raw = chat.raw() + &Pty::chat(&world, &["--last"]).leave().raw();
     for code in ["\x1b[?1049", "\x1b[?1000", "\x1b]", "title\x07"] {
         assert!(!raw.contains(code), "{code:?} reached the terminal");

@@ -38,10 +38,20 @@ fn limit_files(command: &mut Command, bytes: u64) -> &mut Command {
     unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) }
 }
 
+fn hold_wal(world: &World) -> rusqlite::Connection {
+    let reader = rusqlite::Connection::open(world.home.join("tole.db")).unwrap();
+    reader.execute_batch("BEGIN").unwrap();
+    reader.query_row("SELECT count(*) FROM entries", [], |_| Ok(())).unwrap();
+    reader
+}
+
 #[test]
 fn a_disk_that_fills_at_any_point_of_a_turn_stops_it_and_resume_finishes_it() {
     for store in STORES {
         let world = after(store, &["warm"]);
+        // An open reader keeps the WAL from being emptied, so that it grows as a log does.
+        let _reader = (store == "sqlite").then(|| hold_wal(&world));
+        say(&world, "past the size of the WAL's index").ok();
         let size = || fs::metadata(log_file(&world, "s")).unwrap().len();
         let before = size();
         say(&world, "measured").ok();
@@ -149,7 +159,11 @@ fn another_programs_file_is_named_left_alone_and_hides_no_session() {
         fs::write(&path, &text).unwrap();
         let ran = world.run(&["run", "two", "--store", store, "--session", session]).exits(1);
         ran.says("is not a file that tole wrote").says("move it away");
-        let listed = world.run(&["sessions", "--json"]).ok().json();
+        let listed = world
+            .run(&["sessions", "--json"])
+            .exits(1)
+            .says("is not a file that tole wrote")
+            .json();
         let listed = listed.as_array().unwrap().iter().find(|session| session["name"] == "s");
         let listed_id = listed.unwrap()["id"].as_str().unwrap();
         say(&world, "three").ok();

@@ -100,7 +100,8 @@ fn converse(world: &mut World) {
     world.write("shop/hours.txt", "9 to 5\n");
     let mut chat = Pty::chat(world, &[&["--session", "saved"], &TOOLS[..]].concat());
     chat.keys("Add milk, and see @shop/hours.txt\r").shows("[y/n/a/s]").enter("a", "Added.");
-    chat.enter("/rules remove write_file:list.txt", "Removed").enter("/undo", "Restored");
+    chat.enter("/rules remove write_file:list.txt", "Removed");
+    chat.keys("/undo\r").shows("Undo these changes?").enter("y", "Restored");
     chat.keys("Delete old.txt\r").shows("Type yes").keys("n\r");
     chat.wait("a second question", |text| text.matches("Type yes").count() == 2);
     chat.enter("yes", "Gone.").enter("Thanks 日本語 🦀", "Welcome").enter("/retry", "Any time.");

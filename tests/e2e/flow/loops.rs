@@ -99,12 +99,13 @@ fn a_loop_that_version_1_0_left_waiting_finishes_and_repeats_nothing() {
     }
     let submit = Response::call("submit_result", json!({"result": 3}));
     let world = World::new("jsonl", [submit, Response::text("Done.")]);
-    let log = include_str!("loop-1.0.jsonl");
-    let sources = include_str!("loop-1.0.sources.json");
-    let session = world.home.join("sessions/SESSION_ID");
-    fs::create_dir_all(session.with_extension("blobs")).unwrap();
-    fs::write(session.with_extension("jsonl"), log).unwrap();
-    fs::write(session.with_extension("blobs").join("BLOB_ID"), sources).unwrap();
+    let log = include_str!("fixtures/waiting-loop.jsonl");
+    let sources = include_str!("fixtures/waiting-loop.sources.json");
+    let id = "01a2c2d7-619c-70cf-98bb-de36f70cbed1";
+    let blobs = world.home.join("sessions/blobs").join(id);
+    fs::create_dir_all(&blobs).unwrap();
+    fs::write(world.home.join(format!("sessions/{id}.jsonl")), log).unwrap();
+    fs::write(blobs.join(tole_core::Digest::of(sources).to_string()), sources).unwrap();
 
     let done = world.run(&["resume", "old", "--workspace", ".", "--yes", "--json"]).ok().json();
     assert_eq!(done["result"], json!({"work": 3}));

@@ -69,7 +69,7 @@ input: {type: Basket, required: [fruit], optional: [mark, absent]}
 nodes:
   - {id: rows, kind: pure_function, description: Describe each., impl: 'extracted/m.py:row',
      fan_out: true, inputs: {name: pipeline.input.fruit}, constants: {unit: kg, sizes: [1, 2.5]}}
-  - {id: odd, kind: pure_function, description: Odd values., impl: 'other/m.py:odd',
+  - {id: odd, kind: pure_function, description: Odd values., impl: 'extracted/m.py:odd',
      inputs: {mark: pipeline.input.mark, absent: pipeline.input.absent, all: ' pipeline.input '}}
   - id: ripe
     kind: llm_judge

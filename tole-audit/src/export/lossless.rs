@@ -5,7 +5,7 @@ use std::{collections::HashSet, io::Write};
 
 use base64::{display::Base64Display, engine::general_purpose::STANDARD};
 use serde_json::json;
-use tole_core::{Payload, Record, SessionId};
+use tole_core::{Record, SessionId};
 
 use super::json::write_json;
 use crate::{
@@ -18,11 +18,8 @@ pub(super) fn write(record: &dyn Record, id: SessionId, out: &mut dyn Write) -> 
     let mut entries = 0_u64;
     let mut written = HashSet::new();
     each_intact(record, |entry| {
-        let blobs = match entry.read()? {
-            // These are copies for undo, which are exact and so may hold keys.
-            Payload::ToolStarted(_) => Vec::new(),
-            payload => payload.blobs(),
-        };
+        let payload = entry.read()?;
+        let blobs = if payload.may_lack_blobs() { Vec::new() } else { payload.blobs() };
         for digest in blobs.into_iter().filter(|digest| written.insert(*digest)) {
             let bytes = intact_blob(record, entry.seq, digest)?;
             let base64 = Base64Display::new(&bytes, &STANDARD);

@@ -1,9 +1,8 @@
 use std::io::{self, Write};
 
-use clap::{CommandFactory, ValueEnum};
+use clap::{Command, ValueEnum};
 use clap_complete::Shell;
 
-use super::Cli;
 use crate::error::{Exit, Result};
 
 /// Print shell completions, or the man page
@@ -27,32 +26,35 @@ enum Target {
 }
 
 impl Args {
-    pub(super) fn run(self) -> Result {
+    /// `tole` describes the whole command line.
+    pub(super) fn run(self, mut tole: Command) -> Result {
         let shell = match self.shell {
             Target::Bash => Shell::Bash,
             Target::Zsh => Shell::Zsh,
             Target::Fish => Shell::Fish,
             Target::Elvish => Shell::Elvish,
             Target::Powershell => Shell::PowerShell,
-            Target::Man => return man_page().map(|()| Exit::Done).map_err(Into::into),
+            Target::Man => return man_page(tole).map(|()| Exit::Done).map_err(Into::into),
         };
         // The generator panics if it cannot write, so it writes to memory.
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Cli::command(), "tole", &mut script);
+        clap_complete::generate(shell, &mut tole, "tole", &mut script);
         io::stdout().write_all(&script)?;
         Ok(Exit::Done)
     }
 }
 
 /// One page, with a section for each command.
-fn man_page() -> io::Result<()> {
-    let (mut tole, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+fn man_page(tole: Command) -> io::Result<()> {
+    let mut tole = tole.disable_help_subcommand(true);
+    let mut page = Vec::new();
     tole.build();
     clap_mangen::Man::new(tole.clone()).render(&mut page)?;
     let mut commands: Vec<_> = tole.get_subcommands().collect();
     commands.reverse();
     while let Some(command) = commands.pop() {
-        let (man, mut section) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        let man = clap_mangen::Man::new(command.clone());
+        let mut section = Vec::new();
         man.render_synopsis_section(&mut section)?;
         man.render_description_section(&mut section)?;
         man.render_options_section(&mut section)?;

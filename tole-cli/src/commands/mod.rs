@@ -85,7 +85,7 @@ impl Cli {
             Command::Init(args) => args.run(),
             Command::Doctor(args) => args.run(global),
             Command::Demo(args) => args.run(global),
-            Command::Completions(args) => args.run(),
+            Command::Completions(args) => args.run(Self::command()),
         }
     }
 }

@@ -115,6 +115,12 @@ impl Payload {
         }
     }
 
+    /// Whether its blobs are copies for undo. They are exact, so an export leaves them out, and the
+    /// record is whole without them.
+    pub fn may_lack_blobs(&self) -> bool {
+        matches!(self, Self::ToolStarted(_))
+    }
+
     /// The tokens that it took to make this entry, if a server reported them.
     pub fn usage(&self) -> Option<Usage> {
         match self {

@@ -20,6 +20,8 @@ pub(super) struct GateDecision {
     pub(super) approval: Approval,
     /// Narrow rules that would have let it run unasked.
     pub(super) suggested: Vec<Rule>,
+    /// Why it needed a person, if it did.
+    pub(super) why: Option<String>,
     /// The rules that the person asked to keep.
     pub(super) remember: Vec<Rule>,
 }
@@ -35,12 +37,12 @@ impl GateDecision {
             reason,
             unattended: false,
         };
-        Self { approval, suggested: Vec::new(), remember: Vec::new() }
+        Self { approval, suggested: Vec::new(), why: None, remember: Vec::new() }
     }
 }
 
 impl Gate {
-    /// Returns `None` if the turn was cancelled while the question was open.
+    /// Returns `None` if the turn was cancelled or steered while the question was open.
     pub(super) fn authorize(
         &mut self,
         journal: &mut Journal,
@@ -80,9 +82,8 @@ impl Gate {
             always,
             all_edits,
         };
-        let answer =
-            host.while_listening(journal, |_| self.approver.ask(&question, &host.cancel))?;
-        if host.cancel.is_cancelled() {
+        let answer = host.until_steered(journal, |token| self.approver.ask(&question, token))?;
+        if host.cancel.is_cancelled() || host.is_steered(journal)? {
             return Ok(None);
         }
         let decision = match answer {
@@ -109,7 +110,7 @@ impl Gate {
                 return Err(Error::Parked(Box::new(question)));
             }
         };
-        Ok(Some(GateDecision { suggested: question.always, ..decision }))
+        Ok(Some(GateDecision { suggested: question.always, why: Some(question.why), ..decision }))
     }
 }
 

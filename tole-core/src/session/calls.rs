@@ -27,6 +27,7 @@ use crate::{
 /// A ReadOnly call is run again after a crash, but not for ever: it may be what crashes.
 const STARTS_MAX: u32 = 3;
 const TITLE_CHARS_MAX: usize = 200;
+pub(super) const STEERED: &str = "the user sent a new message first";
 const TOO_LARGE: &str = "The call is too large to record, so it was not run.";
 
 /// Takes the session's open calls to their results.
@@ -44,6 +45,7 @@ struct CallFacts {
     title: String,
     approval: Option<Approval>,
     suggested: Vec<Rule>,
+    why: Option<String>,
     /// The tier of a call that an earlier writer started.
     started_at: Option<Risk>,
     /// The entries of the gate's decision, if the call never started. They go with its result.
@@ -60,7 +62,7 @@ impl CallRunner<'_> {
                 return self.finish(&call, Output::error(error.to_string()), None, <_>::default());
             }
         };
-        let Some(GateDecision { approval, suggested, remember }) =
+        let Some(GateDecision { approval, suggested, why, remember }) =
             self.gate.authorize(self.journal, self.host, &call, &plan)?
         else {
             return Ok(());
@@ -71,6 +73,7 @@ impl CallRunner<'_> {
             title: self.journal.redact(&plan.title),
             approval: Some(approval.clone()),
             suggested,
+            why,
             started_at: None,
             unwritten,
         };
@@ -86,6 +89,11 @@ impl CallRunner<'_> {
                     return self.finish(&call, Output::error(error.to_string()), None, facts);
                 }
             };
+        // A snapshot can take seconds, in which the person may have said stop.
+        if self.host.is_steered(self.journal)? {
+            let output = Output::new(CallStatus::Skipped, not_run(STEERED));
+            return self.finish(&call, output, None, facts);
+        }
         self.start(&call, &plan, prepared.clone(), &mut facts)?;
 
         let seen_by_person = approval.decided_by == DecidedBy::User;
@@ -227,7 +235,7 @@ impl CallRunner<'_> {
         let rest = self.journal.state.pending.iter().skip(from).map(Pending::abandon);
         let explain = |mut result: ToolResult| {
             if let Some(because) = because.filter(|_| result.status == CallStatus::Skipped) {
-                result.output = format!("The call was not run, because {because}.");
+                result.output = not_run(because);
             }
             result
         };
@@ -272,7 +280,7 @@ impl CallRunner<'_> {
             let report =
                 CallReport::new(&call, &known.title, known.approval.as_ref(), result.clone());
             let risk = report.risk.or(known.started_at);
-            reports.push(CallReport { risk, suggested: known.suggested, ..report });
+            reports.push(CallReport { risk, suggested: known.suggested, why: known.why, ..report });
             payloads.push(result.into());
         }
         self.journal.commit(payloads)?;
@@ -374,4 +382,8 @@ fn catch_panic<T>(work: impl FnOnce() -> Result<T, ToolError>) -> Result<T, Tool
         let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Err(ToolError::new(format!("The tool panicked: {message}")))
     })
+}
+
+fn not_run(because: &str) -> String {
+    format!("The call was not run, because {because}.")
 }

@@ -47,6 +47,26 @@ impl Host {
         journal: &mut Journal,
         work: impl FnOnce(&Mutex<&mut Journal>) -> T,
     ) -> Result<T, Error> {
+        self.listen(journal, None, work)
+    }
+
+    /// As [`while_listening`](Self::while_listening), for work that a message makes pointless. The
+    /// token that it is given also fires when one has been recorded.
+    pub(super) fn until_steered<T>(
+        &self,
+        journal: &mut Journal,
+        work: impl FnOnce(&Cancel) -> T,
+    ) -> Result<T, Error> {
+        let token = self.cancel.token();
+        self.listen(journal, Some(&token), |_| work(&token))
+    }
+
+    fn listen<T>(
+        &self,
+        journal: &mut Journal,
+        on_message: Option<&Cancel>,
+        work: impl FnOnce(&Mutex<&mut Journal>) -> T,
+    ) -> Result<T, Error> {
         let listens = self.steerable && journal.state.in_turn();
         let journal = Mutex::new(journal);
         if !listens {
@@ -59,6 +79,7 @@ impl Host {
                     *recorded.lock() = Err(error);
                     return self.cancel.cancel();
                 }
+                on_message.into_iter().for_each(Cancel::cancel);
             }
         };
         let done = thread::scope(|scope| {

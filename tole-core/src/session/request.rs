@@ -115,8 +115,8 @@ impl Model<'_> {
         let size = self.measure()?;
         // Without a figure, all that is known is that this request was too large. If one message
         // is most of it, that says little about the window, so it is not remembered.
-        let guess =
-            (size.floor < size.total / 2).then(|| size.total.min(self.capacity_tokens()) / 10 * 9);
+        let guess = (size.message < size.total / 2)
+            .then(|| size.total.min(self.capacity_tokens()) / 10 * 9);
         if let Some(window) = named.filter(|tokens| *tokens > 0).or(guess) {
             self.learn_window(Some(window))?;
         }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{answer, handle::Session, limits::repeated_failure, model::ModelOutcome};
+use super::{
+    answer, calls::STEERED, handle::Session, limits::repeated_failure, model::ModelOutcome,
+};
 use crate::{
     Error, Event, Finish, Outcome, Payload, ProviderError, Reply, Turn, Usage,
     machine::Action,
@@ -20,7 +22,7 @@ impl Session {
                 Action::Idle => return Ok(self.turn.clone()),
                 _ if self.host.cancel.is_cancelled() => self.abandon("interrupted", false)?,
                 Action::Decide(_) if self.host.is_steered(&mut self.journal)? => {
-                    self.calls().skip_rest(Some("the user sent a new message first"))?;
+                    self.calls().skip_rest(Some(STEERED))?;
                 }
                 Action::Decide(pending) => self.calls().decide(&pending)?,
                 Action::Recover { pending, risk, started } => {

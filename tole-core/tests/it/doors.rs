@@ -125,21 +125,21 @@ fn a_steer_during_the_answer_keeps_the_turn_going_and_a_late_one_is_handed_back(
 }
 
 #[test]
-fn a_steer_is_recorded_while_a_question_is_open() {
+fn a_steer_is_recorded_while_a_question_is_open_and_overtakes_its_call() {
     let rig = Rig::new([call("erase", "a").and_call("erase", on("b"))]);
     let steering = Arc::new(OnceLock::<Steering>::new());
     let handle = steering.clone();
     let store = rig.store.clone();
     let builder = rig.builder().approver(move |_: &Question| {
-        handle.get().unwrap().send("only that one").unwrap();
-        wait_until_recorded(&store, "only that one");
+        handle.get().unwrap().send("no, stop").unwrap();
+        wait_until_recorded(&store, "no, stop");
         Answer::Yes
     });
     let mut session = builder.create(&rig.store).unwrap();
     steering.set(session.steering()).unwrap();
 
-    assert_eq!(statuses(&session.send("go").unwrap()), "ok skipped");
-    assert_eq!(rig.last_request().last().unwrap(), "only that one");
+    assert_eq!(statuses(&session.send("go").unwrap()), "skipped skipped");
+    assert_eq!(rig.last_request().last().unwrap(), "no, stop");
 }
 
 /// What the person sees of a call that reports these pieces, and the session's entries.

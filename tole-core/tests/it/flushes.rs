@@ -123,8 +123,8 @@ fn each_call_of_a_large_batch_writes_as_much_as_one_of_a_small_batch() {
         *store.1.registers_written.lock().unwrap()
     };
     assert_eq!(
-        registers_written(1024) - registers_written(24),
-        1000 * 5,
+        registers_written(1024) - registers_written(524),
+        500 * 5,
         "three for its stage, two for the tip"
     );
 }

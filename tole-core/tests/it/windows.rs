@@ -208,7 +208,7 @@ fn a_server_that_refuses_every_size_is_asked_only_a_few_times() {
     rig.script(vec![Err(ProviderError::Overflow { message: "".into(), window_tokens: None }); 9]);
     let sent = rig.builder().open(&rig.store, long_session(&rig)).unwrap().send("and now?");
     assert!(matches!(sent, Err(Error::Provider(ProviderError::Overflow { .. }))), "{sent:?}");
-    assert_eq!(rig.requests().len(), 5);
+    assert_eq!(rig.requests().len(), 6);
 }
 
 #[test]

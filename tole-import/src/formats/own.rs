@@ -177,8 +177,7 @@ impl Copier<'_> {
         };
         let payload = entry.read().ok();
         let mut named = payload.as_ref().map(Payload::blobs).unwrap_or_default();
-        if matches!(payload, Some(Payload::ToolStarted(_))) {
-            // An export leaves out the copies that were kept for undo.
+        if payload.as_ref().is_some_and(Payload::may_lack_blobs) {
             named.retain(|digest| self.blobs.contains_key(digest));
         }
         if let Some(missing) = named.iter().find(|digest| !self.blobs.contains_key(digest)) {

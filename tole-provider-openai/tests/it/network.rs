@@ -125,7 +125,8 @@ fn the_timeout_is_on_silence_and_not_on_the_whole_reply() {
         hi(&builder(&Mock::script([response])).idle_timeout(timeout).build().unwrap()).result
     };
     let alive = ": alive\n\n";
-    let queued = format!("{}data: {}\n\n", alive.repeat(50), finish("stop"));
+    let word = json!({"choices": [{"delta": {"content": "Hi"}}]});
+    let queued = format!("{}data: {word}\n\ndata: {}\n\n", alive.repeat(50), finish("stop"));
     let slow = Response::raw(queued).drip(alive.len(), MOMENT);
     assert_eq!(patient(slow, Duration::from_secs(2)).unwrap().finish.unwrap(), "stop");
 

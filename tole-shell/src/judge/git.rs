@@ -135,6 +135,10 @@ impl Judge {
             _ => "",
         };
         let options = Options::parse(args, valued);
+        if subcommand == "stash" && options.has("-a --all") {
+            // It takes ignored folders away too, which a snapshot keeps only if they are named.
+            self.touch_cleaned(&[Arg::literal("-d"), Arg::literal("-x")]);
+        }
         if let Some(why) = self.git_destruction(subcommand, &options) {
             let plain = [Arg::literal("git"), Arg::literal(subcommand)];
             let reason = format!("{} {why}", arg::quoted_name(&plain));

@@ -35,8 +35,8 @@ const SYSTEM_SOCKETS: &[&str] = &[
     "/run/systemd/userdb",
     "/var/lib/sss/pipes",
 ];
-/// The part of a protected folder whose scripts are meant to be run.
-const SKILLS: &str = "skills";
+/// The parts of a protected folder whose code is meant to be run.
+const RUNNABLE: [&str; 2] = ["skills", "flows"];
 
 /// The sandbox of one child.
 #[derive(Debug)]
@@ -250,8 +250,8 @@ impl Sandbox {
         }
 
         let mut visible = opened.clone();
-        visible
-            .extend(site.protected.iter().map(|folder| folder.join(SKILLS)).filter(|f| f.exists()));
+        let runnable = site.protected.iter().flat_map(|own| RUNNABLE.map(|part| own.join(part)));
+        visible.extend(runnable.filter(|folder| folder.exists()));
         let mut with_workspace = visible.clone();
         with_workspace.insert(site.workspace.clone());
         let mut hidden = BTreeSet::new();

@@ -6,9 +6,13 @@ use crate::support::{Place, allowing, runs};
 
 #[test]
 fn each_example_is_judged_as_its_heading_says() {
+    if tole_shell::sandbox_status() == tole_shell::SandboxStatus::Unavailable {
+        return tole_mock::skip("this system has no sandbox");
+    }
     let place = Place::new();
     let wildcards = allowing(&["run_command", "run_command:*", "read_file", "write_file"]).yes();
-    let (mut heading, mut wrong) = ("", Vec::new());
+    let mut heading = "";
+    let mut wrong = Vec::new();
     for line in include_str!("examples.txt").lines() {
         if let Some(next) = line.strip_prefix("== ") {
             heading = next;

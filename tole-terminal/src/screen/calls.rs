@@ -36,8 +36,9 @@ pub(super) fn describe(report: &CallReport, tail: &Tail, style: Style) -> String
              It was not run again. Check whether it took effect before you repeat it."
         ))),
         CallStatus::Denied if report.unattended => Some(format!(
-            "  Nobody could be asked about `{tool} {title}`. {}",
-            how_to_allow(report)
+            "  Nobody could be asked about `{tool} {title}`. {}\n  {}",
+            how_to_allow(report),
+            style.dim(&safe_line(&format!("({})", report.why.as_deref().unwrap_or_default())))
         )),
         CallStatus::Denied if report.decided_by == Some(DecidedBy::User) => None,
         CallStatus::Error if command_exit(report).is_some() => None,

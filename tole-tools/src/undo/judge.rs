@@ -200,10 +200,16 @@ impl Net {
         if target == Some(Node::Unknown) {
             return Verdict::Spare(SpareCause::NoCopy);
         }
+        let origin = if way == Way::Undo { step.after } else { step.before };
+        // A folder is made private, and gets its mode once it is filled. A crash can come between.
+        let is_made = target.is_some_and(Node::is_folder) && !origin.is_some_and(Node::is_folder);
+        let is_private = now.is_some_and(|now| now.is_folder() && now.mode() == Some(0o700));
+        if is_made && is_private && now != target && !step.changed_later {
+            return Verdict::Change(now);
+        }
         if same_content(now, target) && has_mode_of(target) {
             return Verdict::Done;
         }
-        let origin = if way == Way::Undo { step.after } else { step.before };
         let back = |state, hop: &Hop| match same_content(state, hop.after) {
             true => Some(hop.before),
             false => (!hop.certain && same_content(state, hop.before)).then_some(state),

@@ -117,7 +117,7 @@ fn a_change_replaces_the_file_whole_and_keeps_its_mode_and_links() {
     fs::hard_link(bench.path("real.sh"), bench.path("twin.sh")).unwrap();
     bench.call("write_file", write("real.sh", "x"));
     assert_eq!(bench.text("twin.sh"), "x");
-    assert_eq!(fs::read_dir(bench.path("")).unwrap().count(), 3);
+    assert_eq!(fs::read_dir(bench.path("")).unwrap().count(), 4, "with tole's own folder");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::json;
 use tole_core::{Answer, CallReport, CallStatus, Durability, Policy, Secrets, payload::Notice};
-use tole_tools::{Snapshots, SpareCause, TurnDiff, Undo, UndoError, Undone};
+use tole_tools::{Boundary, Snapshots, SpareCause, Toolbox, TurnDiff, Undo, UndoError, Undone};
 
 use crate::{
     change::write,
@@ -259,8 +259,9 @@ fn an_ignored_folder_is_covered_where_the_command_names_it() {
 
 #[test]
 fn a_file_in_the_temporary_folder_is_kept_before_it_is_overwritten() {
-    let mut bench = bench("echo mine > ../outside");
-    let outside = bench.root.join("outside");
+    let folder = tempfile::tempdir().unwrap();
+    let outside = folder.path().canonicalize().unwrap().join("outside");
+    let mut bench = bench(&format!("echo mine > {}", outside.display()));
     let report = run(&mut bench, &format!("echo new > {}", outside.display()));
     assert_eq!(changes(&report), format!("modified {}", outside.display()));
     undo(&mut bench);
@@ -372,8 +373,9 @@ fn past_the_caps_a_blanket_yes_does_not_cover_a_command() {
 
 #[test]
 fn a_command_whose_snapshot_cannot_be_stored_needs_a_person() {
-    let mut bench = Bench::new();
-    bench.put(".tole/snapshots", "in the way");
+    let mut bench =
+        Bench::with(Policy::new().yes(), |_, root| Toolbox::new(Boundary::new()).data_dir(root));
+    fs::write(bench.root.join("snapshots"), "in the way").unwrap();
     let touch = json!({"command": "touch a"});
     assert_has(&bench.call("run_command", touch.clone()).output, "was not run");
     assert_eq!(bench.call("run_command", touch).status, CallStatus::Denied);

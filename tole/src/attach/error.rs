@@ -34,6 +34,6 @@ pub enum AttachCause {
     #[error("the attachments of a message may hold {} MiB together", Prompt::ATTACHED_BYTES_MAX >> 20)]
     TooLarge,
     /// It is of a kind that a model cannot take.
-    #[error("it is not a PNG, JPEG, GIF or WebP image, and {0}")]
+    #[error("{0}, and it is no PNG, JPEG, GIF or WebP image")]
     NotText(#[from] TextError),
 }

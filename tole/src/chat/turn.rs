@@ -108,7 +108,11 @@ impl Chat {
                 match host.confirm(question) {
                     Some(true) => {}
                     answer => {
-                        return Err(Error::ServerChanged { from, to, unattended: answer.is_none() });
+                        return Err(Error::ServerChanged {
+                            from,
+                            to,
+                            unattended: answer.is_none(),
+                        });
                     }
                 }
             } else {

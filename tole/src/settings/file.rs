@@ -15,8 +15,8 @@ use super::{error::SettingsError, layer::Layer};
 use crate::nearest::nearest;
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
-/// A string that is this long and has no space may be a key.
-const KEY_BYTES_MIN: usize = 12;
+/// A word that is this long may be a key.
+const KEY_BYTES_MIN: usize = 8;
 /// The parser's words, and a person's.
 const PLAIN_WORDS: [(&str, &str); 6] = [
     ("invalid type:", "the value has the wrong type:"),
@@ -92,10 +92,10 @@ fn unknown_key(layer: &dyn TableLike) -> Option<&Key> {
     unknown.and_then(|(name, _)| layer.key(name)).or_else(in_profiles)
 }
 
-/// `message`, without any string of `value` that may be a key.
+/// `message`, without any word in the strings of `value` that may be a key.
 fn in_plain_words(message: &str, value: &str) -> String {
     let strings = value.split(['"', '\'']).skip(1).step_by(2);
-    let keys = strings.filter(|text| text.len() >= KEY_BYTES_MIN && !text.contains(' '));
+    let keys = strings.flat_map(str::split_whitespace).filter(|word| word.len() >= KEY_BYTES_MIN);
     let message = keys.fold(message.trim().to_owned(), |message, key| message.replace(key, "…"));
     PLAIN_WORDS.iter().fold(message, |message, (theirs, ours)| message.replace(theirs, ours))
 }

@@ -4,9 +4,18 @@ use tole_crash::{Flush, Run, Sabotage, jsonl, soak, sqlite};
 fn jsonl_keeps_every_promise_at_ten_thousand_crash_points() {
     let total = soak(jsonl::run, 10_000, 0).unwrap();
     assert!(total.points >= 10_000, "{total:?}");
-    for reached in
-        ["torn tail", "outcome unknown", "power cut in a recovery", "flush Rewrite", "Kill"]
-    {
+    for reached in [
+        "torn tail",
+        "outcome unknown",
+        "power cut in a recovery",
+        "flush Rewrite",
+        "Kill",
+        "steered",
+        "parked",
+        "cancelled",
+        "progress",
+        "answer repaired",
+    ] {
         assert!(total.seen.contains_key(reached), "{reached} is not in {total:?}");
     }
 }

@@ -1,7 +1,8 @@
 //! Commands, through the binary: the gate, the question, the sandbox and `tole explain`.
 #![cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
 
-#[allow(dead_code)]
+mod questions;
+
 use std::{env, fs, os::unix::fs::symlink, process::Command};
 
 use crate::pty::Pty;
@@ -136,7 +137,7 @@ fn the_question_spells_out_control_codes_in_a_command() {
 #[test]
 fn no_command_shows_a_secret_or_an_outside_file_unasked() {
     for store in STORES {
-        let denied = ["cat .env", "cat link", "grep -r = .", "cat ../diary", "cp .env copy"];
+        let denied = ["cat .env", "cat link", "cat < .env", "cat ../diary", "cp .env copy"];
         let world = running(store, &[&denied[..], &["env", "grep -r = src"]].concat());
         world.write(".env", "PASSWORD=hunter2");
         world.write("../diary", "dear diary");
@@ -170,9 +171,10 @@ fn an_unseen_command_cannot_change_the_settings_or_the_record() {
         assert_eq!(world.read("../home/config.toml").unwrap(), "# Mine\n");
         world.run(&["verify", "s"]).ok();
         let details = |entry: &Value| entry["payload"].get("details").cloned();
+        let details = world.entries("s").iter().find_map(details).unwrap();
         assert_eq!(
-            world.entries("s").iter().find_map(details).unwrap(),
-            json!({"exit": {"code": 1}, "confinement": "workspace", "sandboxed": true})
+            json!([&details["exit"], &details["confinement"], &details["sandboxed"]]),
+            json!([{"code": 1}, "workspace", true])
         );
     }
 }
