@@ -147,7 +147,7 @@ fn a_parked_destructive_call_takes_a_person() {
     world.run(&["resume", "s", "--yes", "--allow", "run_command"]).exits(3);
     assert!(world.read("old/a.txt").is_some());
     let mut resume = Pty::start(&world, &["resume", "s"], |_| {});
-    resume.shows("Allow?").keys("yes\r").exits(0);
+    resume.shows("Type yes").keys("yes\r").exits(0);
     assert_eq!(world.read("old/a.txt"), None);
 }
 

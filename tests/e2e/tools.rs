@@ -59,7 +59,7 @@ fn undo_goes_back_turn_by_turn_and_tells_the_model() {
     }
 }
 
-/// Kills the process at its first rename in the workspace, when the new bytes are written aside.
+/// Kills the process when the copy for undo is in place, and the new bytes are written aside.
 #[test]
 fn a_kill_in_the_middle_of_a_write_leaves_the_old_file_and_no_litter() {
     if !installed("strace") {
@@ -70,8 +70,7 @@ fn a_kill_in_the_middle_of_a_write_leaves_the_old_file_and_no_litter() {
     world.run(&["run", "Hello", "--session", "s"]).ok();
     let mut traced = Command::new("strace");
     world.enter(&mut traced);
-    traced.arg("-P").arg(world.work.join("a"));
-    traced.args(["-e", "trace=/^rename", "-e", "inject=/^rename:error=EIO:signal=KILL"]);
+    traced.args(["-e", "trace=/^rename", "-e", "inject=/^rename:error=EIO:signal=KILL:when=2"]);
     traced.args([crate::support::binary(), "run", "Write", "--session", "s", "--yes"]);
     assert!(!traced.output().unwrap().status.success());
     assert_eq!(fs::read_dir(&world.work).unwrap().count(), 2);

@@ -20,14 +20,15 @@ extern "C" {
 char *tole_open(const char *config, ToleConversation **conversation);
 
 /**
- * Does what `request` says. Its `op` is `send`, `resume`, `next_event`, `answer`, `tool_result`
- * or `cancel`; or, with a null `conversation`, `list_sessions` or `read_log`. Its other fields
- * are the arguments of the Rust function of that name.
+ * Does what `request` says. Its `op` is `send`, `steer`, `resume`, `command`, `next_event`,
+ * `answer`, `confirm`, `tool_result` or `cancel`; or, with a null `conversation`, `list_sessions`,
+ * `read_log`, `search` or `sql`. Its other fields are the arguments of the Rust function of that name.
  *
  * # Safety
  * `conversation` is null or open, and `request` is null or a C string.
  */
-char *tole_call(const ToleConversation *conversation, const char *request);
+char *tole_call(const ToleConversation *conversation,
+                const char *request);
 
 /**
  * Stops any turn, releases the session and frees `conversation`.

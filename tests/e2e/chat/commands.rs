@@ -79,7 +79,7 @@ fn cd_moves_the_tools_and_undo_reverts_them() {
     chat.keys("/undo\r")
         .shows("[y/n]")
         .enter("y", "Restored a.txt")
-        .enter("/undo", "No file tool")
+        .enter("/undo", "There is no change to undo")
         .leave();
     assert_eq!(world.read("sub/a.txt").unwrap(), "old");
 }

@@ -22,12 +22,13 @@ fn each_mode_allows_more_and_none_covers_a_destructive_call() {
     for store in STORES {
         let turn = |name: &str| {
             let calls = write(&format!("{name}.txt"))
-                .and_call("run_command", json!({"command": format!("touch {name}.log")}));
+                .and_call("run_command", json!({"command": format!("sh touch.sh {name}")}));
             [calls, run("rm -r old"), Response::text("Done.")]
         };
         let modes = ["read-only", "ask", "edits", "yes"];
         let world = World::new(store, modes.into_iter().flat_map(turn));
         world.write("old/a.txt", "x");
+        world.write("touch.sh", "touch $1.log");
         world.pipe(&["chat"], modes.map(|mode| format!("/mode {mode}\ngo\n")).concat()).exits(3);
 
         let made = |end| modes.map(|mode| world.read(&format!("{mode}.{end}")).is_some());

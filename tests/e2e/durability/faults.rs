@@ -159,11 +159,8 @@ fn another_programs_file_is_named_left_alone_and_hides_no_session() {
         fs::write(&path, &text).unwrap();
         let ran = world.run(&["run", "two", "--store", store, "--session", session]).exits(1);
         ran.says("is not a file that tole wrote").says("move it away");
-        let listed = world
-            .run(&["sessions", "--json"])
-            .exits(1)
-            .says("is not a file that tole wrote")
-            .json();
+        // A log that cannot be read is listed as damaged. A database hides how many it has.
+        let listed = world.run(&["sessions", "--json"]).exits(i32::from(store == "sqlite")).json();
         let listed = listed.as_array().unwrap().iter().find(|session| session["name"] == "s");
         let listed_id = listed.unwrap()["id"].as_str().unwrap();
         say(&world, "three").ok();

@@ -155,7 +155,7 @@ fn check(store: &str, home: &Path) {
     assert_eq!(before.iter().find(is_unread), None);
     let entries = world.entries(NAME);
     let kinds = entries.iter().map(|e| e["payload"]["type"].as_str().or(e["kind"].as_str()));
-    let kinds: BTreeSet<_> = kinds.flatten().collect();
+    let kinds: BTreeSet<_> = kinds.flatten().filter(|kind| *kind != "model_chosen").collect();
     let due = KINDS.split_whitespace().chain((store == "jsonl").then_some("repaired"));
     assert_eq!(kinds, due.collect());
     let query = "SELECT status, count(*) AS calls FROM tool_calls GROUP BY 1 ORDER BY 1";

@@ -27,7 +27,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 /// Holds the last id that the session gave out, so that a fork does not give it out again.
 const LAST_ID_MARK: &str = "job.last";
 /// Linux takes no longer argument, and the command is one.
-const COMMAND_BYTES_MAX: usize = (128 << 10) - 1;
+pub(super) const COMMAND_BYTES_MAX: usize = (128 << 10) - 1;
 
 pub(super) fn check_text(what: &str, text: &str) -> Result<(), ToolError> {
     if text.len() > COMMAND_BYTES_MAX {

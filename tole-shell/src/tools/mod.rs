@@ -3,6 +3,7 @@
 mod escalation;
 mod execute;
 mod job;
+mod pipe_exit;
 mod program_tools;
 mod run_command;
 

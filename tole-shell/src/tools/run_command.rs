@@ -141,10 +141,14 @@ impl Tool for RunCommand {
             Some(bash) => Program::new(bash).args(["--norc", "-p", "-c", "--"]),
             None => Program::new("/bin/sh").args(["-c", "--"]),
         };
+        let script = match self.bash().filter(|_| cfg!(unix)) {
+            Some(_) => super::pipe_exit::script(&arguments.command, execute::COMMAND_BYTES_MAX),
+            None => arguments.command.as_str().into(),
+        };
         let execution = Execution {
             name: "The shell",
             line: &arguments.command,
-            program: shell.args([&arguments.command]),
+            program: shell.args([&*script]),
             timeout: arguments.timeout_seconds.map(Duration::from_secs_f64),
             kind: arguments.kind(),
             boundary: &self.boundary,

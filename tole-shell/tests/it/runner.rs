@@ -27,6 +27,11 @@ fn output_comes_in_order_with_how_the_command_ended() {
     for (command, status, output) in [
         ("echo a; echo b >&2; echo c", CallStatus::Ok, "a\nb\nc\n"),
         ("true", CallStatus::Ok, "[exit code 0, no output]"),
+        ("sh -c 'echo FAILED; exit 3' | tail -n 1", CallStatus::Error, "FAILED\n[exit code 3]"),
+        ("yes | head -n 1", CallStatus::Ok, "y\n"),
+        ("false | cat; echo a | tail # b", CallStatus::Ok, "a\n"),
+        ("false | wc -l", CallStatus::Ok, "0\n"),
+        ("cat <<'END'\na | tail\nEND", CallStatus::Ok, "a | tail\n"),
         ("printf half; exit 7", CallStatus::Error, "half\n[exit code 7]"),
         ("kill -s TERM $$", CallStatus::Error, "[killed by signal 15]"),
         (r"printf 'a\377b'", CallStatus::Ok, "a\u{fffd}b"),
