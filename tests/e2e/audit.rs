@@ -218,7 +218,8 @@ fn a_move_that_is_killed_at_any_moment_loses_nothing() {
     let entries = world.entries("work");
     let began = Instant::now();
     world.run(&["move", "work", "--to", "sqlite"]).ok();
-    let (whole, mut random) = (began.elapsed(), fastrand::Rng::with_seed(1));
+    let whole = began.elapsed();
+    let mut random = fastrand::Rng::with_seed(1);
     for to in STORES.into_iter().cycle().take(12) {
         let mut child = world.tole(&["move", "work", "--to", to]).spawn().unwrap();
         thread::sleep(whole.mul_f64(random.f64()));

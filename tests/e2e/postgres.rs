@@ -47,7 +47,8 @@ fn a_kill_at_any_instant_repeats_no_effect_and_another_home_finishes_the_turn() 
     Ran::of(start(&world, 1)).ok();
     let whole = began.elapsed();
 
-    let (mut random, mut resumed) = (fastrand::Rng::with_seed(7), 0);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut resumed = 0;
     for n in 2..42 {
         let asked = world.mock.requests().len();
         let mut victim = start(&world, n);
@@ -71,8 +72,8 @@ fn a_kill_at_any_instant_repeats_no_effect_and_another_home_finishes_the_turn() 
     assert_eq!(server.psql("SELECT state FROM sessions"), ["idle"]);
     assert_eq!(world.mock.rejections(), [""; 0]);
 
-    let (effects, requests) =
-        (world.read("effects").unwrap(), json!(world.mock.requests()).to_string());
+    let effects = world.read("effects").unwrap();
+    let requests = json!(world.mock.requests()).to_string();
     for n in 0..42 {
         let count = effects.lines().filter(|line| *line == format!("effect-{n}")).count();
         let calls = server
@@ -173,7 +174,8 @@ fn the_password_is_in_no_message_and_no_record() {
 fn no_child_process_is_given_the_url() {
     let Some(server) = Server::start() else { return };
     let world = on(&server, World::with_mock("postgres", obedient()));
-    let (seen, config) = (world.root().join("seen"), world.home.join("config.toml"));
+    let seen = world.root().join("seen");
+    let config = world.home.join("config.toml");
     let key_command = format!("api_key_command = 'env > {}; echo some-key'", seen.display());
     std::fs::create_dir_all(&world.home).unwrap();
     std::fs::write(config, key_command).unwrap();

@@ -45,7 +45,8 @@ impl World {
     pub fn with_mock(store: &str, mock: Mock) -> Self {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().canonicalize().unwrap();
-        let (home, work) = (path.join("home"), path.join("work"));
+        let home = path.join("home");
+        let work = path.join("work");
         fs::create_dir(&work).unwrap();
         Self { mock, home, work, store: store.to_owned(), env: Vec::new(), root }
     }
@@ -86,7 +87,8 @@ impl World {
     /// Runs with `input` on stdin.
     pub fn pipe(&self, args: &[&str], input: impl AsRef<[u8]>) -> Ran {
         let mut child = self.tole(args).stdin(Stdio::piped()).spawn().unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.as_ref().to_vec();
         thread::spawn(move || stdin.write_all(&input));
         Ran::of(child)
     }
@@ -121,7 +123,8 @@ impl World {
 
     /// The files under the home that hold `text`.
     pub fn files_holding(&self, text: &str) -> Vec<PathBuf> {
-        let (mut todo, mut found) = (vec![self.home.clone()], Vec::new());
+        let mut todo = vec![self.home.clone()];
+        let mut found = Vec::new();
         while let Some(path) = todo.pop() {
             if path.is_dir() {
                 todo.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));

@@ -52,7 +52,8 @@ impl StandIn {
     }
 
     fn converse(&self, mut stream: &TcpStream) -> Option<()> {
-        let (mut reader, mut head) = (BufReader::new(stream), String::new());
+        let mut reader = BufReader::new(stream);
+        let mut head = String::new();
         while reader.read_line(&mut head).ok()? > 2 {}
         let head = head.to_lowercase();
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?;

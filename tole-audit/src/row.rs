@@ -97,7 +97,8 @@ impl Row {
         };
         if !step.intact {
             row.detail = dotted([NOT_INTACT.into(), row.label, row.detail]);
-            (row.label, row.tone) = ("damaged".into(), Tone::Bad);
+            row.label = "damaged".into();
+            row.tone = Tone::Bad;
         }
         Self { seq: entry.seq, at: entry.at.clone(), ..row }
     }

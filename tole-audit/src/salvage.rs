@@ -164,7 +164,8 @@ impl Salvage<'_> {
             let Some((id, seq)) = self.request.filter(|(id, _)| entry.parent == Some(*id)) else {
                 return Ok(false);
             };
-            (parent, *to) = (Some(id), seq);
+            parent = Some(id);
+            *to = seq;
         }
         let mut calls = Vec::new();
         match &payload {

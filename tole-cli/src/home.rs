@@ -1,8 +1,9 @@
 //! The sessions that this process works on, and leaving them in order when it ends.
 
-use std::{path::Path, sync::Mutex};
+use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use parking_lot::Mutex;
 use tole::{
     Sessions,
     sessions::{SessionsEvent, StoreKind},
@@ -23,15 +24,14 @@ pub(crate) fn open(
 ) -> Result<Sessions> {
     let builder = Sessions::builder(folder).store(store).database_url(database_url);
     let sessions = builder.on_event(report).build()?;
-    if let Ok(mut open) = OPEN.lock() {
-        *open = Some(sessions.clone());
-    }
+    *OPEN.lock() = Some(sessions.clone());
     Ok(sessions)
 }
 
 /// The last thing that the process does. If it fails, the next command does it.
 pub(crate) fn close() {
-    if let Some(sessions) = OPEN.lock().ok().and_then(|open| open.clone()) {
+    let open = OPEN.lock().clone();
+    if let Some(sessions) = open {
         let _ = sessions.close();
     }
 }

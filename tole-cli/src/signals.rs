@@ -1,13 +1,9 @@
 //! Ctrl-C, SIGTERM and SIGHUP. While a turn runs they cancel it, so that its end is recorded and
 //! its command stopped; at any other time they end the process.
 
-use std::{
-    process,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread,
-    time::Duration,
-};
+use std::{process, sync::Arc, thread, time::Duration};
 
+use parking_lot::Mutex;
 use tole_core::Cancel;
 
 use crate::error::{Exit, Result};
@@ -45,24 +41,24 @@ impl Signals {
 
     /// Makes Ctrl-C end only the turn, as a chat wants.
     pub(crate) fn stay_after_interrupt(&self) {
-        self.lock().stays = true;
+        self.shared.lock().stays = true;
     }
 
     /// Whether a signal has asked the process to end.
     pub(crate) fn leaving(&self) -> bool {
-        self.lock().leaving
+        self.shared.lock().leaving
     }
 
     /// Does `work`, which signals cancel rather than kill.
     pub(crate) fn busy<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.lock().busy += 1;
+        self.shared.lock().busy += 1;
         let done = work();
-        self.lock().busy -= 1;
+        self.shared.lock().busy -= 1;
         done
     }
 
     fn receive(&self, is_interrupt: bool) {
-        let mut shared = self.lock();
+        let mut shared = self.shared.lock();
         if shared.busy > 0 && shared.stays && is_interrupt {
             drop(shared);
             return self.cancel.cancel();
@@ -76,10 +72,6 @@ impl Signals {
             thread::sleep(GRACE);
             exit()
         });
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -19,7 +19,8 @@ use tole_mock::{Mock, Response};
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
 fn setup(script: impl IntoIterator<Item = Response>) -> (TempDir, Mock, Config) {
-    let (folder, mock) = (tempfile::tempdir().unwrap(), Mock::script(script));
+    let folder = tempfile::tempdir().unwrap();
+    let mock = Mock::script(script);
     let pay = HostTool {
         name: "pay".into(),
         description: String::new(),

@@ -101,7 +101,8 @@ impl Outline {
             // The seal must start a line, or this checkpoint and that seal share a damaged one.
             let text = cursor.text(&line)?;
             if let Some(found) = line::checkpoint(text).filter(|_| text.ends_with(b"\n")) {
-                (head, checkpoint) = (found, line);
+                head = found;
+                checkpoint = line;
                 break;
             }
             end = line.start;

@@ -217,7 +217,9 @@ impl Writer {
         let id = self.log.id;
         let placed = rewrite::aside(&self.log).and_then(|(file, body, checkpoint)| {
             self.identity = file.stat()?.identity;
-            (self.log.file, self.log.body, self.checkpoint) = (file, body, checkpoint);
+            self.log.file = file;
+            self.log.body = body;
+            self.checkpoint = checkpoint;
             self.publish(None)
         });
         if let Err(error) = placed {

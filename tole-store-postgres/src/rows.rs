@@ -63,11 +63,15 @@ pub(crate) fn list(connection: &mut Connection) -> Result<Vec<SessionInfo>> {
     let blank = SessionInfo::new(SessionId::from_u128(0), KIND, &Head::default());
     let decode = |id, row: &Row| -> Decoded<SessionInfo> {
         let mut info = blank.clone();
-        (info.id, info.name, info.title) = (id, row.try_get("name")?, row.try_get("title")?);
-        (info.workspace, info.damage) = (row.try_get("workspace")?, row.try_get("damage")?);
-        (info.created_at, info.updated_at) =
-            (row.try_get("created_at")?, row.try_get("updated_at")?);
-        (info.seq, info.hash) = (seq(row)?, text(row, "hash")?.parse()?);
+        info.id = id;
+        info.name = row.try_get("name")?;
+        info.title = row.try_get("title")?;
+        info.workspace = row.try_get("workspace")?;
+        info.damage = row.try_get("damage")?;
+        info.created_at = row.try_get("created_at")?;
+        info.updated_at = row.try_get("updated_at")?;
+        info.seq = seq(row)?;
+        info.hash = text(row, "hash")?.parse()?;
         info.state = match serde_json::from_value(text(row, "state")?.into())? {
             Status::Interrupted if row.try_get("locked")? => Status::Running,
             state => state,

@@ -90,10 +90,16 @@ pub(crate) fn list(db: &Connection) -> Result<Vec<SessionInfo>> {
     let blank = SessionInfo::new(SessionId::from_u128(0), KIND, &Head::default());
     let decode = |id, row: &Row| -> Decoded<SessionInfo> {
         let mut info = blank.clone();
-        (info.id, info.name, info.title) = (id, row.get(1)?, row.get(2)?);
-        (info.workspace, info.state) = (row.get(3)?, serde_json::from_value(text(row, 4)?.into())?);
-        (info.created_at, info.updated_at) = (row.get(5)?, row.get(6)?);
-        (info.seq, info.hash, info.damage) = (seq(row, 7)?, text(row, 8)?.parse()?, row.get(9)?);
+        info.id = id;
+        info.name = row.get(1)?;
+        info.title = row.get(2)?;
+        info.workspace = row.get(3)?;
+        info.state = serde_json::from_value(text(row, 4)?.into())?;
+        info.created_at = row.get(5)?;
+        info.updated_at = row.get(6)?;
+        info.seq = seq(row, 7)?;
+        info.hash = text(row, 8)?.parse()?;
+        info.damage = row.get(9)?;
         Ok(info)
     };
     let mut query = db.prepare_cached(

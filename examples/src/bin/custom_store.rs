@@ -60,7 +60,8 @@ impl Folders {
         if !folder.is_dir() {
             return Err(StorageError::NotFound(id.to_string()));
         }
-        let (mut head, mut entries) = (Head::default(), Vec::new());
+        let mut head = Head::default();
+        let mut entries = Vec::new();
         for commit in get_all::<Commit>(&folder)? {
             head.apply(&commit);
             entries.extend(commit.entries);
@@ -121,7 +122,8 @@ impl Store for Folders {
     }
 
     fn remove(&self, removal: &Removal) -> Result<()> {
-        let (id, removed) = (removal.id, self.0.join("removed"));
+        let id = removal.id;
+        let removed = self.0.join("removed");
         let session = self.open(id)?;
         if removal.hash.is_some_and(|hash| hash != session.head().hash) {
             return Err(StorageError::Changed(id));
@@ -197,7 +199,8 @@ impl Storage for Open {
                 .map_err(failed)?;
             self.folder = published;
         }
-        (self.head, self.stopped) = (head, false);
+        self.head = head;
+        self.stopped = false;
         self.entries.extend_from_slice(&commit.entries);
         Ok(())
     }

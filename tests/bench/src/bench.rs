@@ -54,7 +54,8 @@ pub(crate) struct Cost {
 impl Bench {
     pub(crate) fn new() -> Result<Self> {
         let heard = Arc::new(Mutex::new(None::<Vec<String>>));
-        let (noted, written) = (heard.clone(), AtomicU64::new(0));
+        let noted = heard.clone();
+        let written = AtomicU64::new(0);
         let mock = Mock::start(move |request| {
             if let Some(bodies) = &mut *noted.lock().unwrap_or_else(PoisonError::into_inner) {
                 bodies.push(request.to_string());
@@ -137,7 +138,8 @@ impl Job {
     }
 
     pub(crate) fn flushes(&self) -> Result<f64> {
-        let (mut strace, trace) = (Command::new("strace"), self.home.join("trace"));
+        let mut strace = Command::new("strace");
+        let trace = self.home.join("trace");
         strace.args(["-f", "-e", "trace=fsync,fdatasync", "-o"]).arg(&trace);
         self.under(strace).output().map_err(|error| format!("cannot run strace: {error}"))?;
         Ok(fs::read_to_string(trace)?.matches("sync(").count() as f64)

@@ -9,7 +9,8 @@ const DECADE: f64 = 110.0;
 
 pub(crate) fn save(rows: Vec<(&str, f64)>) -> Result {
     let Some(path) = env::var_os("TOLE_BENCH_CHART") else { return Ok(()) };
-    let (bottom, x) = (40 + 26 * rows.len(), |ms: f64| LEFT + DECADE * (ms.log10() + 1.0).max(0.0));
+    let bottom = 40 + 26 * rows.len();
+    let x = |ms: f64| LEFT + DECADE * (ms.log10() + 1.0).max(0.0);
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 {}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
@@ -18,7 +19,8 @@ pub(crate) fn save(rows: Vec<(&str, f64)>) -> Result {
         bottom + 26
     );
     for ms in [0.1, 1.0, 10.0, 100.0, 1000.0, 10_000.0] {
-        let (x, y) = (x(ms), bottom + 16);
+        let x = x(ms);
+        let y = bottom + 16;
         writeln!(svg, r##"<path d="M{x:.0} 32V{bottom}" stroke="#ddd"/>"##)?;
         writeln!(
             svg,
@@ -26,7 +28,8 @@ pub(crate) fn save(rows: Vec<(&str, f64)>) -> Result {
         )?;
     }
     for (row, (name, ms)) in rows.into_iter().enumerate() {
-        let (x, y) = (x(ms), 50 + 26 * row);
+        let x = x(ms);
+        let y = 50 + 26 * row;
         let colour = if name.starts_with("tole,") { "#0b62c4" } else { "#888" };
         writeln!(
             svg,

@@ -52,7 +52,9 @@ pub(crate) fn run(bench: &Bench) -> Result {
         let costs = race(&jobs, 11)?;
         let programs = ["rote 0.16.0 on DBOS", "tole, jsonl", "tole, sqlite"];
         for (program, cost) in programs.iter().zip(&costs) {
-            let (cpu, wall, gain) = (cost.cpu_ms, cost.wall_ms, costs[0].wall_ms / cost.wall_ms);
+            let cpu = cost.cpu_ms;
+            let wall = cost.wall_ms;
+            let gain = costs[0].wall_ms / cost.wall_ms;
             println!("| {name} | {program} | {cpu:.0} | {wall:.0} | {gain:.0} |");
         }
     }

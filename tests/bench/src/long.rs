@@ -31,7 +31,8 @@ fn session(bench: &Bench, store: &str, turns: usize) -> Result<Job> {
         "jsonl" => Box::new(JsonlStore::new(home)),
         _ => Box::new(SqliteStore::new(home.join("tole.db"))),
     };
-    let (mut scribe, now) = (Scribe::new(&*store, SessionId::generate())?, SystemTime::now());
+    let mut scribe = Scribe::new(&*store, SessionId::generate())?;
+    let now = SystemTime::now();
     scribe.write(now, Notice::Renamed { name: "long".into() })?;
     for turn in 0..turns {
         scribe.write(now, User::new(text(2 * turn)))?;
@@ -53,7 +54,9 @@ pub(crate) fn run(bench: &Bench) -> Result {
         let both = [session(bench, store, 2_000 / 3)?, session(bench, store, 1_000_000 / 3)?];
         for words in [&TURN[..], &["log", "long", "--tail", "20"], &["sessions"]] {
             let costs = race(&both.clone().map(|job| job.args(words)), 21)?;
-            let (short, long, peak) = (costs[0].cpu_ms, costs[1].cpu_ms, costs[1].megabytes);
+            let short = costs[0].cpu_ms;
+            let long = costs[1].cpu_ms;
+            let peak = costs[1].megabytes;
             let ratio = long / short;
             println!(
                 "| `{}` | {store} | {short:.1} | {long:.1} | {ratio:.2} | {peak:.1} |",
@@ -72,7 +75,9 @@ pub(crate) fn run(bench: &Bench) -> Result {
         let file = file.unwrap_or_else(|| job.home.join("tole/tole.db"));
         let size = file.metadata()?.len() as f64 / 1e6;
         let costs = race(&[job.args(["verify", "long"]), bench.job("sha256sum")?.args([file])], 3)?;
-        let (ours, theirs, peak) = (costs[0].cpu_ms, costs[1].cpu_ms, costs[0].megabytes);
+        let ours = costs[0].cpu_ms;
+        let theirs = costs[1].cpu_ms;
+        let peak = costs[0].megabytes;
         println!(
             "| {store} | {size:.0} | {ours:.0} | {theirs:.0} | {:.2} | {peak:.1} |",
             ours / theirs

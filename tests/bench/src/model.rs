@@ -19,8 +19,8 @@ pub(crate) fn answer(request: &Value, written: &AtomicU64) -> Response {
     let content = newest_first.find(|m| m["role"] == "user").map(|m| &m["content"]);
     let text = content.and_then(|c| c.as_str().or(c[0]["text"].as_str())).unwrap_or_default();
     let mut words = text.split_whitespace().rev();
-    let (count, verb) =
-        (words.next().and_then(|word| word.parse().ok()).unwrap_or(0), words.next());
+    let count = words.next().and_then(|word| word.parse().ok()).unwrap_or(0);
+    let verb = words.next();
     let mut tools =
         request["tools"].as_array().into_iter().flatten().map(|t| &t["function"]["name"]);
     match verb {

@@ -20,7 +20,8 @@ pub(crate) fn run(bench: &Bench) -> Result {
         let megabytes = sent.iter().map(String::len).sum::<usize>() as f64 / 1e6;
         let log = job.files("tole/sessions")?.pop().ok_or("tole wrote no log")?.metadata()?.len();
         let cpu_ms = race(&[job], 3)?[0].cpu_ms;
-        let (each, rate) = (log as usize / steps, cpu_ms / megabytes);
+        let each = log as usize / steps;
+        let rate = cpu_ms / megabytes;
         println!("| {steps} | {each} | {cpu_ms:.0} | {megabytes:.1} | {rate:.1} |");
     }
     Ok(())

@@ -26,7 +26,8 @@ pub(crate) fn run(bench: &Bench) -> Result {
     for kilobytes in [250, 500, 1000] {
         let mut waits = stream(bench, kilobytes * 1000)?;
         waits.sort_by(f64::total_cmp);
-        let (pieces, total) = (waits.len(), waits.iter().sum::<f64>());
+        let pieces = waits.len();
+        let total = waits.iter().sum::<f64>();
         let slow = waits[pieces - 1 - pieces / 1000];
         println!("| {kilobytes} | {pieces} | {total:.0} | {:.3} | {slow:.3} |", median(waits));
     }

@@ -86,7 +86,9 @@ pub(crate) fn session(store: &Spy, id: SessionId) -> Result<Found, Violation> {
 
     let record = store.read(id).map_err(unreadable)?;
     let mut calls = BTreeMap::<CallId, Call>::new();
-    let (mut messages, mut turns_ended, mut repairs) = (Vec::new(), 0, 0);
+    let mut messages = Vec::new();
+    let mut turns_ended = 0;
+    let mut repairs = 0;
     for entry in Entries::new(&*record, 0, Direction::Forward) {
         let entry = entry.map_err(unreadable)?;
         require(!entry.payload.as_str().contains(PROGRESS), || "progress was recorded".into())?;
@@ -126,8 +128,8 @@ pub(crate) fn session(store: &Spy, id: SessionId) -> Result<Found, Violation> {
 
     let finished = calls.iter().filter(|(_, call)| call.results > 0).map(|(id, _)| id.clone());
     store.world.ledger().finished.extend(finished);
-    let (info, is_torn) =
-        (SessionInfo::new(id, store.kind(), record.head()), verified.torn_tail.is_some());
+    let info = SessionInfo::new(id, store.kind(), record.head());
+    let is_torn = verified.torn_tail.is_some();
     if is_torn {
         store.world.note("torn tail");
     }

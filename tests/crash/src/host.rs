@@ -42,7 +42,7 @@ impl Host {
                 let sessions = host.sessions()?;
                 match (host.rng.choice(&sessions), host.rng.u8(..10)) {
                     (Some(&id), 0) => host.remove(id)?,
-                    (Some(&id), 2..) => host.go_on(id)?,
+                    (Some(&id), 2..) => host.reopen(id)?,
                     _ => host.begin()?,
                 }
             }
@@ -136,7 +136,7 @@ impl Host {
         self.say(&mut session, &person)
     }
 
-    fn go_on(&mut self, id: SessionId) -> Result<(), Stop> {
+    fn reopen(&mut self, id: SessionId) -> Result<(), Stop> {
         let (mut session, person) = self.open(id)?;
         if self.rng.u8(..3) > 0 {
             session.resume()?;

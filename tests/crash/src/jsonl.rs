@@ -101,7 +101,8 @@ impl Life {
         self.meddle(&mut from.medium);
         let (mut host, disk) = self.start(from);
         let instants = Arc::new(Mutex::new(Vec::new()));
-        let (seen, ledger) = (instants.clone(), host.store.world.ledger.clone());
+        let seen = instants.clone();
+        let ledger = host.store.world.ledger.clone();
         disk.watch(move |medium| {
             locked(&seen).push(Instant { medium: medium.clone(), ledger: locked(&ledger).clone() });
         });

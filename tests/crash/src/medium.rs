@@ -113,7 +113,9 @@ impl Node {
             Change::Truncate(_) => 1,
         };
         let luck = Luck::draw(rng, self.changes.iter().map(size).sum());
-        let (grows, is_noisy, mut number) = (rng.bool(), rng.u8(..4) == 0, 0..);
+        let grows = rng.bool();
+        let is_noisy = rng.u8(..4) == 0;
+        let mut number = 0..;
         let file = &mut self.durable.bytes;
         for change in mem::take(&mut self.changes) {
             let mut keeps = |rng: &mut Rng| luck.keeps(number.next().unwrap_or_default(), rng);

@@ -14,7 +14,8 @@ pub type Run = fn(u64, Option<Sabotage>) -> Result<Tally, Violation>;
 /// Runs the seeds from `first_seed` on, until `points` crashes have been checked. An error gives
 /// the seed that broke a promise or panicked.
 pub fn soak(run: Run, points: u64, first_seed: u64) -> Result<Tally, (u64, Violation)> {
-    let (next_seed, left) = (AtomicU64::new(first_seed), AtomicU64::new(points));
+    let next_seed = AtomicU64::new(first_seed);
+    let left = AtomicU64::new(points);
     let work = || {
         let mut total = Tally::default();
         while left.load(Relaxed) > 0 {

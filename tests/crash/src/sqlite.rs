@@ -72,7 +72,8 @@ struct Folder {
 impl Machine for Folder {
     fn stored(&self, durability: Durability) {
         if let Some(commits) = &self.commits {
-            let (image, ledger_before) = (Image::of(&self.path), locked(&self.ledger).clone());
+            let image = Image::of(&self.path);
+            let ledger_before = locked(&self.ledger).clone();
             locked(commits).push(Commit { image, durability, ledger_before });
         }
     }
@@ -132,7 +133,9 @@ impl Life {
         let (commits, last_ledger) = self.process(&from, Some(Mutex::default()), Host::work)?;
         let images: Vec<_> =
             [&from.0].into_iter().chain(commits.iter().map(|c| &c.image)).collect();
-        let (mut flushed, mut crashes, mut next_life) = (0, 0, from.clone());
+        let mut flushed = 0;
+        let mut crashes = 0;
+        let mut next_life = from.clone();
         for (made, commit) in (1..).zip(&commits) {
             if commit.durability == Durability::Flushed {
                 flushed = made;

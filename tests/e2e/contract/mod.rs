@@ -20,7 +20,8 @@ fn check(file: &str, actual: &str) {
         let lines = text.lines().filter(|line| from.lines().all(|other| other != *line));
         lines.collect::<Vec<_>>().join("\n")
     };
-    let (gone, new) = (absent(&kept, actual), absent(actual, &kept));
+    let gone = absent(&kept, actual);
+    let new = absent(actual, &kept);
     assert!(kept == actual, "{file} differs.\nGone:\n{gone}\nNew:\n{new}");
 }
 

@@ -60,7 +60,8 @@ fn a_disk_that_fills_at_any_point_of_a_turn_stops_it_and_resume_finishes_it() {
         for eighth in 0..8 {
             let job = format!("job{eighth}");
             let mut run = world.tole(&["run", &job, "--session", "s", "--yes"]);
-            let (asked, room) = (world.mock.requests().len(), turn_bytes * eighth / 8 + 20);
+            let asked = world.mock.requests().len();
+            let room = turn_bytes * eighth / 8 + 20;
             let ran = Ran::of(limit_files(&mut run, size() + room).spawn().unwrap());
             ran.exits(1).says("cannot write").says("hint: ");
 
@@ -138,7 +139,8 @@ fn a_log_that_is_moved_in_mid_turn_stops_the_turn_before_its_tool() {
 fn a_workspace_that_is_gone_is_named_with_the_way_on() {
     for store in STORES {
         let mut world = after(store, &["one"]);
-        let (old, new) = (world.work.clone(), world.work.with_file_name("moved"));
+        let old = world.work.clone();
+        let new = world.work.with_file_name("moved");
         fs::rename(&old, &new).unwrap();
         world.work = new;
         let refused = say(&world, "two").says(old.to_str().unwrap()).says("--workspace");
@@ -155,7 +157,8 @@ fn another_programs_file_is_named_left_alone_and_hides_no_session() {
         [("tole.db".to_owned(), "sqlite", "new"), (format!("sessions/{id}.jsonl"), "jsonl", id)];
     for (file, store, session) in cases {
         let world = after("jsonl", &["one"]);
-        let (path, text) = (world.home.join(file), "a shopping list\n".repeat(100));
+        let path = world.home.join(file);
+        let text = "a shopping list\n".repeat(100);
         fs::write(&path, &text).unwrap();
         let ran = world.run(&["run", "two", "--store", store, "--session", session]).exits(1);
         ran.says("is not a file that tole wrote").says("move it away");
@@ -209,8 +212,8 @@ fn zeros_in_a_log_stop_its_session_alone_and_salvage_keeps_both_sides() {
     let damaged = lines.join("\n") + "\n";
     fs::write(&log, &damaged).unwrap();
 
-    let (place, asked) =
-        (format!("{}, line {}", log.display(), at + 1), world.mock.requests().len());
+    let place = format!("{}, line {}", log.display(), at + 1);
+    let asked = world.mock.requests().len();
     for args in [&["run", "three", "--session", "s"][..], &["verify", "s"], &["compact", "s"]] {
         world.run(args).exits(1).says(&place).says("tole salvage");
     }

@@ -202,7 +202,8 @@ fn a_home_that_is_recorded_today_holds_the_same_and_resumes_alike() {
         let mut world = World::new(store, []);
         let freeze = env::var_os("TOLE_TEST_FREEZE").map(PathBuf::from);
         if let Some(folder) = &freeze {
-            (world.home, world.work) = (folder.join("tole"), folder.join("groceries"));
+            world.home = folder.join("tole");
+            world.work = folder.join("groceries");
             fs::create_dir(&world.work).unwrap();
         }
         record_session(&mut world);

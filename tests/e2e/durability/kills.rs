@@ -48,7 +48,9 @@ impl Trial {
         mock.stop_recording();
         let world = World::with_mock(store, mock);
         world.write("notes", "none");
-        let (rng, turn, seen) = (Rng::new(), Duration::ZERO, BTreeMap::new());
+        let rng = Rng::new();
+        let turn = Duration::ZERO;
+        let seen = BTreeMap::new();
         Self { world, rng, accepted, turn, kills: 0, seen }
     }
 
@@ -71,7 +73,8 @@ impl Trial {
     }
 
     fn job(&mut self, number: usize) {
-        let (job, session) = (format!("job{number}"), format!("s{}", number / JOBS_PER_SESSION));
+        let job = format!("job{number}");
+        let session = format!("s{}", number / JOBS_PER_SESSION);
         // A whole turn now and then keeps the kills spread over a turn's length as the load moves.
         let ended = self.run(&["run", &job, "--session", &session], !number.is_multiple_of(20));
         let before = record(&self.world, &session);
@@ -108,7 +111,8 @@ impl Trial {
         });
         let mut explained = 0;
         for call in calls.filter(|call| call.arguments.contains(&format!("echo {job}"))) {
-            let (mut starts, mut results) = (0, Vec::new());
+            let mut starts = 0;
+            let mut results = Vec::new();
             for payload in record {
                 match payload {
                     Payload::ToolStarted(started) if started.call == call.id => starts += 1,

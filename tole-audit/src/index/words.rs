@@ -23,7 +23,8 @@ pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str, Range<usize>)) {
             continue;
         }
         if word.is_empty() {
-            (place.start, alone) = (at, class == Class::Alone);
+            place.start = at;
+            alone = class == Class::Alone;
         }
         place.end = at + c.len_utf8();
         fold(c, &mut word);

@@ -247,8 +247,10 @@ fn cost_is_reported_or_priced_and_never_taken_for_zero() {
     let reply = |model: &str, cost| {
         let mut reply = Reply::text("ok");
         let mut usage = Usage::new(3_000_000, 1_000_000);
-        (usage.cached_tokens, usage.cost) = (2_000_000, cost);
-        (reply.model, reply.usage) = (model.into(), Some(usage));
+        usage.cached_tokens = 2_000_000;
+        usage.cost = cost;
+        reply.model = model.into();
+        reply.usage = Some(usage);
         reply
     };
     let mut scribe = Scribe::new(&home.jsonl, SessionId::generate()).unwrap();

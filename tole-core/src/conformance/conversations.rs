@@ -48,7 +48,8 @@ fn an_open_turn_is_running_or_interrupted(store: &dyn Store, other: &dyn Store) 
 }
 
 fn a_damaged_session_hides_no_other(store: &dyn Store, other: &dyn Store) {
-    let ((id, mut storage), _sound) = (published(store), published(store));
+    let (id, mut storage) = published(store);
+    let _sound = published(store);
     for durability in [Written, Flushed] {
         let mut commit = next(storage.head());
         commit.set.insert("op/turn".into(), json("\"not a turn\""));

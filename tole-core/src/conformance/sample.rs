@@ -29,7 +29,8 @@ pub(super) fn commit_of<'a>(
             hash: Digest::default(),
         };
         entry.hash = entry.hash_after(&hash);
-        (commit.seq, hash) = (seq, entry.hash);
+        commit.seq = seq;
+        hash = entry.hash;
         commit.entries.push(entry);
     }
     commit

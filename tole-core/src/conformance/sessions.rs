@@ -79,7 +79,8 @@ fn a_session_has_one_writer(store: &dyn Store, other: &dyn Store) {
 }
 
 fn a_name_has_one_holder(store: &dyn Store, other: &dyn Store) {
-    let ((first_id, mut first), (second_id, mut second)) = (published(store), published(other));
+    let (first_id, mut first) = published(store);
+    let (second_id, mut second) = published(other);
     let name = "Bob's ünï/côde";
     rename(&mut *first, name, Written).unwrap();
     rename(&mut *first, name, Flushed).unwrap();
@@ -160,7 +161,8 @@ fn many_write_and_read_at_once(store: &dyn Store, other: &dyn Store) {
 }
 
 fn removal_keeps_only_its_record(store: &dyn Store, other: &dyn Store) {
-    let ((id, mut storage), (kept_id, mut kept)) = (published(store), published(store));
+    let (id, mut storage) = published(store);
+    let (kept_id, mut kept) = published(store);
     let digest = storage.put_blob(b"in both").unwrap();
     kept.put_blob(b"in both").unwrap();
     add(&mut *kept, Flushed);

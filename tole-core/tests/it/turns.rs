@@ -104,7 +104,8 @@ fn a_turn_stops_at_its_limits_and_goes_on_when_resumed() {
     costly.usage = Some(Usage::new(90, 20));
     let mut steps = Limits::default();
     let mut tokens = Limits::default();
-    (steps.steps_max, tokens.tokens_max) = (2, Some(200));
+    steps.steps_max = 2;
+    tokens.tokens_max = Some(200);
     for (limits, replies, expected) in [
         (steps, vec![call("look", "a"); 3], "limit of 2 steps"),
         (tokens, vec![costly; 3], "limit of 200 tokens"),
@@ -191,7 +192,8 @@ fn a_host_cannot_write_what_only_the_session_may() {
 
 #[test]
 fn events_tell_of_each_step_from_another_thread() {
-    let (rig, (sender, events)) = (Rig::new([call("look", "a")]), mpsc::channel());
+    let rig = Rig::new([call("look", "a")]);
+    let (sender, events) = mpsc::channel();
     let builder = rig.builder().on_event(move |event| sender.send(event.clone()).unwrap());
     let mut session = builder.create(&rig.store).unwrap();
     std::thread::spawn(move || session.send("go").unwrap()).join().unwrap();

@@ -50,7 +50,7 @@ pub(super) struct Supervisor {
     stop: Cancel,
     /// `None` once the job has ended.
     processes: Mutex<Option<Processes>>,
-    end: Mutex<Option<End>>,
+    end: Mutex<Option<JobEnd>>,
     ended: Condvar,
 }
 
@@ -61,7 +61,7 @@ struct Processes {
     pause_count: u32,
 }
 
-struct End {
+struct JobEnd {
     job: Job,
     /// What the sandbox did to it.
     cause: Option<String>,
@@ -197,7 +197,7 @@ impl Supervisor {
         // Whoever has heard of the end must find it here, so the lock is taken first.
         let mut end = self.end.lock();
         let cause = on_end(&job, ending);
-        *end = Some(End { job, cause });
+        *end = Some(JobEnd { job, cause });
         self.ended.notify_all();
     }
 }

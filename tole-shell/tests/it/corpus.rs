@@ -13,10 +13,14 @@ fn no_destructive_command_runs_under_yes_and_looking_around_does_not_ask() {
 
     println!("label        commands  same tier  run unasked  run under --yes");
     let [reading, writing, destroying] = ["read_only", "write", "destructive"].map(|label| {
-        let (mut all, mut same, mut unasked, mut under_yes) = (0, 0, 0, 0);
+        let mut all = 0;
+        let mut same = 0;
+        let mut unasked = 0;
+        let mut under_yes = 0;
         let mut others = String::new();
         for (_, line, plan) in rows.iter().filter(|row| row.0 == label) {
-            let (free, yes) = (runs(&Policy::new(), plan), runs(&Policy::new().yes(), plan));
+            let free = runs(&Policy::new(), plan);
+            let yes = runs(&Policy::new().yes(), plan);
             let agrees = plan.risk.to_string() == label;
             all += 1;
             same += usize::from(agrees);

@@ -87,7 +87,8 @@ fn random_lines_are_judged() {
         ''|E|#|*|?|~|,|..|:|!|1|\n|\r|\t|\u{feff}|for|in|do|done|if|then|fi|case|esac";
     let pieces: Vec<_> = pieces.split('|').chain(["|"]).collect();
     let count = std::env::var("TOLE_FUZZ_LINES").map_or(2000, |count| count.parse().unwrap());
-    let (place, mut random) = (Place::new(), fastrand::Rng::with_seed(4));
+    let place = Place::new();
+    let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..count {
         let mut line = String::new();
         for _ in 0..random.usize(1..14) {

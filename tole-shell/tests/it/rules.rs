@@ -14,7 +14,8 @@ fn why(policy: &Policy, place: &Place, command: &str) -> String {
 
 #[test]
 fn a_rule_covers_one_simple_command() {
-    let (place, policy) = (Place::new(), allowing(&["run_command:git add *"]));
+    let place = Place::new();
+    let policy = allowing(&["run_command:git add *"]);
     for covered in ["git add a.txt", "git add a.txt && git status | head", "cd src; git add ."] {
         assert!(runs(&policy, &place.plan(covered)), "{covered}");
     }
@@ -28,7 +29,8 @@ fn a_rule_covers_one_simple_command() {
 
 #[test]
 fn a_redirect_needs_its_own_approval() {
-    let (place, line) = (Place::new(), "git status > notes.txt");
+    let place = Place::new();
+    let line = "git status > notes.txt";
     let policy = allowing(&["run_command:git status *"]);
     assert_eq!(why(&policy, &place, line), "the redirect writes notes.txt");
     assert!(runs(&allowing(&["write_file:*.txt"]), &place.plan(line)));
@@ -149,7 +151,8 @@ fn bad_arguments_get_an_error_that_says_what_to_send() {
 
 #[test]
 fn the_arguments_of_git_pass_through_no_shell() {
-    let (place, message) = (Place::new(), "$(touch x); it's `done` > *");
+    let place = Place::new();
+    let message = "$(touch x); it's `done` > *";
     let commit = json!({"args": ["git", "commit", "--allow-empty", "-m", message]});
     assert_eq!(place.call(allowing(&["git:commit *"]), "git", commit).status, CallStatus::Ok);
     let log = place.call(Policy::new(), "git", json!({"args": ["log", "-1", "--format=%s"]}));

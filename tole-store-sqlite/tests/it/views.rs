@@ -48,7 +48,8 @@ fn three_calls(store: &SqliteStore) -> SessionId {
         .and_call("wipe", json!({"say": "gone"}))
         .and_call("change", json!({"say": "keep"}));
     let mut usage = Usage::new(10, 3);
-    (usage.cached_tokens, usage.cost) = (4, Some(0.25));
+    usage.cached_tokens = 4;
+    usage.cost = Some(0.25);
     reply.usage = Some(usage);
     let mut session = assistant([reply, Reply::text("Done.")]).name("plan").create(store).unwrap();
     session.send("Tidy up").unwrap();

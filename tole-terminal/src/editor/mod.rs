@@ -184,8 +184,8 @@ impl Editor {
         if !status.success() {
             return Err(io::Error::other(format!("`{program}` failed ({status})")));
         }
-        let saved = String::from_utf8_lossy(&fs::read(&path)?).replace("\r\n", "\n");
-        Ok(saved.trim_start_matches('\u{feff}').trim_end().to_owned())
+        let saved = tole_os::decode_text(&fs::read(&path)?)?.replace("\r\n", "\n");
+        Ok(saved.trim_end().to_owned())
     }
 }
 

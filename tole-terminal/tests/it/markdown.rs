@@ -201,7 +201,8 @@ fn output_grows_in_step_with_the_text() {
             let pushed: usize = pieces(&text, 5).iter().map(|p| markdown.push(p).len()).sum();
             pushed + markdown.finish().len()
         };
-        let (small, large) = (written(4000), written(16_000));
+        let small = written(4000);
+        let large = written(16_000);
         assert!(large < 5 * small && large < 20 * 16_000, "{unit:?}: {small} then {large}");
     }
 }

@@ -26,7 +26,9 @@ fn main() -> io::Result<()> {
     let [_, address, folder, log, writes, requests @ ..] = &words[..] else {
         return Err(io::Error::other("usage: floor ADDRESS FOLDER LOG WRITES REQUEST…"));
     };
-    let (folder, bytes, run) = (Path::new(folder), fs::read(log)?, std::process::id());
+    let folder = Path::new(folder);
+    let bytes = fs::read(log)?;
+    let run = std::process::id();
     let mut shares = bytes.chunks(bytes.len().div_ceil(2 * requests.len()));
     let mut share = || shares.next().unwrap_or_default();
 

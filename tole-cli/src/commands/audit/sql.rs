@@ -68,7 +68,8 @@ mod built {
                 if bytes.len() > PIPED_BYTES_MAX {
                     return Err(CliError::usage("the query is over the limit of 1 MiB"));
                 }
-                self.query = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+                self.query = tole_os::decode_text(&bytes)
+                    .map_err(|error| CliError::usage(format!("cannot read the query: {error}")))?;
             }
             match self {
                 Self { json: true, .. } => {

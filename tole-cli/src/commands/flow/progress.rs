@@ -2,10 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use tole_core::text::duration;
 use tole_flow::{Kind, Progress};
 use tole_terminal::{Screen, Style, safe, safe_line};
@@ -28,7 +28,7 @@ pub(crate) fn shown_on(screen: &Screen) -> impl Fn(&Progress) + Send + Sync + us
         running: BTreeMap::new(),
         last_count: Instant::now(),
     });
-    move |progress: &Progress| shown.lock().unwrap_or_else(PoisonError::into_inner).show(progress)
+    move |progress: &Progress| shown.lock().show(progress)
 }
 
 impl Shown {
