@@ -9,7 +9,7 @@ use crate::{
     draw::{Draw, Memory},
     error::{Error, Result},
     invariants::{Evidence, INVARIANTS, copy_database},
-    operations::{Operation, draw_mix},
+    operations::{Menu, Operation, draw_mix},
     process::{FaultMix, Job, Pace, end_orphans, run_together},
     round::{History, Round},
     scratch::{Programs, Scratch},
@@ -67,15 +67,14 @@ pub(crate) struct Episode<'a> {
 }
 
 impl<'a> Episode<'a> {
-    /// `help` is what the binary prints for `--help`.
-    pub(crate) fn new(programs: &'a Programs, help: &str, seed: u64) -> io::Result<Self> {
+    pub(crate) fn new(programs: &'a Programs, menu: &Menu, seed: u64) -> io::Result<Self> {
         let mut rng = Rng::with_seed(seed);
         let server = Server::start();
         Ok(Self {
             violations: Vec::new(),
             counts: Counts::default(),
             trace: String::new(),
-            operations: draw_mix(&mut rng, help),
+            operations: draw_mix(&mut rng, menu),
             faults: FaultMix::draw(&mut rng),
             crowd_percent: [30, 60, 90][rng.usize(..3)],
             rng,

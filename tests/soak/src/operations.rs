@@ -12,8 +12,8 @@ use crate::{
 
 /// Operations that belong to one feature. An episode uses only some families, because a long
 /// chain of particular commands is rare in an even mix of all.
-#[derive(Clone, Copy, PartialEq)]
-enum Family {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Family {
     Turns,
     Flows,
     Files,
@@ -24,7 +24,7 @@ enum Family {
 }
 
 pub(crate) struct Operation {
-    /// The subcommand that it needs. A binary without it is soaked without this operation.
+    /// The subcommand, or the flag of `run`, that it needs. A binary without it is soaked without this operation.
     subcommand: &'static str,
     family: Family,
     /// How often it is drawn, on average, beside the others.
@@ -44,6 +44,7 @@ const fn row(
 
 static OPERATIONS: &[Operation] = &[
     row("run", Family::Turns, 3, run),
+    row("--park", Family::Turns, 2, park),
     row("chat", Family::Turns, 2, chat),
     row("resume", Family::Turns, 4, resume),
     row("chat", Family::Turns, 3, retry),
@@ -67,16 +68,29 @@ static OPERATIONS: &[Operation] = &[
     row("sessions", Family::Queries, 1, survey),
 ];
 
-/// The operations of one episode, each as many times as it is likely. `help` is what the binary
-/// prints for `--help`.
-pub(crate) fn draw_mix(rng: &mut Rng, help: &str) -> Vec<&'static Operation> {
+/// What an episode may choose from.
+pub(crate) struct Menu {
+    /// What the binary prints for `--help` and `run --help`.
+    pub(crate) help: String,
+    /// The families of every episode. If there are none, each episode draws its own.
+    pub(crate) families: Vec<Family>,
+}
+
+/// The operations of one episode, each as many times as it is likely.
+pub(crate) fn draw_mix(rng: &mut Rng, menu: &Menu) -> Vec<&'static Operation> {
     let mut families: Vec<_> = OPERATIONS.iter().map(|operation| operation.family).collect();
     families.dedup();
     families.retain(|_| rng.u32(..100) < 45);
+    if !menu.families.is_empty() {
+        families.clone_from(&menu.families);
+    }
     // Every episode needs `run`, to have sessions at all.
     let mut mix = vec![&OPERATIONS[0]; 2];
     for operation in OPERATIONS {
-        let is_offered = help.contains(&format!("\n  {} ", operation.subcommand));
+        let is_offered = menu
+            .help
+            .lines()
+            .any(|line| line.split_whitespace().next() == Some(operation.subcommand));
         if is_offered && families.contains(&operation.family) {
             mix.extend(vec![operation; rng.usize(1..2 * operation.weight + 1)]);
         }
@@ -89,6 +103,13 @@ fn run(draw: &mut Draw<'_>) -> Option<Command> {
     let (marker, text) = draw.message();
     let args = ["run", &text, "-s", &session, "--store", draw.store(), "--json"];
     Some(Command::new(Intent::Send(vec![marker]), &args).target(&session).args(draw.yes(90)))
+}
+
+fn park(draw: &mut Draw<'_>) -> Option<Command> {
+    let session = draw.session_or_name();
+    let (marker, text) = draw.message();
+    let args = ["run", &text, "-s", &session, "--store", draw.store(), "--json", "--park"];
+    Some(Command::new(Intent::Send(vec![marker]), &args).target(&session))
 }
 
 fn chat(draw: &mut Draw<'_>) -> Option<Command> {

@@ -10,6 +10,7 @@ use std::{
 
 use crate::{
     episode::{Counts, Episode},
+    operations::{Family, Menu},
     process::adopt_orphans,
     scratch::Programs,
 };
@@ -30,6 +31,9 @@ pub(crate) struct Options {
     /// Stop after this many episodes
     #[arg(long, value_name = "N")]
     episodes: Option<usize>,
+    /// Draw commands only from these families
+    #[arg(long, value_name = "FAMILY", value_delimiter = ',')]
+    only: Vec<Family>,
     /// Go on after a violation, and count the episodes that violate each invariant
     #[arg(long)]
     keep_going: bool,
@@ -44,7 +48,9 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options) -> io::Result<ExitCode> {
     // A version manager's `python3` is a script, which is slow and needs the real home folder.
     let python = output_of(Path::new("python3"), &["-c", "import sys; print(sys.executable)"])?;
-    let help = output_of(&options.bin, &["--help"])?;
+    let help =
+        output_of(&options.bin, &["--help"])? + &output_of(&options.bin, &["run", "--help"])?;
+    let menu = Menu { help, families: options.only.clone() };
     let programs = Programs { tole: options.bin.canonicalize()?, python: python.trim().into() };
     adopt_orphans()?;
 
@@ -60,7 +66,7 @@ pub(crate) fn run(options: &Options) -> io::Result<ExitCode> {
         if Instant::now() >= deadline || (failed > 0 && !options.keep_going) {
             break;
         }
-        let mut episode = Episode::new(&programs, &help, seed)?;
+        let mut episode = Episode::new(&programs, &menu, seed)?;
         episode.play(deadline, options.keep_going)?;
         counts += episode.counts;
         if options.verbose {

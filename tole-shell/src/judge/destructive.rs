@@ -57,6 +57,9 @@ pub(super) const DESTRUCTIVE: &[(&str, When, &str)] = &[
     ),
     ("docker podman nerdctl", Given("--push"), "publishes an image"),
     ("hg svn jj sl bzr fossil", Word("revert strip abandon restore rollback"), "discards work"),
+    ("trash-empty trash-rm nix-collect-garbage memcflush memflush", Always, "deletes stored data"),
+    ("mix", Word("ecto.drop ecto.reset ecto.rollback"), "drops a database or its tables"),
+    ("rdfind", Word("-deleteduplicates"), "deletes files"),
     ("dvc", Word("gc"), "deletes stored data"),
     ("go", Word("-modcache"), "deletes the module cache"),
     (

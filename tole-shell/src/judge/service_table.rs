@@ -258,7 +258,14 @@ pub(super) const SERVICES: &[Service] = &[
             NounFirst,
         )
     },
+    // Messages and money
+    Service {
+        reads: "balance getbalance timeline",
+        irreversible: "post toot tweet pay sendtoaddress sendmany sendrawtransaction withdraw",
+        ..service("toot twurl signal-cli ntfy bitcoin-cli lncli electrum solana", NounFirst)
+    },
     // Service managers and the machine itself
+    service("usermod useradd passwd chpasswd chsh scancel qdel", Options),
     Service {
         valued: "-t -p -M -H -c --type --state --property",
         reads: "is-active is-enabled is-failed is-system-running jlist",
@@ -279,7 +286,7 @@ pub(super) const SERVICES: &[Service] = &[
         rehearses: "-l -L -S --state",
         ..service(
             "crontab iptables ip6tables firewall-cmd pfctl mdadm postqueue mount umount swapoff \
-             modprobe rmmod insmod usermod useradd passwd chpasswd chsh ssh-keygen ssh-add \
+             modprobe rmmod insmod ssh-keygen ssh-add \
              ssh-copy-id lp lpr lvreduce lvresize vgreduce resize2fs tune2fs",
             Options,
         )
