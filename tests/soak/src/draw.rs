@@ -31,6 +31,8 @@ pub(crate) struct Draw<'a> {
     snapshot: &'a Snapshot,
     /// A marker that the commands of this round share, when they are to do the same thing.
     shared: Marker,
+    /// The order number of a new run of each name. Runs of two names are two orders.
+    orders: [Marker; NAMES.len()],
     stores_drawn: usize,
 }
 
@@ -41,8 +43,12 @@ impl<'a> Draw<'a> {
         }
         memory.markers += 1;
         let shared = marker(memory.markers);
+        let orders = NAMES.map(|_| {
+            memory.markers += 1;
+            marker(memory.markers)
+        });
         let stores_drawn = rng.usize(..STORES.len());
-        Self { rng, memory, snapshot, shared, stores_drawn }
+        Self { rng, memory, snapshot, shared, orders, stores_drawn }
     }
 
     pub(crate) fn percent(&mut self, chance: u32) -> bool {
@@ -119,7 +125,8 @@ impl<'a> Draw<'a> {
     /// The order number of the run with this name, or else a new one.
     pub(crate) fn order(&self, name: &str) -> Marker {
         let order = self.snapshot.find(name).and_then(Session::order);
-        order.map_or_else(|| self.shared_marker(), str::to_owned)
+        let new = &self.orders[NAMES.iter().position(|known| *known == name).unwrap_or(0)];
+        order.unwrap_or(new).to_owned()
     }
 
     /// An earlier export, usually the latest.

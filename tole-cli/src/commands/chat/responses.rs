@@ -89,9 +89,9 @@ fn row(name: &str, width: usize, text: &str) -> String {
 fn help(commands: &[CommandHelp]) -> Vec<String> {
     let rows = |are_skills: bool| {
         let commands = commands.iter().filter(move |command| command.is_skill == are_skills);
-        commands.map(|one| row(&format!("{} {}", one.name, one.argument), 22, &one.description))
+        commands.map(|one| row(&format!("{} {}", one.name, one.argument), 23, &one.description))
     };
-    let keys = KEYS.iter().map(|(keys, does)| row(keys, 22, does));
+    let keys = KEYS.iter().map(|(keys, does)| row(keys, 23, does));
     let gap = || [String::new()];
     rows(false).chain(gap()).chain(rows(true)).chain(gap()).chain(keys).collect()
 }
@@ -156,10 +156,16 @@ fn status_rows(status: &ChatStatus) -> Vec<String> {
         ("last changed", or_none(turn.files.join(", "))),
         ("last cost", turn.cost.map_or("not known".into(), |cost| format!("{cost:.4}"))),
     ];
-    rows.map(|(name, value)| {
-        format!("{} {}", style.cyan(&format!("{name:<12}")), safe_line(&value))
-    })
-    .into()
+    let show = |(name, value): (&str, String)| {
+        let name = style.cyan(&format!("{name:<12} "));
+        let options = textwrap::Options::new(style.width().unwrap_or(usize::MAX))
+            .initial_indent(&name)
+            .subsequent_indent("             ")
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        textwrap::fill(&safe_line(&value), options)
+    };
+    rows.map(show).into()
 }
 
 /// In parts, so that a long output is never copied whole.
