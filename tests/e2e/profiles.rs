@@ -37,12 +37,30 @@ fn a_session_keeps_its_profile_until_a_flag_or_a_command_says_otherwise() {
         assert_eq!(answer(&["-s", "copy"]), "local\n");
         let chat = world.pipe(&["chat"], "Hi\n/sessions s\nHi\n/new\nHi\n").ok();
         assert_eq!(chat.stdout, "default\nlocal\ndefault\n");
+        let chat = world.pipe(&["chat", "--profile", "usual"], "/sessions s\nHi\n").ok();
+        assert_eq!(chat.stdout, "local\n");
 
         world.run(&["run", "Hi", "-s", "s", "--profile", "usual"]).ok().says("and now goes to");
         assert_eq!(answer(&["-s", "s"]), "default\n");
         world.pipe(&["chat", "-s", "s"], "/model local\nHi\n").ok();
         assert_eq!(answer(&["-s", "s"]), "local\n");
     }
+}
+
+#[test]
+fn a_run_of_a_flow_keeps_its_profile_too() {
+    let (world, _local) = world_with_local_profile("jsonl");
+    let pipeline = "name: p
+input: {type: T}
+nodes:
+  - {id: ok, kind: hitl_gate, description: Go on?, signal: signed}
+  - {id: think, kind: agent_loop, description: Think., tools: [read_file]}
+edges: [{from: ok, to: think}]
+exit_nodes: [think]";
+    world.write("pipeline.yaml", pipeline);
+    world.run(&["flow", "run", ".", "-s", "r", "--profile", "local"]).exits(4);
+    let done = world.run(&["flow", "signal", "r", "signed"]).ok().json();
+    assert_eq!(done, json!({"think": {"result": "local"}}));
 }
 
 #[test]

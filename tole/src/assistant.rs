@@ -55,6 +55,8 @@ pub struct Assistant {
     pub(crate) own_provider: Option<Arc<dyn Provider>>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) skill: Option<String>,
+    /// The host or the person named the server, where it might have come from the surroundings.
+    pub(crate) is_server_chosen: bool,
     pub(crate) is_bare: bool,
     pub(crate) parks: bool,
     pub(crate) timeout: Option<Duration>,
@@ -89,6 +91,7 @@ impl Assistant {
         let host = Host::default();
         Self {
             jobs: Jobs::with_data_dir(&settings.folders().data),
+            is_server_chosen: settings.names_server(),
             settings: Arc::new(settings),
             sessions,
             sessions_listener: Arc::new(Mutex::new(host.on_event.clone())),
@@ -275,7 +278,8 @@ impl Assistant {
 
     /// The same assistant after the settings were read again, beneath these overrides.
     pub(crate) fn reloaded(&self, overrides: Layer) -> Result<Self, Error> {
-        Ok(Self { settings: Arc::new(self.settings.reload(overrides)?), ..self.clone() })
+        let settings = Arc::new(self.settings.reload(overrides)?);
+        Ok(Self { is_server_chosen: settings.names_server(), settings, ..self.clone() })
     }
 
     /// An app has no meaningful current folder, and a bare assistant may need none.

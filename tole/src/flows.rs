@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use tole_core::{Provider, Session, SessionBuilder, SessionId};
+use tole_core::{Facts, Provider, Session, SessionBuilder, SessionId, payload::ModelChoice};
 use tole_flow::{Flow, FlowTool, Progress, Runner, Stop};
 
 use crate::{assistant::Assistant, error::Error};
@@ -85,14 +85,22 @@ impl Flows<'_> {
 
     /// All that a run of `flow` needs. A model that cannot be set up fails only where it is needed.
     pub fn prepare(self, flow: &Flow) -> Result<(Runner, SessionBuilder), Error> {
+        self.set_up(flow).map(|(runner, builder, _)| (runner, builder))
+    }
+
+    /// Also gives the first of the flow's models, all of which are on one server.
+    fn set_up(self, flow: &Flow) -> Result<(Runner, SessionBuilder, Option<ModelChoice>), Error> {
+        let mut models = HashMap::new();
+        let mut choice = None;
         // Only a model's name is the pipeline's. The server and the key stay the user's.
-        let set_up = |model: Option<&str>| {
-            let client =
-                || self.0.client(model).map(|client| Arc::new(client) as Arc<dyn Provider>);
-            let provider = self.0.own_provider.clone().map_or_else(client, Ok);
-            (model.map(str::to_owned), provider.map_err(|error| error.to_string()))
-        };
-        let models: HashMap<_, _> = flow.models().into_iter().map(set_up).collect();
+        for model in flow.models() {
+            let provider = self.0.own_provider.clone().map(Ok).unwrap_or_else(|| {
+                let client = self.0.client(model).map_err(|error| error.to_string())?;
+                choice.get_or_insert_with(|| self.0.model_choice(&client));
+                Ok::<Arc<dyn Provider>, String>(Arc::new(client))
+            });
+            models.insert(model.map(str::to_owned), provider);
+        }
         let runner = self.runner()?.models(move |model| {
             let found = models.get(&model.map(str::to_owned)).cloned();
             found.unwrap_or_else(|| Err("the run needs a model that was not set up".into()))
@@ -100,14 +108,21 @@ impl Flows<'_> {
         let builder = self.0.session_builder()?.tools(self.0.toolbox().only(flow.tools()).tools());
         #[cfg(feature = "sqlite")]
         let builder = builder.tool(self.0.sessions().search_tool());
-        Ok((runner, builder.tools(self.0.own_tools.clone())))
+        let builder = choice.iter().cloned().fold(builder, SessionBuilder::model_choice);
+        Ok((runner, builder.tools(self.0.own_tools.clone()), choice))
     }
 
-    /// Opens the run with this name or id, for the flow that it began with.
+    /// Opens the run with this name or id, with the flow and the profile that it began with.
     pub fn open(self, wanted: &str) -> Result<(Runner, Session), Error> {
         let (store, id) = self.0.sessions().find(wanted)?;
-        let (runner, builder) = self.prepare(&Flow::of_run(&*store.read(id)?)?)?;
-        Ok((runner, self.0.open_session(builder, store, id)?))
+        let record = store.read(id)?;
+        let flow = Flow::of_run(&*record)?;
+        let assistant = self.0.for_session(&Facts::of(record.head())?)?;
+        drop(record);
+        let (runner, builder, choice) = assistant.flows().set_up(&flow)?;
+        let mut session = assistant.open_session(builder, store, id)?;
+        choice.into_iter().try_for_each(|model| assistant.record_model(&mut session, model))?;
+        Ok((runner, session))
     }
 
     /// Opens the run that has this name, or drafts a session for a new run of `flow`.

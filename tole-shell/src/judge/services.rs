@@ -183,9 +183,7 @@ fn effect<'a>(
             }
             Some(Effect::Reads) if is_noun && verbs::may_be_noun(word.text) => {}
             // `fly apps` lists them, and `fly apps destroy` does not.
-            Some(Effect::Reads) if is_noun && among(service.reads, word.text) => {
-                so_far = so_far.or(Some((Effect::Changes, Some(word))));
-            }
+            Some(Effect::Reads) if is_noun && among(service.reads, word.text) => {}
             Some(effect) if is_noun && effect >= Effect::Reveals && effect != Effect::Destroys => {
                 let is_settled = so_far.is_some_and(|(earlier, _)| earlier >= effect);
                 so_far = if is_settled { so_far } else { Some((effect, Some(word))) };

@@ -3,7 +3,7 @@
 use std::{mem, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
-use tole_core::{Cancel, Mode, Session, SessionBuilder, Status, Steering, Store};
+use tole_core::{Cancel, Facts, Mode, Session, SessionBuilder, SessionId, Status, Steering, Store};
 
 use super::{pick::Pick, setup::Setup};
 use crate::{
@@ -117,7 +117,24 @@ impl Chat {
 
     /// Goes on in another session. The settings are read again, so that saved rules hold there.
     pub(crate) fn switch(&mut self, pick: &Pick, stored: Stored) -> Result<(), Error> {
-        let mut given = self.given.reloaded(self.given.settings().overrides().clone())?;
+        self.enter(self.given.reloaded(self.given.settings().overrides().clone())?, pick, stored)
+    }
+
+    /// Goes on in a session that has a past of its own. The model that was named for this one was
+    /// not named for that, so it keeps its profile, and does not leave this machine unasked.
+    pub(crate) fn visit(&mut self, store: &dyn Store, id: SessionId) -> Result<(), Error> {
+        let mut overrides = self.given.settings().overrides().clone();
+        let used = Facts::of(store.read(id)?.head())?.model.and_then(|used| used.profile);
+        if used.is_some() && used != overrides.profile {
+            overrides.profile = None;
+            overrides.model = None;
+        }
+        let mut given = self.given.reloaded(overrides)?;
+        given.is_server_chosen = false;
+        self.enter(given, &Pick::Existing(id.to_string()), Stored::AtOnce)
+    }
+
+    fn enter(&mut self, mut given: Assistant, pick: &Pick, stored: Stored) -> Result<(), Error> {
         let is_new = matches!(pick, Pick::New(_));
         given.workspace = self.session.facts().workspace.clone().filter(|_| is_new).map(Into::into);
         let (setup, session) = open_session(&given, pick, stored)?;

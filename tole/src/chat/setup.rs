@@ -14,7 +14,7 @@ use tole_core::{
 use tole_tools::Instructions;
 
 use super::tools;
-use crate::{assistant::Assistant, error::Error, host::SharedApprover, settings::Layer};
+use crate::{assistant::Assistant, error::Error, host::SharedApprover};
 
 /// What a chat keeps of how its session was set up.
 pub(crate) struct Setup {
@@ -22,8 +22,6 @@ pub(crate) struct Setup {
     pub(crate) assistant: Assistant,
     /// `None` for a provider of the program's own.
     pub(super) model: Option<ModelChoice>,
-    /// The host or the person named the server.
-    pub(super) is_chosen: bool,
     pub(super) instructions: Option<Instructions>,
     pub(super) parks: Arc<AtomicBool>,
 }
@@ -35,7 +33,8 @@ impl Setup {
         facts: Option<&Facts>,
         workspace: &Path,
     ) -> Result<(Self, SessionBuilder), Error> {
-        let assistant = with_profile_of(given, facts.and_then(|facts| facts.model.as_ref()))?;
+        let assistant =
+            facts.map_or_else(|| Ok(given.clone()), |facts| given.for_session(facts))?;
         let (provider, model) = provider(&assistant)?;
         let tools = tools::offered(&assistant)?;
         let parks = Arc::new(AtomicBool::new(false));
@@ -59,24 +58,8 @@ impl Setup {
             instructions = Some(made.clone());
             builder.system_with(move |workspace| made.system_prompt(workspace))
         };
-        let is_chosen = given.settings().names_server();
-        Ok((Self { assistant, model, is_chosen, instructions, parks }, builder.tools(tools)))
+        Ok((Self { assistant, model, instructions, parks }, builder.tools(tools)))
     }
-}
-
-fn with_profile_of(given: &Assistant, used: Option<&ModelChoice>) -> Result<Assistant, Error> {
-    let values = given.settings().values();
-    let overrides = given.settings().overrides();
-    let name = used.and_then(|used| used.profile.as_ref()).filter(|_| overrides.profile.is_none());
-    let Some((name, profile)) = name.and_then(|name| values.profiles.get_key_value(name)) else {
-        return Ok(given.clone());
-    };
-    // A profile that config.toml chose ranks below a server in the environment.
-    let has_its_server = profile.base_url.is_none() || profile.base_url == values.base_url;
-    if values.profile.as_ref() == Some(name) && has_its_server {
-        return Ok(given.clone());
-    }
-    given.reloaded(Layer { profile: Some(name.clone()), ..overrides.clone() })
 }
 
 fn provider(assistant: &Assistant) -> Result<(Arc<dyn Provider>, Option<ModelChoice>), Error> {
@@ -84,9 +67,7 @@ fn provider(assistant: &Assistant) -> Result<(Arc<dyn Provider>, Option<ModelCho
         return Ok((own.clone(), None));
     }
     let client = assistant.client(None)?;
-    let profile = assistant.settings().values().profile.clone();
-    let model =
-        ModelChoice::new(profile, client.model().into(), client.server(), client.is_local());
+    let model = assistant.model_choice(&client);
     Ok((Arc::new(client), Some(model)))
 }
 

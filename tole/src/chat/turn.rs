@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering, thread};
 
-use tole_core::{Cancel, Durability, Outcome, Prompt, Session, Status, Turn, payload::Notice};
+use tole_core::{Cancel, Outcome, Prompt, Session, Status, Turn};
 
 use super::handle::Chat;
 use crate::{
@@ -91,34 +91,8 @@ impl Chat {
         mode.map_or(Ok(()), |mode| self.set_mode(mode))
     }
 
-    /// A conversation never goes to another server in silence, or off this machine unasked.
     fn record_model(&mut self) -> Result<(), Error> {
-        let used = self.session.facts().model.as_ref();
-        let Some(now) = self.setup.model.clone().filter(|now| Some(now) != used) else {
-            return Ok(());
-        };
-        let has_talked = self.session.facts().title.is_some();
-        if let Some(used) = used.filter(|used| has_talked && used.server != now.server) {
-            let from = used.server.clone();
-            let to = now.server.clone();
-            let host = &self.given.host;
-            if used.local && !now.local && !self.setup.is_chosen {
-                let question =
-                    format!("This session has talked to {from}, on this machine. Send it to {to}?");
-                match host.confirm(question) {
-                    Some(true) => {}
-                    answer => {
-                        return Err(Error::ServerChanged {
-                            from,
-                            to,
-                            unattended: answer.is_none(),
-                        });
-                    }
-                }
-            } else {
-                host.warn(format!("this session has talked to {from}, and now goes to {to}"));
-            }
-        }
-        Ok(self.session.write(Notice::ModelChosen(now), Durability::Written)?)
+        let Some(model) = self.setup.model.clone() else { return Ok(()) };
+        self.setup.assistant.record_model(&mut self.session, model)
     }
 }

@@ -127,11 +127,12 @@ fn list_sessions(chat: &Chat) -> Response {
 }
 
 fn switch(chat: &mut Chat, wanted: &str) -> Responded {
-    let (_, id) = chat.assistant().sessions().find(wanted)?;
+    let sessions = chat.assistant().sessions().clone();
+    let (store, id) = sessions.find(wanted)?;
     if id == chat.session().id() {
         return Ok(note("That is this session."));
     }
-    chat.switch(&Pick::Existing(id.to_string()), Stored::AtOnce)?;
+    chat.visit(store, id)?;
     Ok(entered(chat, true))
 }
 

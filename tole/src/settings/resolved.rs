@@ -170,7 +170,6 @@ impl Settings {
         &self.secret_variables
     }
 
-    /// Whether the host named the server, where it might have come from the surroundings.
     pub(crate) fn names_server(&self) -> bool {
         self.own.is_some() || self.overrides.profile.is_some() || self.overrides.base_url.is_some()
     }

@@ -6,7 +6,9 @@ use std::{
 
 use serde_json::json;
 use tole::Assistant;
-use tole_core::{Provider, Session, SessionBuilder, SessionId, SessionInfo};
+use tole_core::{
+    Facts, Provider, Session, SessionBuilder, SessionId, SessionInfo, payload::ModelChoice,
+};
 use tole_flow::{Compiled, Compiler, Error, Kind, Outcome, Progress, Source, Stop, Tokens};
 use tole_terminal::{Replies, Screen, Style, safe, safe_line};
 
@@ -95,9 +97,11 @@ impl Args {
 /// `tole resume`, for a session that compiles.
 pub(super) fn resume(assistant: Assistant, id: SessionId, json: bool) -> Result {
     let resume = || {
+        let (store, id) = assistant.sessions().find(&id.to_string())?;
+        let assistant = assistant.for_session(&Facts::of(store.read(id)?.head())?)?;
         let (command, builder) = CompileCommand::new(&assistant, json)?;
-        let session =
-            assistant.open_session(builder, assistant.sessions().find(&id.to_string())?.0, id)?;
+        let mut session = assistant.open_session(builder, store, id)?;
+        assistant.record_model(&mut session, command.model.clone())?;
         command.work(session, |session| command.compiler.resume(session))
     };
     // Reported here, so that it does not get the fields of a failed turn.
@@ -118,6 +122,7 @@ fn skill_name(skill: &Path) -> Result<String> {
 
 struct CompileCommand {
     compiler: Compiler,
+    model: ModelChoice,
     screen: Screen,
     signals: Signals,
     json: bool,
@@ -127,23 +132,24 @@ impl CompileCommand {
     fn new(assistant: &Assistant, json: bool) -> Result<(Self, SessionBuilder)> {
         let screen = Screen::new(Replies::Hidden);
         let signals = Signals::watch()?;
-        let model: Arc<dyn Provider> = Arc::new(assistant.client(None)?);
+        let client = assistant.client(None)?;
+        let model = assistant.model_choice(&client);
+        let provider: Arc<dyn Provider> = Arc::new(client);
         let show = progress::shown_on(&screen);
         let shown = screen.clone();
-        let runner =
-            assistant.flows().runner()?.provider(model).on_progress(
-                move |progress| match progress {
-                    Progress::Retrying { cause, wait_ms: 0, .. } => {
-                        let cause =
-                            safe_line(cause.lines().next().unwrap_or_default()).into_owned();
-                        shown.tell(&format!("{} {cause}", Style::stderr().yellow("to repair:")));
-                    }
-                    _ => show(progress),
-                },
-            );
+        let runner = assistant.flows().runner()?.provider(provider).on_progress(move |progress| {
+            match progress {
+                Progress::Retrying { cause, wait_ms: 0, .. } => {
+                    let cause = safe_line(cause.lines().next().unwrap_or_default()).into_owned();
+                    shown.tell(&format!("{} {cause}", Style::stderr().yellow("to repair:")));
+                }
+                _ => show(progress),
+            }
+        });
         let builder =
             wiring::at_terminal(assistant.clone(), &screen, &signals).session_builder()?;
-        Ok((Self { compiler: Compiler::new(runner), screen, signals, json }, builder))
+        let builder = builder.model_choice(model.clone());
+        Ok((Self { compiler: Compiler::new(runner), model, screen, signals, json }, builder))
     }
 
     fn work(
