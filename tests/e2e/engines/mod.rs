@@ -227,7 +227,7 @@ fn the_examples_give_what_they_give_locally(runtime: &'static str) {
     let world = &cluster.world;
     let yes = r#"{"approved": true}"#;
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/flows");
-    server::run(Command::new("cp").arg("-R").arg(examples.join(".")).arg(&world.work));
+    crate::server::run(Command::new("cp").arg("-R").arg(examples.join(".")).arg(&world.work));
     for (flow, gate, file, line) in [
         ("reminders", Some("reviewed"), "outbox.txt", "Garage: invoice 103"),
         ("release-notes", None, "notes-1.2.0.md", "Now with CSV."),
