@@ -136,6 +136,15 @@ impl World {
     }
 }
 
+/// Runs a script in the world, as the person would outside tole, and returns its output.
+pub fn sh(world: &World, script: &str) -> String {
+    let mut sh = Command::new("sh");
+    world.enter(&mut sh);
+    let output = sh.args(["-ec", script]).output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
 /// Takes the controlling terminal away, so that tole has nobody to ask.
 #[allow(unsafe_code)]
 pub fn detach(command: &mut Command) {

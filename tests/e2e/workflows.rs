@@ -4,12 +4,11 @@
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
-    process::Command,
     sync::{Arc, Mutex},
     thread,
 };
 
-use crate::support::{STORES, World, installed, wait_until};
+use crate::support::{STORES, World, installed, sh, wait_until};
 use serde_json::{Value, json};
 use tole_mock::{Mock, Response};
 
@@ -123,14 +122,6 @@ fn world(store: &str, next: impl Fn(&[&str]) -> Response + Send + Sync + 'static
     sh(&world, "git remote add origin http://github.localhost/o/r.git");
     sh(&world, "git remote set-url --push origin \"$HOME/remote\"; git push origin main");
     world
-}
-
-fn sh(world: &World, script: &str) -> String {
-    let mut sh = Command::new("sh");
-    world.enter(&mut sh);
-    let output = sh.args(["-ec", script]).output().unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
 }
 
 fn program(name: &str, args: &[&str]) -> Response {

@@ -3,10 +3,10 @@
 
 mod questions;
 
-use std::{env, fs, os::unix::fs::symlink, process::Command};
+use std::{env, fs, os::unix::fs::symlink};
 
 use crate::pty::Pty;
-use crate::support::{KEY, STORES, World, installed};
+use crate::support::{KEY, STORES, World, installed, sh};
 use serde_json::{Value, json};
 use tole_mock::Response;
 use tole_shell::{SandboxStatus, sandbox_status};
@@ -24,14 +24,6 @@ fn running(store: &str, lines: &[&str]) -> World {
 fn calls(world: &World, column: &str) -> Vec<String> {
     let rows = world.sql(&format!("SELECT {column} AS value FROM tool_calls ORDER BY at, seq"));
     rows.as_array().unwrap().iter().map(|row| row["value"].as_str().unwrap().into()).collect()
-}
-
-fn sh(world: &World, script: &str) -> String {
-    let mut sh = Command::new("sh");
-    world.enter(&mut sh);
-    let output = sh.args(["-ec", script]).output().unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
 }
 
 fn start_repository(world: &World) {

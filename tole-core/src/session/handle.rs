@@ -194,11 +194,6 @@ impl Session {
         self.prefix.built = None;
     }
 
-    /// Judges later calls by another policy.
-    pub fn set_policy(&mut self, policy: Policy) {
-        self.gate.policy = policy;
-    }
-
     /// Switches the policy to `mode`, and records that. A reopened session starts from the policy
     /// that it is given.
     pub fn set_mode(&mut self, mode: Mode) -> Result<(), Error> {
