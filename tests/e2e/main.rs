@@ -14,6 +14,7 @@ mod gate;
 mod home;
 mod import;
 mod jobs;
+mod memory;
 mod postgres;
 mod profiles;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]

@@ -155,7 +155,11 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
             })?;
             rows > 0
         }
-        "usage" => !index.sql()?.usage(UsageBy::Day, &Default::default())?.whole()?.is_empty(),
+        "usage" => !index
+            .sql()?
+            .usage(UsageBy::Day, &Default::default(), &Default::default())?
+            .whole()?
+            .is_empty(),
         "log --tail" => {
             Timeline::new(&*store, id).tail(20)?.read(|step| {
                 rows += Row::of(&step).blocks.len();

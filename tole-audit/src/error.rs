@@ -6,6 +6,9 @@ use tole_core::{Seq, SessionId, StorageError};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// An end of a period cannot be read.
+    #[error("`{0}` is no date or age; write one such as 2026-11-30, 2026-11, 12h or 7d")]
+    NotATime(String),
     /// A store or the core refused.
     #[error(transparent)]
     Core(#[from] tole_core::Error),

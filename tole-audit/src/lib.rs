@@ -7,7 +7,7 @@
 //! - [`export`] writes one as Markdown, HTML, OpenAI messages or lossless JSON lines.
 //! - [`fork`], [`salvage`] and [`move_session`] copy one, and [`remove`] erases one.
 //! - With the feature `sqlite`, an `Index` gives SQL, full-text search and token totals over all
-//!   sessions, and `SearchHistory` offers that search to a model.
+//!   sessions, and `SearchHistory` and `ReadHistory` offer them to a model.
 //!
 //! ```
 //! use tole_audit::{Row, Timeline};
@@ -36,6 +36,7 @@ mod fork;
 mod index;
 mod listing;
 mod partial;
+mod period;
 mod price;
 mod relocate;
 mod removal;
@@ -48,12 +49,15 @@ pub use error::Error;
 pub use export::{Format, export};
 pub use fork::fork;
 #[cfg(feature = "sqlite")]
-pub use index::{Hit, Index, IndexEvent, Query, SearchHistory, Sql, UsageBy, UsageRow, csv_line};
+pub use index::{
+    Hit, Index, IndexEvent, Query, ReadHistory, SearchHistory, Sql, UsageBy, UsageRow, csv_line,
+};
 pub use listing::{Listing, list};
 pub use partial::Partial;
+pub use period::Period;
 pub use price::Price;
 pub use relocate::move_session;
-pub use removal::{SEARCH_TOOL, relatives, remove};
+pub use removal::{READ_TOOL, SEARCH_TOOL, relatives, remove};
 pub use row::{Block, Row, Tone};
 pub use salvage::{Salvaged, salvage};
 pub use timeline::{Step, Timeline};

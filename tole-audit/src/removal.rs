@@ -9,8 +9,10 @@ use tole_core::{
 
 use crate::{error::Error, listing::list};
 
-/// The tool through which a model reads other sessions.
+/// The tool through which a model searches other sessions.
 pub const SEARCH_TOOL: &str = "search_history";
+/// The tool through which it reads them.
+pub const READ_TOOL: &str = "read_history";
 
 /// Removes session `id` from each of `stores` that holds it, and returns the records that they
 /// keep. With `seen`, a session whose head hash has moved on since is refused.

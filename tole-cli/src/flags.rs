@@ -4,9 +4,13 @@ use std::{env, num::NonZero, path::PathBuf};
 
 use clap::Args;
 use tole::{Assistant, Pick, sessions::StoreKind, settings::Layer};
+use tole_audit::Period;
 use tole_core::{AskFrom, Rule, SessionId, Store};
 
-use crate::{error::Result, home};
+use crate::{
+    error::{CliError, Result},
+    home,
+};
 
 /// Which conversation to continue.
 #[derive(Args, Clone, Debug, Default)]
@@ -39,6 +43,28 @@ pub(crate) fn find_or_last<'a>(
         Some(wanted) => assistant.sessions().find(wanted)?,
         None => assistant.sessions().last(&env::current_dir()?)?,
     })
+}
+
+/// The time that a listing covers.
+#[derive(Args, Clone, Debug, Default)]
+pub(crate) struct PeriodFlags {
+    /// From this day or month on (2026-11-03, 2026-11), or for this long back (12h, 7d)
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// Up to the end of this day or month, or until this long ago
+    #[arg(long, value_name = "WHEN")]
+    until: Option<String>,
+}
+
+impl PeriodFlags {
+    pub(crate) fn local(&self) -> Result<Period> {
+        Period::parse(self.since.as_deref(), self.until.as_deref()).map_err(CliError::usage)
+    }
+
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn utc(&self) -> Result<Period> {
+        Period::parse_utc(self.since.as_deref(), self.until.as_deref()).map_err(CliError::usage)
+    }
 }
 
 /// The flags of every command that asks a model or runs tools.

@@ -44,6 +44,9 @@ impl From<tole::Error> for CliError {
             Error::Attach(error) if matches!(error.cause, AttachCause::NotAllowed) => {
                 misused.hint("allow it with --allow 'read_file:PATH'")
             }
+            Error::Attach(error) if matches!(error.cause, AttachCause::NotText(_)) => misused
+                .hint("if it is text, name the file without attaching it, and tell the model its encoding"),
+            Error::MemoryUnchanged(_) => failed.hint("`tole memory` lists the facts"),
             Error::Attach(_) | Error::Skill(_) => misused,
             Error::UnknownTool { nearest, known, .. } => misused
                 .hints(did_you_mean(&nearest))

@@ -53,6 +53,9 @@ pub(crate) struct Op {
     /// The last answer did not fit that schema.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) repairing: bool,
+    /// A result since the last message was a stranger's text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) read_untrusted: bool,
 }
 
 impl Default for Op {
@@ -65,6 +68,7 @@ impl Default for Op {
             queued: Vec::new(),
             schema: None,
             repairing: false,
+            read_untrusted: false,
         }
     }
 }

@@ -122,7 +122,8 @@ impl Tool for FlowTool {
             Some(Stop::Unknown { .. } | Stop::Interrupted) => Output::unknown(told.to_string()),
             Some(_) => Output::error(told.to_string()),
         };
-        Ok(output.details(json!({"run": report.session})))
+        // Its steps may have read pages or called servers.
+        Ok(output.untrusted().details(json!({"run": report.session})))
     }
 
     fn recover(&self, memo: Option<&Value>, _: &ToolContext<'_>) -> Recovery {

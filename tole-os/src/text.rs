@@ -15,7 +15,7 @@ pub enum TextError {
     #[error("it is not text: it holds a NUL byte, as binary data and UTF-16 without a BOM do")]
     Binary,
     /// Some bytes mean nothing in the encoding.
-    #[error("it is not valid {encoding} text")]
+    #[error("it is not valid {encoding} text, so it may be in a legacy encoding")]
     Invalid {
         /// The encoding that was tried.
         encoding: &'static str,

@@ -26,6 +26,7 @@ const LINKS_MAX: u32 = 40;
 pub struct Boundary {
     protected: Vec<PathBuf>,
     writable: Vec<PathBuf>,
+    libraries: Vec<PathBuf>,
     hidden: Vec<String>,
     snapshots: bool,
     offline: bool,
@@ -47,6 +48,13 @@ impl Boundary {
     /// Lets sandboxed Write commands write under `path` too.
     pub fn writable(mut self, path: impl Into<PathBuf>) -> Self {
         self.writable.push(path.into());
+        self
+    }
+
+    /// Lets calls read and run what the folders in `path` hold, secret files aside. Each of those
+    /// folders may be a link, as installed skills often are.
+    pub fn library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.libraries.push(path.into());
         self
     }
 
@@ -91,7 +99,8 @@ impl Boundary {
         let is_usable =
             |root: &PathBuf| contained && root.parent().is_some() && Some(root) != home.as_ref();
         let temporary = temporary.into_iter().filter(is_usable).collect();
-        Site { workspace, protected, contained, home, temporary }
+        let libraries = self.libraries.clone();
+        Site { workspace, protected, contained, home, temporary, libraries }
     }
 
     pub(crate) fn writable_paths(&self) -> impl Iterator<Item = PathBuf> {
@@ -124,6 +133,7 @@ pub(crate) struct Site {
     home: Option<PathBuf>,
     /// The temporary folders, if they are `contained`.
     temporary: Vec<PathBuf>,
+    libraries: Vec<PathBuf>,
 }
 
 impl Site {
@@ -136,16 +146,31 @@ impl Site {
             text => text.replace(std::path::MAIN_SEPARATOR, "/"),
         };
         let is_git = |name: &std::ffi::OsStr| name.eq_ignore_ascii_case(".git");
+        let protected = self.is_protected(&path);
+        let in_library = (relative.is_none() || protected) && self.is_in_library(&path);
         Located {
             subject,
             inside: relative.is_some(),
             secret: is_secret(&path) || is_secret(&named),
-            protected: self.is_protected(&path),
+            protected,
             in_git_dir: relative.unwrap_or(&path).iter().any(is_git),
             temporary: relative.is_none() && self.is_temporary(&path),
-            public: relative.is_none() && outside::is_public(&path, self.home.as_deref()),
+            public: in_library
+                || relative.is_none()
+                    && !protected
+                    && outside::is_public(&path, self.home.as_deref()),
             path,
         }
+    }
+
+    fn is_in_library(&self, resolved: &Path) -> bool {
+        let entries = self.libraries.iter().flat_map(fs::read_dir).flatten().flatten();
+        let mut folders = entries.map(|entry| resolve(&entry.path()));
+        // A link to a folder above tole's own, or above the home, would open all of that.
+        let is_narrow = |folder: &Path| {
+            !self.protected.iter().chain(&self.home).any(|own| own.starts_with(folder))
+        };
+        folders.any(|folder| resolved.starts_with(&folder) && is_narrow(&folder))
     }
 
     fn is_temporary(&self, resolved: &Path) -> bool {
@@ -189,7 +214,8 @@ pub struct Located {
     /// blanket yes cover that.
     #[serde(default)]
     pub temporary: bool,
-    /// Whether it lies in a system or dependency folder, and anyone may read it.
+    /// Whether it lies in a system or dependency folder and anyone may read it, or in a
+    /// [library](Boundary::library).
     #[serde(default)]
     pub public: bool,
 }
@@ -214,7 +240,7 @@ impl Located {
 
     pub(crate) fn reading(&self) -> (Cover, String) {
         let (cover, which) = match self {
-            Self { protected: true, .. } => (Cover::Exact, PROTECTED),
+            Self { protected: true, public: false, .. } => (Cover::Exact, PROTECTED),
             Self { secret: true, .. } => (Cover::Exact, SECRET),
             Self { public: true, .. } => (Cover::Free, ""),
             Self { temporary: true, .. } => (Cover::Yes, TEMPORARY),

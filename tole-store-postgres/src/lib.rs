@@ -33,7 +33,7 @@ mod tls;
 mod writer;
 
 pub use error::InvalidUrl;
-pub use query::{Hit, Query, QueryError};
+pub use query::{Query, QueryError};
 pub use store::PostgresStore;
 
 /// The version in the table `tole_storage` of the databases that this release writes.

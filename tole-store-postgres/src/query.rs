@@ -1,38 +1,18 @@
-//! SQL and search on the server.
+//! SQL on the server.
 
 use std::{io, time::Duration, vec};
 
 use postgres::{SimpleQueryMessage, SimpleQueryRow, error::SqlState, types::Type};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tole_core::{Seq, SessionId, StorageError};
+use tole_core::StorageError;
 
 use crate::{
     PostgresStore,
     connection::Connection,
     error::{ServerError, to_io},
-    rows::{self, Decoded, to_sql},
 };
 
-const SEARCH_TIME_LIMIT: Duration = Duration::from_secs(60);
-const SEARCH_BYTES_MAX: usize = 1000;
-
-/// `$1` is the longest word, for an index to use, and `$2` all of them.
-const SEARCH: &str = r"
-    SELECT session, name, seq, at, kind,
-        CASE WHEN start > 1 THEN '…' ELSE '' END || substr(text, start, 200)
-            || CASE WHEN start + 200 <= length(text) THEN '…' ELSE '' END AS snippet
-    FROM (SELECT session, seq, at, kind, said(kind, payload) AS text FROM entries
-          WHERE folded(said(kind, payload))
-                  LIKE '%' || regexp_replace(folded($1), '[%_\\]', '\\\&', 'g') || '%'
-              AND NOT EXISTS (SELECT FROM unnest($2::text[]) word
-                              WHERE strpos(folded(said(kind, payload)), folded(word)) = 0)
-          ORDER BY at DESC, session DESC, seq DESC LIMIT $3) found
-    LEFT JOIN (SELECT id, name FROM sessions) s ON id = session
-    CROSS JOIN greatest(1, strpos(folded(text), folded($1)) - 60) start
-    ORDER BY at DESC, session DESC, seq DESC";
-
-/// Why a query or a search gave no answer.
+/// Why a query gave no answer.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum QueryError {
@@ -57,24 +37,6 @@ pub struct Query {
     columns: Vec<String>,
     types: Vec<Type>,
     page: vec::IntoIter<Vec<Value>>,
-}
-
-/// An entry that a search found.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Hit {
-    /// Its session.
-    pub session: SessionId,
-    /// The session's name.
-    pub name: Option<String>,
-    /// Its seq.
-    pub seq: Seq,
-    /// Its time.
-    pub at: String,
-    /// Its kind.
-    pub kind: String,
-    /// The text around the match, on one line.
-    pub snippet: String,
 }
 
 impl PostgresStore {
@@ -111,39 +73,6 @@ impl PostgresStore {
             types,
             page: vec![].into_iter(),
         })
-    }
-
-    /// Finds at most `limit` messages and tool outputs that hold every word of `text`, the newest
-    /// first. A word matches anywhere, whatever its case and accents, and no character is syntax.
-    pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit>, QueryError> {
-        if text.len() > SEARCH_BYTES_MAX {
-            return Err(QueryError::Refused(format!(
-                "a search takes at most {SEARCH_BYTES_MAX} bytes"
-            )));
-        }
-        let text = text.replace('\0', " ");
-        let words: Vec<_> = text.split_whitespace().collect();
-        let (mut connection, version) = self.0.take()?;
-        let Some(longest) = words.iter().max_by_key(|word| word.len()).filter(|_| version > 0)
-        else {
-            return Ok(Vec::new());
-        };
-        let found = begin(&mut connection, SEARCH_TIME_LIMIT)
-            .and_then(|()| connection.rows(SEARCH, &[longest, &words, &to_sql(limit)]));
-        let decode = |row| -> Decoded<Hit> {
-            let snippet: Vec<_> = rows::text(row, "snippet")?.split_whitespace().collect();
-            Ok(Hit {
-                session: rows::text(row, "session")?.parse()?,
-                name: row.try_get("name")?,
-                seq: rows::seq(row)?,
-                at: row.try_get("at")?,
-                kind: row.try_get("kind")?,
-                snippet: snippet.join(" "),
-            })
-        };
-        let found = found.map_err(|error| self.explain(error))?;
-        let hits = found.iter().map(decode).collect::<Decoded<_>>();
-        Ok(hits.map_err(|error| rows::damaged("a row of entries", error))?)
     }
 
     fn explain(&self, error: ServerError) -> QueryError {

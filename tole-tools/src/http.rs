@@ -1,7 +1,8 @@
-//! The HTTP settings that fetching pages and calling MCP servers share.
+//! The HTTP settings that searching, fetching pages and calling MCP servers share.
 
 use ureq::{
     Agent,
+    config::Config,
     tls::{RootCerts, TlsConfig},
 };
 use url::{Host, Url};
@@ -18,6 +19,10 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
 
 /// An agent for the host of `url`. It follows no redirect, and a status is never an error.
 pub(crate) fn agent(url: &Url) -> Agent {
+    config(url).new_agent()
+}
+
+pub(crate) fn config(url: &Url) -> Config {
     let is_local = match url.host() {
         Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
@@ -32,5 +37,5 @@ pub(crate) fn agent(url: &Url) -> Agent {
         .max_redirects(0)
         .user_agent(concat!("tole/", env!("CARGO_PKG_VERSION")))
         .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build());
-    if is_local { config.proxy(None) } else { config }.build().new_agent()
+    if is_local { config.proxy(None) } else { config }.build()
 }

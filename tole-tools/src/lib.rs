@@ -29,7 +29,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod cora;
-mod fetch;
+mod document;
 mod files;
 mod helper;
 mod http;
@@ -38,6 +38,7 @@ mod instructions;
 mod mcp;
 mod memory;
 mod page;
+mod project;
 mod skills;
 mod snapshot;
 mod spec;
@@ -45,11 +46,14 @@ mod toolbox;
 mod undo;
 mod uteke;
 mod warn;
+mod web;
 
+pub use document::{DocumentError, DocumentKind, first_page, image_type};
 pub use files::change::diff;
 pub use instructions::Instructions;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpClient, McpError, McpReply, McpServer, McpTool};
+pub use memory::{Fact, Memory, MemoryError};
 pub use skills::{Skill, SkillError, Skills};
 pub use snapshot::store::Snapshots;
 pub use tole_shell::{Boundary, Job, Jobs, SandboxStatus, sandbox_status};
@@ -57,3 +61,4 @@ pub use toolbox::Toolbox;
 pub use undo::{
     ChangedTurn, FileDiff, SpareCause, TurnDiff, Undo, UndoAction, UndoError, UndoFile, Undone,
 };
+pub use web::WebSearch;

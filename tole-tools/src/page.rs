@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use tole_core::{ToolContext, ToolError};
+use tole_core::{Cancel, Secrets, ToolError};
 use tole_os::TextError;
 
 pub(crate) const NAME_THE_ENCODING: &str =
@@ -16,16 +16,17 @@ pub(crate) fn page(
     mut text: impl BufRead,
     offset: Option<u64>,
     limit: Option<u64>,
-    context: &ToolContext<'_>,
+    secrets: &Secrets,
+    cancel: &Cancel,
 ) -> Result<String, ToolError> {
     let first = offset.unwrap_or(1).max(1);
     let limit = limit.filter(|&limit| limit > 0).unwrap_or(LINES_DEFAULT);
     // A line is read this far past a page, so that a secret which the cut would split is seen whole.
-    let margin = context.secrets().longest_bytes();
+    let margin = secrets.longest_bytes();
     let mut skipped = 0;
     while skipped + 1 < first && text.skip_until(b'\n')? > 0 {
         skipped += 1;
-        if skipped % 4096 == 0 && context.cancel().is_cancelled() {
+        if skipped % 4096 == 0 && cancel.is_cancelled() {
             return Err(ToolError::new("The read was cancelled."));
         }
     }
@@ -53,7 +54,7 @@ pub(crate) fn page(
             }
         };
         let decoded = String::from_utf8_lossy(&line[..whole_characters]);
-        let mut shown = context.secrets().redact(&decoded).replace("\r\n", "\n");
+        let mut shown = secrets.redact(&decoded).replace("\r\n", "\n");
         if next > first && (unfinished || page.len() + shown.len() > PAGE_BYTES_MAX) {
             return Ok(page + &more(first, next));
         }

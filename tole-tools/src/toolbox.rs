@@ -11,11 +11,10 @@ use tole_core::{Plan, Policy, Tool, ToolError};
 use tole_shell::{Boundary, Gh, Git, JobTool, Jobs, RunCommand};
 
 use crate::{
-    Skills, cora,
-    fetch::FetchUrl,
+    Memory, Skills, WebSearch, cora,
     files::{Action, ChangeFile, ListFiles, ReadFile, SearchFiles},
-    helper::Helper,
-    memory::Remember,
+    helper::{Helper, find_program},
+    instructions::WithInstructions,
     skills::LoadSkill,
     snapshot::{
         store::Snapshots,
@@ -23,6 +22,7 @@ use crate::{
     },
     uteke,
     warn::Warn,
+    web::{FetchUrl, SearchTool},
 };
 
 /// Describes the tools of a session, and makes them.
@@ -33,6 +33,7 @@ pub struct Toolbox {
     jobs: Jobs,
     data_dir: Option<PathBuf>,
     skills: Option<Skills>,
+    web_search: Option<WebSearch>,
     search_path: Option<OsString>,
     only: Option<Vec<String>>,
     #[cfg(feature = "mcp")]
@@ -42,7 +43,7 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// The tools for files, commands and web pages, and those of cora and uteke if installed.
+    /// The tools for files, commands and web pages, and those of git, gh, cora and uteke if installed.
     pub fn new(boundary: Boundary) -> Self {
         Self {
             boundary,
@@ -50,6 +51,7 @@ impl Toolbox {
             jobs: Jobs::new(),
             data_dir: None,
             skills: None,
+            web_search: None,
             search_path: None,
             only: None,
             #[cfg(feature = "mcp")]
@@ -58,8 +60,8 @@ impl Toolbox {
         }
     }
 
-    /// Makes commands undoable, with [`Snapshots`] in this folder, and adds `remember`, which keeps
-    /// `memory.md` here. MCP tool lists are cached here too.
+    /// Makes commands undoable, with [`Snapshots`] in this folder, and adds `remember` and
+    /// `forget`, which keep the [`Memory`] here. MCP tool lists are cached here too.
     pub fn data_dir(self, data_dir: impl Into<PathBuf>) -> Self {
         let data_dir = data_dir.into();
         let jobs = Jobs::with_data_dir(&data_dir);
@@ -77,9 +79,16 @@ impl Toolbox {
         Self { jobs, ..self }
     }
 
-    /// Adds `load_skill`.
+    /// Adds `load_skill`, and lets calls read and run the files of the user's own skills.
     pub fn skills(self, skills: Skills) -> Self {
-        Self { skills: Some(skills), ..self }
+        let boundary = skills.personal().into_iter().fold(self.boundary, Boundary::library);
+        Self { skills: Some(skills), boundary, ..self }
+    }
+
+    /// Adds `web_search`.
+    pub fn web_search(self, settings: WebSearch) -> Self {
+        let boundary = settings.tavily_key_env.iter().fold(self.boundary, Boundary::hide_env);
+        Self { web_search: Some(settings), boundary, ..self }
     }
 
     /// Keeps `search_files` from showing the lines of a file that this policy denies reading.
@@ -95,7 +104,7 @@ impl Toolbox {
         self
     }
 
-    /// Looks for cora and uteke in these folders, in place of those on the `PATH`.
+    /// Looks for programs in these folders, in place of those on the `PATH`.
     pub fn search_path(self, folders: impl Into<OsString>) -> Self {
         Self { search_path: Some(folders.into()), ..self }
     }
@@ -115,20 +124,27 @@ impl Toolbox {
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let boundary = || self.boundary.clone();
         let mut tools: Vec<Arc<dyn Tool>> = vec![
-            Arc::new(ReadFile::new(boundary())),
+            self.instructed(ReadFile::new(boundary())),
             Arc::new(ListFiles::new(boundary())),
             Arc::new(SearchFiles::new(boundary(), self.policy.clone())),
-            Arc::new(ChangeFile::new(Action::Write, boundary(), self.snapshots())),
-            Arc::new(ChangeFile::new(Action::Edit, boundary(), self.snapshots())),
+            self.instructed(ChangeFile::new(Action::Write, boundary(), self.snapshots())),
+            self.instructed(ChangeFile::new(Action::Edit, boundary(), self.snapshots())),
             Arc::new(ChangeFile::new(Action::Delete, boundary(), self.snapshots())),
             self.undoable(RunCommand::new(boundary()).jobs(self.jobs())),
             Arc::new(JobTool::new(self.jobs())),
-            self.undoable(Git::new(boundary()).jobs(self.jobs())),
-            self.undoable(Gh::new(boundary()).jobs(self.jobs())),
-            Arc::new(FetchUrl::new()),
         ];
-        if let Some(data_dir) = &self.data_dir {
-            tools.push(Arc::new(Remember::new(data_dir)));
+        if self.can_run("git") {
+            tools.push(self.undoable(Git::new(boundary()).jobs(self.jobs())));
+        }
+        if self.can_run("gh") {
+            tools.push(self.undoable(Gh::new(boundary()).jobs(self.jobs())));
+        }
+        tools.push(Arc::new(FetchUrl::new(boundary())));
+        if let Some(settings) = &self.web_search {
+            tools.push(Arc::new(SearchTool::new(settings.clone())));
+        }
+        if let Some(memory) = self.data_dir.as_ref().map(Memory::new) {
+            tools.extend([memory.remember_tool(), memory.forget_tool()]);
         }
         if let Some(skills) = &self.skills {
             tools.push(Arc::new(LoadSkill::new(skills.clone(), boundary())));
@@ -171,12 +187,25 @@ impl Toolbox {
         }
     }
 
+    fn instructed(&self, tool: impl Tool + 'static) -> Arc<dyn Tool> {
+        Arc::new(WithInstructions::new(tool, self.boundary.clone()))
+    }
+
+    /// A tool that is asked for by name is offered anyway, and says itself what is missing.
+    fn can_run(&self, program: &str) -> bool {
+        self.only.iter().flatten().any(|name| name == program)
+            || self.folders().is_some_and(|folders| find_program(program, &folders).is_some())
+    }
+
+    fn folders(&self) -> Option<OsString> {
+        self.search_path.clone().or_else(|| env::var_os("PATH"))
+    }
+
     fn helper(&self, name: &'static str) -> Option<Helper> {
         if !self.wants_any(name) {
             return None;
         }
-        let folders = self.search_path.clone().or_else(|| env::var_os("PATH"))?;
-        Helper::find(name, &folders, &self.boundary)
+        Helper::find(name, &self.folders()?, &self.boundary)
     }
 
     fn wants(&self, tool: &str) -> bool {

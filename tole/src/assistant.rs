@@ -200,6 +200,8 @@ impl Assistant {
             .skills(self.skills())
             .policy(self.settings.policy())
             .on_warning(move |text| host.warn(text));
+        let web_search = self.settings.values().web_search.iter().cloned();
+        let toolbox = web_search.fold(toolbox, Toolbox::web_search);
         #[cfg(feature = "mcp")]
         let toolbox = (self.settings.values().mcp.iter())
             .fold(toolbox, |toolbox, (name, server)| toolbox.mcp(name, server.clone()));
@@ -269,7 +271,8 @@ impl Assistant {
     }
 
     pub(crate) fn skills(&self) -> Skills {
-        Skills::new(&self.settings.folders().config)
+        let skills = Skills::new(&self.settings.folders().config);
+        self.settings.environment().home_dir().into_iter().fold(skills, Skills::home_dir)
     }
 
     pub(crate) fn snapshots(&self) -> Snapshots {

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
-use tole_tools::{SkillError, UndoError};
+use tole_tools::{MemoryError, SkillError, UndoError};
 
 use crate::{
     attach::error::AttachError, command::error::CommandError, sessions::error::SessionsError,
@@ -37,6 +37,12 @@ pub enum Error {
     /// A skill cannot be loaded.
     #[error(transparent)]
     Skill(#[from] SkillError),
+    /// The memory cannot be read.
+    #[error(transparent)]
+    Memory(#[from] MemoryError),
+    /// The memory was not changed.
+    #[error("{0}")]
+    MemoryUnchanged(String),
     /// A flow cannot be loaded or run.
     #[cfg(feature = "flows")]
     #[error(transparent)]

@@ -107,7 +107,7 @@ impl Flows<'_> {
         });
         let builder = self.0.session_builder()?.tools(self.0.toolbox().only(flow.tools()).tools());
         #[cfg(feature = "sqlite")]
-        let builder = builder.tool(self.0.sessions().search_tool());
+        let builder = builder.tools(self.0.sessions().recall_tools());
         let builder = choice.iter().cloned().fold(builder, SessionBuilder::model_choice);
         Ok((runner, builder.tools(self.0.own_tools.clone()), choice))
     }

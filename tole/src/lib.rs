@@ -29,6 +29,7 @@ mod error;
 #[cfg(feature = "flows")]
 mod flows;
 mod host;
+mod memory;
 mod model_choice;
 mod nearest;
 mod replay;

@@ -39,6 +39,8 @@ impl Assistant {
             "run_command",
             "git",
             "gh",
+            "remember",
+            "forget",
         ]);
         let mut session = self.session_builder()?.tools(tools.tools()).open(store, id)?;
         if let Some(folder) = &self.workspace {

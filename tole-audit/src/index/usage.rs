@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::sql::Sql;
-use crate::{error::Error, partial::Partial, price::Price};
+use crate::{error::Error, partial::Partial, period::Period, price::Price};
 
 /// What to add tokens up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,7 @@ impl Sql {
     pub fn usage(
         &self,
         by: UsageBy,
+        period: &Period,
         prices: &BTreeMap<String, Price>,
     ) -> Result<Partial<Vec<UsageRow>>, Error> {
         let key = match by {
@@ -69,7 +70,9 @@ impl Sql {
         let query = format!(
             "SELECT {key}, model, count(*), total(input_tokens), total(output_tokens),
                  total(cached_tokens), sum(cost)
-             FROM usage GROUP BY 1, 2, cost IS NULL"
+             FROM usage WHERE at >= '{}' AND at < '{}' GROUP BY 1, 2, cost IS NULL",
+            period.since(),
+            period.until()
         );
         let mut rows = BTreeMap::<String, UsageRow>::new();
         let read = self.query(&query)?.each_row(|cells| {

@@ -31,13 +31,6 @@ pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str, Range<usize>)) {
     }
 }
 
-/// The words of `text`, each followed by a space.
-pub(super) fn spaced(text: &str) -> String {
-    let mut words = String::with_capacity(text.len() + 1);
-    each_word(text, |word, _| words.extend([word, " "]));
-    words
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
     Space,

@@ -4,6 +4,8 @@
 mod docs;
 mod export;
 mod fork;
+#[cfg(feature = "sqlite")]
+mod recall;
 mod relocate;
 mod salvage;
 #[cfg(feature = "sqlite")]

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use tole_audit::{SearchHistory, remove};
+use tole_audit::{ReadHistory, SearchHistory, remove};
 use tole_core::*;
 
 use crate::support::*;
@@ -134,4 +134,62 @@ fn erasing_leaves_none_of_the_text() {
     #[cfg(not(windows))]
     drop(reader);
     assert_eq!(holders(home.folder.path(), "alrus"), [""; 0]);
+}
+
+#[test]
+fn finds_other_forms_and_longer_words_and_prefers_the_word_itself() {
+    let home = Home::new();
+    for text in ["We bought two restaurants", "a carpet", "a car", "order 1200"] {
+        start(&home.sqlite, text, "ok");
+    }
+    for query in ["restaurant", "restaur", "restauran"] {
+        assert_eq!(marked(&home, query), ["We bought two [restaurants]"], "{query}");
+    }
+    assert_eq!(marked(&home, "buying"), ["We [bought] two restaurants"]);
+    assert_eq!(marked(&home, "car"), ["a [car]", "a [carpet]"]);
+    assert_eq!(marked(&home, "120"), [""; 0]);
+    assert_eq!(marked(&home, "what is a restaurant"), ["We bought two [restaurants]"]);
+}
+
+#[test]
+fn an_old_strong_match_beats_thousands_of_newer_weak_ones() {
+    let home = Home::new();
+    start(&home.sqlite, "otter otter", "ok");
+    let mut session = Session::builder().create(&home.sqlite).unwrap();
+    for _ in 0..2100 {
+        let text = "one otter among a good many other words".to_owned();
+        session.write(payload::Notice::Note { text }, Durability::Written).unwrap();
+    }
+    assert_eq!(marked(&home, "otter")[0], "[otter] [otter]");
+}
+
+#[test]
+fn finds_what_a_call_wrote_and_what_a_flow_returned() {
+    let home = Home::new();
+    let write = Reply::call("write_file", json!({"content": "first\nnarwhal"}));
+    let mut session = builder([write, Reply::text("ok")]).create(&home.jsonl).unwrap();
+    session.send("Go").unwrap();
+    let json = Json::new(&json!({"result": {"animals": ["beluga"]}})).unwrap();
+    session.write(Payload::Other { kind: "flow_done".into(), json }, Durability::Flushed).unwrap();
+    assert_eq!(marked(&home, "narwhal"), ["first [narwhal]"]);
+    assert_eq!(marked(&home, "beluga"), ["[beluga]"]);
+}
+
+#[test]
+fn a_hit_opens_with_the_messages_around_it_unless_searching_is_denied() {
+    let home = Home::new();
+    let id = start(&home.sqlite, "one", "two");
+    say(&home.sqlite, id, "three");
+    say(&home.sqlite, id, "five");
+    let seq = home.index().search("three", 1).unwrap().found[0].seq;
+    let read = |policy| {
+        let builder = Session::builder().tool(ReadHistory::new(home.shared())).policy(policy);
+        let arguments = json!({"session": id.short(), "seq": seq, "count": 3});
+        builder.create(&home.jsonl).unwrap().call("read_history", arguments, "").unwrap()
+    };
+    let output = read(Policy::new()).output;
+    let said: Vec<_> = output.lines().map(|line| line.rsplit_once(", ").unwrap().1).collect();
+    assert_eq!(said, ["assistant] two", "user] three", "assistant] noted"]);
+    let denied = read(Policy::new().deny("search_history".parse().unwrap()));
+    assert_eq!(denied.status, CallStatus::Denied);
 }

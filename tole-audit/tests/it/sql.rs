@@ -261,7 +261,14 @@ fn cost_is_reported_or_priced_and_never_taken_for_zero() {
     scribe.finish().unwrap();
     let prices = [("priced".to_owned(), Price::new(2.0, 8.0, Some(0.5)))].into();
     let usage = |by| {
-        let rows = home.index().sql().unwrap().usage(by, &prices).unwrap().whole().unwrap();
+        let rows = home
+            .index()
+            .sql()
+            .unwrap()
+            .usage(by, &Default::default(), &prices)
+            .unwrap()
+            .whole()
+            .unwrap();
         json!(
             rows.iter()
                 .map(|r| (&r.key, r.cached_tokens, r.cost, r.unpriced_requests))

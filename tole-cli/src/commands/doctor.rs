@@ -12,7 +12,8 @@ use crate::{
 };
 
 /// A program, what needs it, and how to get it.
-const PROGRAMS: [(&str, &str, &str); 5] = [
+const PROGRAMS: [(&str, &str, &str); 6] = [
+    ("pdftotext", "reading PDFs", "install poppler-utils"),
     ("git", "the git tool", "install git"),
     ("gh", "the gh tool", "install the GitHub CLI"),
     ("cora", "the cora tools", "cargo install cora-code"),
@@ -55,6 +56,13 @@ impl Args {
             sound &= check(store.kind(), sessions(store))?;
         }
         sound &= check("home", writable(&assistant))?;
+        match &assistant.settings().values().web_search {
+            Some(settings) => sound &= check("search", super::init::try_search(settings))?,
+            None => optional(
+                "search",
+                Err("not set up; for web_search: [web_search] in config.toml".into()),
+            )?,
+        }
         optional("sandbox", sandbox())?;
         for (name, purpose, fix) in PROGRAMS {
             let found = which::which(name).map(|path| path.display().to_string());
@@ -111,7 +119,10 @@ fn describe(key: &str, value: &Value) -> Option<String> {
         _ if HIDDEN.contains(&key) => "set, not shown".to_owned(),
         Value::String(text) => headline(text, 60),
         Value::Array(items) => items.iter().flat_map(Value::as_str).collect::<Vec<_>>().join(", "),
-        Value::Object(table) => table.keys().cloned().collect::<Vec<_>>().join(", "),
+        Value::Object(table) => {
+            let set = table.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ")
+        }
         other => other.to_string(),
     };
     Some(text).filter(|text| !text.is_empty())

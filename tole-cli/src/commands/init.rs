@@ -4,6 +4,7 @@ use tole::settings::{Environment, Folders, Layer};
 use tole_core::{Cancel, Message, Provider, Request, Risk};
 use tole_provider_openai::OpenAi;
 use tole_terminal::{ask_line, choose, confirm, safe_line};
+use tole_tools::WebSearch;
 
 use crate::{
     error::{CliError, Exit, Result},
@@ -39,6 +40,12 @@ pub(super) struct Args {
     /// A command that prints the key
     #[arg(long, value_name = "COMMAND", conflicts_with = "api_key_env")]
     api_key_command: Option<String>,
+    /// A SearXNG server for web searches; the model's queries are sent there unasked
+    #[arg(long, value_name = "URL")]
+    searxng_url: Option<String>,
+    /// The variable that holds a Tavily key, for web searches there
+    #[arg(long, value_name = "NAME", conflicts_with = "searxng_url")]
+    tavily_key_env: Option<String>,
     /// Replace config.toml without asking; the old one is kept as config.toml.old
     #[arg(long)]
     force: bool,
@@ -70,6 +77,17 @@ impl Args {
             if confirm("Save these settings anyway?", Risk::Write) != Some(true) {
                 return Ok(exit);
             }
+        }
+        let mut search = WebSearch::default();
+        search.searxng_url = self.searxng_url;
+        search.tavily_key_env = self.tavily_key_env;
+        if search == WebSearch::default() {
+            output::note("To let it search the web, see [web_search] in config.toml.");
+        } else {
+            if let Err(error) = try_search(&search) {
+                output::warn(format!("web search does not work yet: {}", error.message));
+            }
+            chosen.web_search = Some(search);
         }
         save(&path, &chosen)?;
         output::note(format!("Wrote {}. Start with: tole chat", path.display()));
@@ -158,6 +176,10 @@ pub(super) fn try_request(provider: &OpenAi) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn try_search(settings: &WebSearch) -> Result<String> {
+    Ok(format!("a search gave {} results", settings.check().map_err(CliError::new)?))
+}
+
 fn save(path: &Path, chosen: &Layer) -> Result<()> {
     let set = |key: &str, value: &Option<String>| {
         value.as_deref().map(|value| format!("{key} = {}\n", toml_edit::Value::from(value)))
@@ -172,6 +194,11 @@ fn save(path: &Path, chosen: &Layer) -> Result<()> {
     if path.exists() {
         fs::copy(path, path.with_extension("toml.old"))?;
     }
-    let text = include_str!("config.toml.in").replace("{model}\n", &lines);
+    let mut text = include_str!("config.toml.in").replace("{model}\n", &lines);
+    if let Some(search) = &chosen.web_search {
+        text += "\n[web_search]\n";
+        text.extend(set("searxng_url", &search.searxng_url));
+        text.extend(set("tavily_key_env", &search.tavily_key_env));
+    }
     Ok(tole_os::replace_file(path, text.as_bytes())?)
 }

@@ -10,6 +10,7 @@ mod explain;
 pub(crate) mod flow;
 mod import;
 mod init;
+mod memory;
 mod redo;
 mod resume;
 mod run;
@@ -56,6 +57,7 @@ enum Command {
     Undo(undo::Args),
     Redo(redo::Args),
     Diff(diff::Args),
+    Memory(memory::Args),
     #[command(flatten)]
     Audit(audit::Command),
     Import(import::Args),
@@ -78,6 +80,7 @@ impl Cli {
             Command::Undo(args) => args.run(global),
             Command::Redo(args) => args.run(global),
             Command::Diff(args) => args.run(global),
+            Command::Memory(args) => args.run(global),
             Command::Audit(command) => command.run(global),
             Command::Import(args) => args.run(global),
             Command::Flow(args) => args.run(global),

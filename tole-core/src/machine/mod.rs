@@ -298,6 +298,7 @@ impl State {
         if let Some(title) = &result.background {
             self.facts.background.insert(result.call.clone(), headline(title, TITLE_CHARS_MAX));
         }
+        self.op.read_untrusted |= result.untrusted;
         self.op.cautious |= self.op.ended.is_none()
             && result.status == CallStatus::Unknown
             && matches!(stage, Stage::Started { risk, .. } if risk > Risk::ReadOnly);
@@ -308,7 +309,8 @@ impl State {
         match notice {
             Notice::Begun { origin, source, name, title, workspace, model } => {
                 self.require_idle()?;
-                self.op = Op { unreported: self.op.unreported, ..Op::default() };
+                let Op { unreported, read_untrusted, .. } = self.op;
+                self.op = Op { unreported, read_untrusted, ..Op::default() };
                 let before = std::mem::take(&mut self.facts);
                 self.facts = Facts {
                     name: name.clone(),

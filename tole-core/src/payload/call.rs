@@ -160,6 +160,9 @@ pub struct ToolResult {
     /// It left a job of this title running in the background.
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: Option<String>,
+    /// The output is a stranger's text, as a web page is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untrusted: bool,
 }
 
 impl ToolResult {
@@ -179,6 +182,7 @@ impl ToolResult {
             attachments: Vec::new(),
             pinned: None,
             background: None,
+            untrusted: false,
         }
     }
 }

@@ -320,6 +320,7 @@ impl CallRunner<'_> {
             attachments,
             pinned: output.pinned,
             background: output.background,
+            untrusted: output.untrusted,
             ..ToolResult::new(&call.id, &call.tool, output.status, text)
         })
     }
@@ -356,6 +357,8 @@ impl CallRunner<'_> {
             secrets: secrets.clone(),
             policy: &self.gate.policy,
             rules: self.journal.state.facts.rules.clone(),
+            in_turn: self.journal.state.in_turn(),
+            read_untrusted: self.journal.state.op.read_untrusted,
             prepared,
             steering: &host.steering,
             report: &report,

@@ -29,6 +29,8 @@ pub struct ToolContext<'a> {
     pub(crate) secrets: Secrets,
     pub(crate) policy: &'a Policy,
     pub(crate) rules: Vec<Rule>,
+    pub(crate) read_untrusted: bool,
+    pub(crate) in_turn: bool,
     pub(crate) prepared: Option<&'a Value>,
     pub(crate) steering: &'a Steering,
     pub(crate) report: &'a (dyn Fn(Report<'_>) + Sync),
@@ -59,6 +61,16 @@ impl ToolContext<'_> {
     /// can still see.
     pub fn mark(&self, key: &str) -> Option<&str> {
         self.marks.get(key).map(String::as_str)
+    }
+
+    /// Whether a model asked for the call in a turn of this session, and not its host.
+    pub fn is_in_turn(&self) -> bool {
+        self.in_turn
+    }
+
+    /// Whether this turn has read a stranger's text, which may be what asks for this call.
+    pub fn has_read_untrusted(&self) -> bool {
+        self.read_untrusted
     }
 
     /// The session's secrets. A tool that cuts text must redact it first, since half a key is no

@@ -19,6 +19,7 @@ pub struct Output {
     pub(crate) images: Vec<(String, Image)>,
     pub(crate) pinned: Option<String>,
     pub(crate) background: Option<String>,
+    pub(crate) untrusted: bool,
 }
 
 impl Output {
@@ -37,6 +38,7 @@ impl Output {
             images: Vec::new(),
             pinned: None,
             background: None,
+            untrusted: false,
         }
     }
 
@@ -103,6 +105,17 @@ impl Output {
     /// Marks the text as instructions of this name, which are sent again after each summary.
     pub fn pin(self, name: impl Into<String>) -> Self {
         Self { pinned: Some(name.into()), ..self }
+    }
+
+    /// Says that the text is a stranger's, as a web page is. For the rest of the turn,
+    /// [`ToolContext::has_read_untrusted`](crate::ToolContext::has_read_untrusted) holds.
+    pub fn untrusted(self) -> Self {
+        Self { untrusted: true, ..self }
+    }
+
+    /// Whether the call did its job.
+    pub fn is_ok(&self) -> bool {
+        self.status == CallStatus::Ok
     }
 
     /// Records that the call left a job running. Unless its

@@ -74,7 +74,7 @@ impl Judge {
         let part = Part::path(&place.subject, cover).of_tool("read_file");
         let finding = self.add(Risk::ReadOnly, cover, part, format!("{how}{reason}"));
         finding.rule = (cover > Cover::Alias).then(|| Rule::exact("read_file", &place.subject));
-        if place.secret || place.protected {
+        if place.secret || place.protected && !place.public {
             finding.kind = Kind::NamedSecret(place.path.clone());
         }
         finding
@@ -83,7 +83,7 @@ impl Judge {
     /// The same for a file that it does not name. If that is a secret, no rule is offered for it.
     pub(super) fn reach(&mut self, place: &Located, how: &str) -> &mut Finding {
         let finding = self.read_place(place, how);
-        if place.secret || place.protected {
+        if place.secret || place.protected && !place.public {
             finding.rule = None;
         }
         finding

@@ -18,6 +18,8 @@ use crate::{
     sandbox::{Call, Confinement, Obstacle, Request, Sandbox, SandboxLevel},
 };
 
+/// The programs whose output is, as a rule, a stranger's text.
+const WEB_CLIENTS: [&str; 9] = ["curl", "gh", "glab", "http", "https", "lynx", "w3m", "wget", "xh"];
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a job is watched at its start, so that the result shows an early failure.
 const JOB_START: Duration = Duration::from_secs(1);
@@ -117,6 +119,9 @@ impl Execution<'_> {
         if let Some(id) = transcript.id() {
             details["job"] = id.into();
             output = output.mark(LAST_ID_MARK, id.to_string());
+        }
+        if permit.footprint().programs.iter().any(|name| WEB_CLIENTS.contains(&name.as_str())) {
+            output = output.untrusted();
         }
         let output = output.sandbox(level.as_str()).details(details);
         // A command that had to run unconfined would only be stopped halfway the next time.

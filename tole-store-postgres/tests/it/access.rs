@@ -28,7 +28,7 @@ fn a_writer_cannot_change_the_record_and_an_auditor_cannot_write() {
     session.send("again").unwrap();
     drop(session);
     assert!(tole_core::verify(&auditor, first, None).unwrap().is_sound());
-    assert_eq!((auditor.list().unwrap().len(), auditor.search("writer", 9).unwrap().len()), (2, 1));
+    assert_eq!(auditor.list().unwrap().len(), 2);
 
     let removal = Removal { id: second, at: String::new(), hash: None, moved_to: None };
     let denied = [writer.remove(&removal).err(), auditor.open(first).err()];
@@ -59,7 +59,7 @@ fn tables_are_made_once_and_newer_or_foreign_ones_left_alone() {
     let Some(server) = Server::start() else { return };
     let store = open(&server.url());
     let tables = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'";
-    assert_eq!((store.list().unwrap(), store.search("a", 1).unwrap()), (vec![], vec![]));
+    assert_eq!(store.list().unwrap(), vec![]);
     assert_eq!(server.psql(tables), ["0"]);
 
     server.psql("CREATE TABLE sessions (cookie text)");

@@ -1,4 +1,4 @@
-//! The views, SQL and search.
+//! The views and SQL.
 
 use std::time::SystemTime;
 
@@ -11,7 +11,7 @@ use tole_core::{
 use tole_store_postgres::{PostgresStore, QueryError};
 use tole_store_sqlite::SqliteStore;
 
-use crate::{assistant, one_turn, open, server::Server};
+use crate::{assistant, open, server::Server};
 
 fn rows(store: &PostgresStore, query: &str) -> Result<Vec<Vec<Value>>, QueryError> {
     store.sql(query, crate::MINUTE)?.collect()
@@ -146,47 +146,4 @@ fn a_calls_steps_are_found_by_index_and_a_query_only_reads() {
         assert!(matches!(rows(&store, refused), Err(QueryError::Refused(_))), "{refused}");
     }
     assert_eq!(server.psql("SELECT count(name) FROM sessions"), ["0"]);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_search_ignores_case_and_accents_and_takes_no_syntax() {
-    let Some(server) = Server::start() else { return };
-    let store = open(&server.url());
-    let long = format!("{} needle\n{}", "hay ".repeat(100), "hay ".repeat(100));
-    let texts = [
-        "Le Café ПРИВЕТ",
-        "我们的数据库很快",
-        "100% of a_b in C:\\dir",
-        "1000 of aXb",
-        &long,
-        "cafe again",
-    ];
-    let ids = texts.map(|text| one_turn(&store, text));
-    let found = |text: &str| -> Vec<_> {
-        let hits = store.search(text, 10).unwrap();
-        hits.iter().map(|hit| ids.iter().position(|id| *id == hit.session).unwrap()).collect()
-    };
-    let cases: [(_, &[usize]); 9] = [
-        ("CAFE", &[5, 0]),
-        ("привет café", &[0]),
-        ("数据", &[1]),
-        ("100%", &[2]),
-        ("a_b", &[2]),
-        (":\\d", &[2]),
-        ("'\" ( & \0 \\", &[]),
-        ("text", &[]),
-        (" ", &[]),
-    ];
-    for index in [
-        "SELECT",
-        "CREATE EXTENSION pg_trgm; CREATE INDEX ON entries USING gin (folded(said(kind, payload)) gin_trgm_ops)",
-    ] {
-        server.psql(index);
-        for (text, expected) in cases {
-            assert_eq!(found(text), expected, "{text}");
-        }
-    }
-    let snippet = store.search("NEEDLE", 1).unwrap().remove(0).snippet;
-    assert!(snippet.starts_with('…') && snippet.contains("hay needle hay") && snippet.len() < 210);
 }

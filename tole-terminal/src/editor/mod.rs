@@ -6,10 +6,9 @@ mod keyboard;
 mod paste;
 
 use std::{
-    env, fmt, fs,
+    fmt,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
-    process::Command,
     thread,
 };
 
@@ -168,24 +167,7 @@ impl Editor {
 
     /// Opens `text` in `$VISUAL` or `$EDITOR`, and returns what was saved.
     pub fn compose(&mut self, text: &str) -> io::Result<String> {
-        let named = ["VISUAL", "EDITOR"].into_iter().flat_map(env::var).find(|v| !v.is_empty());
-        let program = named.unwrap_or_else(|| if cfg!(windows) { "notepad" } else { "vi" }.into());
-        let path = tempfile::Builder::new().prefix("tole-").suffix(".md").tempfile()?;
-        let path = path.into_temp_path();
-        fs::write(&path, text)?;
-        // The variable may hold arguments too, so a shell reads it, as it does for git.
-        let mut command = Command::new(if cfg!(windows) { "cmd" } else { "sh" });
-        if cfg!(windows) {
-            command.arg("/C").args(program.split_whitespace());
-        } else {
-            command.args(["-c", &format!("{program} \"$1\""), "sh"]);
-        }
-        let status = self.lend(|| command.arg(&path).env_remove("TOLE_DATABASE_URL").status())?;
-        if !status.success() {
-            return Err(io::Error::other(format!("`{program}` failed ({status})")));
-        }
-        let saved = tole_os::decode_text(&fs::read(&path)?)?.replace("\r\n", "\n");
-        Ok(saved.trim_end().to_owned())
+        self.lend(|| crate::external::edit_text(text))
     }
 }
 

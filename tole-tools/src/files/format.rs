@@ -50,14 +50,6 @@ impl Text {
         }))
     }
 
-    /// The file with one more line.
-    pub(crate) fn appended(&self, line: &str) -> Vec<u8> {
-        let gap = if self.body.last().is_none_or(|&last| last == b'\n') { "" } else { "\n" };
-        let added =
-            with_line_ends(&format!("{gap}{line}\n"), self.usual_line_end().unwrap_or("\n"));
-        self.encode([&self.body, added.as_bytes()].concat())
-    }
-
     /// The file with `new` in place of `old`. Either kind of line end matches the other, and every
     /// byte outside a match stays as it is.
     pub(crate) fn edited(

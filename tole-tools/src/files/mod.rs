@@ -4,6 +4,7 @@ pub(crate) mod change;
 pub(crate) mod disk;
 mod find;
 pub(crate) mod format;
+mod look_alike;
 mod paths;
 mod read;
 pub(crate) mod text;

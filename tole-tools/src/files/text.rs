@@ -9,8 +9,8 @@ use tole_shell::Boundary;
 
 use super::disk;
 
-/// The largest `AGENTS.md`, `SKILL.md` or memory file.
-pub(crate) const TEXT_BYTES_MAX: usize = 128 << 10;
+/// The largest `AGENTS.md`, `SKILL.md` or other file of a skill.
+const TEXT_BYTES_MAX: usize = 256 << 10;
 
 /// Listing the folder would find every spelling, but a workspace may hold a million names.
 pub(crate) fn first_present(folder: &Path, spellings: &[&str]) -> Option<PathBuf> {

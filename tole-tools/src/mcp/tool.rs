@@ -170,14 +170,16 @@ impl Tool for Remote {
             ));
         }
         let arguments = permit.arguments().as_object().cloned().unwrap_or_default();
-        Ok(match client.call(&self.name, arguments, client.server.timeout(), context.cancel()) {
-            Ok(reply) if reply.is_error => Output::error(text_of(reply)),
-            Ok(reply) => Output::ok(text_of(reply)),
-            Err(error @ McpError::CutOff(_)) if permit.risk() > Risk::ReadOnly => {
-                Output::unknown(failed(error) + " It may or may not have had its effect.")
-            }
-            Err(error) => Output::error(failed(error)),
-        })
+        let output =
+            match client.call(&self.name, arguments, client.server.timeout(), context.cancel()) {
+                Ok(reply) if reply.is_error => Output::error(text_of(reply)),
+                Ok(reply) => Output::ok(text_of(reply)),
+                Err(error @ McpError::CutOff(_)) if permit.risk() > Risk::ReadOnly => {
+                    Output::unknown(failed(error) + " It may or may not have had its effect.")
+                }
+                Err(error) => Output::error(failed(error)),
+            };
+        Ok(output.untrusted())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finding skills, and reading their `SKILL.md`.
+//! Finding skills.
 
 use std::{
     collections::BTreeMap,
@@ -6,18 +6,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
 use tole_core::text::headline;
 use tole_shell::Boundary;
 
-use crate::files::text::{first_present, read_text, read_within};
+use super::skill::{NAME_CHARS_MAX, Skill};
+use crate::{
+    files::text::{first_present, read_text, read_within},
+    project,
+};
 
 pub(crate) const LOAD_SKILL: &str = "load_skill";
 const SKILL_FILE: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
-const WORKSPACE_FOLDERS: [&str; 2] = [".claude/skills", ".agents/skills"];
+const SHARED_FOLDERS: [&str; 2] = [".claude/skills", ".agents/skills"];
 const SKILLS_MAX: usize = 500;
-const NAME_CHARS_MAX: usize = 64;
-const DESCRIPTION_CHARS_MAX: usize = 1024;
 
 /// Name, description and text. They have no front matter, so that no start pays for parsing it.
 const BUILT_IN: [(&str, &str, &str); 3] = [
@@ -41,20 +42,7 @@ const BUILT_IN: [(&str, &str, &str); 3] = [
 #[derive(Clone, Debug)]
 pub struct Skills {
     config_dir: PathBuf,
-}
-
-/// Instructions for one kind of task.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Skill {
-    /// What it is loaded by.
-    pub name: String,
-    /// What it is for, on one line.
-    pub description: String,
-    /// Its instructions.
-    pub text: String,
-    /// The folder that holds its files. A built-in skill has none.
-    pub folder: Option<PathBuf>,
+    home_dir: Option<PathBuf>,
 }
 
 /// Why a skill cannot be loaded.
@@ -77,26 +65,34 @@ pub enum SkillError {
         /// What is wrong with it.
         cause: String,
     },
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct FrontMatter {
-    #[serde(alias = "Name", alias = "NAME")]
-    name: Option<String>,
-    #[serde(alias = "Description", alias = "DESCRIPTION")]
-    description: Option<String>,
+    /// A project's skill takes the place of the user's own of that name.
+    #[error("the project's skill {} is used in place of your {}", by.display(), own.display())]
+    Hidden {
+        /// The user's folder.
+        own: PathBuf,
+        /// The project's.
+        by: PathBuf,
+    },
 }
 
 impl Skills {
     /// The built-in skills, those in `skills/` of `config_dir`, and those in `.agents/skills/` and
-    /// `.claude/skills/` of a workspace.
+    /// `.claude/skills/` of each folder from a repository's top down to the workspace.
     pub fn new(config_dir: impl AsRef<Path>) -> Self {
-        Self { config_dir: config_dir.as_ref().to_owned() }
+        Self { config_dir: config_dir.as_ref().to_owned(), home_dir: None }
     }
 
-    pub(super) fn personal(&self) -> PathBuf {
-        self.config_dir.join("skills")
+    /// Adds the user's skills in `.agents/skills/` and `.claude/skills/` of their home folder.
+    #[must_use]
+    pub fn home_dir(self, home_dir: impl Into<PathBuf>) -> Self {
+        Self { home_dir: Some(home_dir.into()), ..self }
+    }
+
+    /// The folders of the user's own skills, the weakest first.
+    pub(crate) fn personal(&self) -> Vec<PathBuf> {
+        let shared =
+            self.home_dir.iter().flat_map(|home| SHARED_FOLDERS.map(|name| home.join(name)));
+        shared.chain([self.config_dir.join("skills")]).collect()
     }
 
     /// The skills that can be loaded, in order of name.
@@ -127,83 +123,77 @@ impl Skills {
             description: description.to_owned(),
             text: text.trim().to_owned(),
             folder: None,
+            is_for_model: true,
+            is_for_user: true,
         });
         let mut skills = BTreeMap::from(built_in.map(|skill| (skill.name.clone(), skill)));
         let mut problems = Vec::new();
-        let shared = WORKSPACE_FOLDERS.map(|folder| (workspace.join(folder), Some(workspace)));
-        for (root, within) in [(self.personal(), None)].into_iter().chain(shared) {
-            let entries = fs::read_dir(&root).into_iter().flatten().flatten();
-            let mut folders: Vec<_> = entries.take(SKILLS_MAX + 1).map(|e| e.path()).collect();
-            if folders.len() > SKILLS_MAX {
-                let cause = format!("it holds more than {SKILLS_MAX} skills");
-                problems.push(SkillError::Unreadable { path: root, cause });
-                continue;
-            }
-            folders.sort();
-            for folder in folders {
-                let Some(path) = first_present(&folder, &SKILL_FILE) else { continue };
-                let text = match within {
-                    Some(folder) => {
-                        read_within(&path, folder, &Boundary::new().protect(&self.config_dir))
-                    }
-                    None => read_text(&path),
-                };
-                let text = text.map_err(|error| error.to_string());
-                match text.and_then(|text| Skill::parse(&text, folder)) {
-                    Ok(skill) => drop(skills.insert(skill.name.to_lowercase(), skill)),
-                    Err(cause) => problems.push(SkillError::Unreadable { path, cause }),
+        let personal = self.personal();
+        for root in &personal {
+            let found = self.read_root(root, None, &mut problems);
+            skills.extend(found.into_iter().map(|skill| (skill.name.to_lowercase(), skill)));
+        }
+        let folders = project::folders(workspace).into_iter();
+        let roots = folders.flat_map(|folder| SHARED_FOLDERS.map(|name| folder.join(name)));
+        for root in roots.filter(|root| !personal.contains(root)) {
+            for skill in self.read_root(&root, Some(project::top(workspace)), &mut problems) {
+                let hidden = skills.insert(skill.name.to_lowercase(), skill.clone());
+                let hidden =
+                    hidden.filter(|hidden| self.is_personal(hidden) && hidden.text != skill.text);
+                if let Some((own, by)) = hidden.and_then(|hidden| hidden.folder).zip(skill.folder) {
+                    problems.push(SkillError::Hidden { own, by });
                 }
             }
         }
         (skills.into_values().collect(), problems)
     }
-}
 
-impl Skill {
-    /// The words that have a model follow it.
-    pub fn prompt(&self) -> String {
-        let mut prompt = format!("# Follow the skill {}\n{}", self.name, self.text);
-        if let Some(folder) = &self.folder {
-            let folder = folder.display();
-            prompt +=
-                &format!("\n\n[Its files are in {folder}; {LOAD_SKILL} reads one as `file`.]");
-        }
-        prompt
+    pub(super) fn is_personal(&self, skill: &Skill) -> bool {
+        let root = skill.folder.as_deref().and_then(Path::parent);
+        self.personal().iter().any(|personal| Some(personal.as_path()) == root)
     }
 
-    fn parse(file: &str, folder: PathBuf) -> Result<Self, String> {
-        let is_fence = |line: &str| line.trim() == "---";
-        let mut lines = file.lines();
-        if !lines.next().is_some_and(is_fence) || !lines.clone().any(is_fence) {
-            return Err(
-                "it must start with `name` and `description` between two lines of `---`".into()
-            );
+    /// The skills in the folders of `root`, none of which may lead out of `within`.
+    fn read_root(
+        &self,
+        root: &Path,
+        within: Option<&Path>,
+        problems: &mut Vec<SkillError>,
+    ) -> Vec<Skill> {
+        let entries = fs::read_dir(root).into_iter().flatten().flatten();
+        let mut folders: Vec<_> = entries.take(SKILLS_MAX + 1).map(|entry| entry.path()).collect();
+        if folders.len() > SKILLS_MAX {
+            let cause = format!("it holds more than {SKILLS_MAX} skills");
+            problems.push(SkillError::Unreadable { path: root.to_owned(), cause });
+            return Vec::new();
         }
-        // The empty first line keeps the parser's line numbers those of the file.
-        let yaml: Vec<_> =
-            [""].into_iter().chain(lines.by_ref().take_while(|l| !is_fence(l))).collect();
-        let front: FrontMatter = serde_saphyr::from_str(&yaml.join("\n")).map_err(|error| {
-            let error = error.without_snippet();
-            let fix = match yaml.iter().any(|line| line.contains('\u{a0}')) {
-                true => "replace its no-break spaces with plain ones",
-                false => "put quotes around a value with a `:`",
+        folders.sort();
+        let mut skills = Vec::new();
+        for folder in folders {
+            let Some(path) = first_present(&folder, &SKILL_FILE) else { continue };
+            let text = match within {
+                Some(top) => read_within(&path, top, &Boundary::new().protect(&self.config_dir)),
+                None => read_text(&path),
             };
-            format!("its front matter is not valid: {error}; {fix}")
-        })?;
+            match text
+                .map_err(|error| error.to_string())
+                .and_then(|text| Skill::parse(&text, folder))
+            {
+                Ok(skill) => skills.push(skill),
+                Err(cause) => problems.push(SkillError::Unreadable { path, cause }),
+            }
+        }
+        skills
+    }
+}
 
-        let name = front.name.or_else(|| Some(folder.file_name()?.to_str()?.to_owned()));
-        let name = name.unwrap_or_default().trim().to_owned();
-        let is_name = name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        if !is_name || !(1..=NAME_CHARS_MAX).contains(&name.chars().count()) {
-            return Err(format!(
-                "its name needs 1 to {NAME_CHARS_MAX} letters, digits, `-` or `_`"
-            ));
-        }
-        let description = headline(&front.description.unwrap_or_default(), DESCRIPTION_CHARS_MAX);
-        if description.is_empty() {
-            return Err("its front matter has no `description`".into());
-        }
-        let text = lines.collect::<Vec<_>>().join("\n").trim().to_owned();
-        Ok(Self { name, description, text, folder: Some(folder) })
+/// Whether a skill can be followed with these tools. Only the built-in ones say what they need.
+pub(crate) fn can_work(skill: &Skill, tools: &[String]) -> bool {
+    let has = |tool: &str| tools.iter().any(|offered| offered == tool);
+    match skill.name.as_str() {
+        _ if skill.folder.is_some() => true,
+        "cora-review-responder" => has("cora_review") && has("gh"),
+        "docs-qna" => has("uteke_recall") || has("cora_search"),
+        _ => has("gh"),
     }
 }

@@ -27,6 +27,8 @@ pub(crate) enum Prepared {
     /// The call's memo is a [`Change`](crate::files::change::Change). Without a data folder, the
     /// old bytes are a blob of the session.
     File { data_dir: Option<PathBuf> },
+    /// The call's memo is a [`MemoryChange`](crate::memory::MemoryChange).
+    Memory { data_dir: PathBuf },
     /// The call's changeset is in the store, under the session that made the call.
     Snapshot {
         data_dir: PathBuf,

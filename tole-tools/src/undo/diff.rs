@@ -17,6 +17,7 @@ use crate::{
         change::{diff_without, header},
         disk,
     },
+    memory,
     snapshot::{
         changeset::{Node, Step},
         name,
@@ -92,6 +93,15 @@ impl TurnDiff {
             });
             total_bytes += diff.len();
             files.push(FileDiff { path: item.name, change: item.kind, diff });
+        }
+        if !found.memory.is_empty() {
+            let lines = found.memory.iter().map(|(_, change)| change.diff());
+            let diff = header(memory::FILE_NAME, true, true) + &String::from_iter(lines);
+            files.push(FileDiff {
+                path: memory::FILE_NAME.into(),
+                change: ChangeKind::Modified,
+                diff,
+            });
         }
         Ok(Some(Self { turn: found.turn, files }))
     }

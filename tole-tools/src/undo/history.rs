@@ -15,6 +15,7 @@ use tole_core::{
 use super::report::{ChangedTurn, UndoError};
 use crate::{
     files::change::Change,
+    memory::MemoryChange,
     snapshot::{
         capture::Capture,
         changeset::{Changeset, Node, Prepared, Step},
@@ -40,9 +41,17 @@ pub(super) struct Found {
     pub(super) turn: ChangedTurn,
     /// Oldest first.
     pub(super) calls: Vec<Changes>,
+    /// Its changes to the memory, oldest first.
+    pub(super) memory: Vec<(CallId, MemoryChange)>,
     /// The tools of this or a later turn that may have changed files with no copy kept.
     pub(super) uncovered: BTreeSet<String>,
     pub(super) store: Option<Snapshots>,
+}
+
+impl Found {
+    fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.memory.is_empty()
+    }
 }
 
 /// What one call changed.
@@ -116,7 +125,8 @@ pub(super) fn find(
         }
     }
     search.found.calls.reverse();
-    Ok(Some(search.found).filter(|found| !found.calls.is_empty()))
+    search.found.memory.reverse();
+    Ok(Some(search.found).filter(|found| !found.is_empty()))
 }
 
 fn check_hash(entry: &Entry, older: Option<&Entry>) -> Result<(), StorageError> {
@@ -141,7 +151,7 @@ impl Search {
         if !changed {
             self.found.calls.clear();
         }
-        changed
+        !self.found.is_empty()
     }
 
     fn visit(&mut self, payload: Payload) -> Result<(), UndoError> {
@@ -149,8 +159,7 @@ impl Search {
             Payload::Notice(Notice::Undone { calls, redo, .. }) => {
                 let is_newest = !calls.iter().any(|call| self.passed.contains(call));
                 let is_opposite = redo == (self.way == Way::Undo);
-                if is_newest && is_opposite && self.wanted.is_none() && self.found.calls.is_empty()
-                {
+                if is_newest && is_opposite && self.wanted.is_none() && self.found.is_empty() {
                     self.wanted = Some(calls.iter().cloned().collect());
                 }
                 self.passed.extend(calls);
@@ -185,6 +194,14 @@ impl Search {
         let changes = match prepared {
             None => {
                 self.found.uncovered.insert(tool);
+                None
+            }
+            Some(Prepared::Memory { data_dir }) => {
+                self.store(&data_dir);
+                let may_stand = matches!(status, CallStatus::Ok | CallStatus::Unknown);
+                let change = started.memo.and_then(|memo| MemoryChange::deserialize(memo).ok());
+                let change = change.filter(|change| may_stand && !change.is_empty());
+                self.found.memory.extend(change.map(|change| (call, change)));
                 None
             }
             Some(Prepared::File { data_dir }) => {

@@ -12,7 +12,10 @@ use super::{
     report::{ChangedTurn, SpareCause, UndoAction, UndoError, UndoFile, Undone},
     restore,
 };
-use crate::snapshot::store::Snapshots;
+use crate::{
+    memory::{self, Memory, MemoryChange},
+    snapshot::store::Snapshots,
+};
 
 /// What undoing the last turn that changed files would do, or redoing the last that was undone.
 ///
@@ -30,6 +33,8 @@ pub struct Undo {
     calls: Vec<CallId>,
     files: Vec<UndoFile>,
     uncovered: Vec<String>,
+    /// What to do to the memory, in order.
+    memory: Vec<MemoryChange>,
     net: Net,
     verdicts: Vec<Verdict>,
     store: Option<Snapshots>,
@@ -64,11 +69,21 @@ impl Undo {
         let copies = Copies { store: found.store.as_ref(), record };
         let net = Net::of(&found, copies)?;
         let verdicts = net.judge(way, copies, &[]);
+        let (memory_calls, mut memory): (Vec<_>, Vec<_>) = found.memory.into_iter().unzip();
+        if way == Way::Undo {
+            memory = memory.into_iter().rev().map(MemoryChange::reversed).collect();
+        }
         Ok(Some(Self {
             way,
             turn: found.turn,
-            calls: found.calls.into_iter().map(|changes| changes.call).collect(),
-            files: files(&net, way, &verdicts),
+            calls: found
+                .calls
+                .into_iter()
+                .map(|changes| changes.call)
+                .chain(memory_calls)
+                .collect(),
+            files: files(&net, way, &verdicts, &memory),
+            memory,
             uncovered: found.uncovered.into_iter().collect(),
             net,
             verdicts,
@@ -114,9 +129,16 @@ impl Undo {
         let copies = Copies { store, record: session.record() };
         restore::carry_out(&self.net, self.way, &mut verdicts, copies)?;
 
+        if let Some(store) = store {
+            let memory = Memory::new(store.recorded_dir());
+            let failed = |cause| UndoError::File { name: memory::FILE_NAME.into(), cause };
+            self.memory.iter().try_for_each(|change| memory.apply(change)).map_err(failed)?;
+        }
+
         let mut undone = Undone::default();
         let mut rewritten = Vec::new();
-        for UndoFile { name, action, cause } in files(&self.net, self.way, &verdicts) {
+        for UndoFile { name, action, cause } in files(&self.net, self.way, &verdicts, &self.memory)
+        {
             match (action, cause) {
                 (UndoAction::Restore, _) => rewritten.push(name.clone()),
                 (UndoAction::Remove, _) => undone.removed.push(name.clone()),
@@ -137,7 +159,7 @@ impl Undo {
     }
 }
 
-fn files(net: &Net, way: Way, verdicts: &[Verdict]) -> Vec<UndoFile> {
+fn files(net: &Net, way: Way, verdicts: &[Verdict], memory: &[MemoryChange]) -> Vec<UndoFile> {
     let mut files = Vec::new();
     for item in net.changeset.items() {
         let cause = item.steps.iter().find_map(|step| match verdicts[*step] {
@@ -150,6 +172,10 @@ fn files(net: &Net, way: Way, verdicts: &[Verdict]) -> Vec<UndoFile> {
             _ => UndoAction::Restore,
         };
         files.push(UndoFile { name: item.name, action, cause });
+    }
+    if !memory.is_empty() {
+        let name = memory::FILE_NAME.to_owned();
+        files.push(UndoFile { name, action: UndoAction::Restore, cause: None });
     }
     files
 }

@@ -70,7 +70,7 @@ fn what_cannot_be_shown_gets_an_error_that_says_why() {
     assert_has(&fetched(response(200, "content-type: image/png", "\0")), "its type is image/png");
     assert_has(
         &fetched(response(200, "content-length: 9999999999", "")),
-        "more than 5242880 bytes",
+        "more than 67108864 bytes",
     );
     assert_has(&fetched(response(200, "x: y", vec![b'x'; 6 << 20])), "more than 5242880 bytes");
     assert_has(&fetched(response(200, "content-length: 100", "short")), "broke off");

@@ -1,4 +1,4 @@
-//! The system prompt, memory and skills.
+//! The system prompt and skills.
 
 use std::{
     fs,
@@ -29,21 +29,18 @@ fn prompt(bench: &Bench) -> (String, String) {
 }
 
 #[test]
-fn the_built_in_prompt_and_all_tools_fit_a_small_model() {
-    /// For `search_history`, which the host adds.
-    const RESERVED: usize = 300;
+fn a_tool_or_a_built_in_skill_is_offered_only_with_its_program() {
     let bench = Bench::new();
-    for name in ["../cora", "../uteke"] {
-        bench.put(name, "");
-        fs::set_permissions(bench.path(name), fs::Permissions::from_mode(0o755)).unwrap();
-    }
-    let toolbox = Toolbox::new(Boundary::new()).data_dir("data").skills(Skills::new("config"));
-    let tools = toolbox.search_path(&bench.root).tools();
-    let sent: Vec<_> =
-        tools.iter().map(|t| json!({"type": "function", "function": t.spec()})).collect();
-    let bytes = json!([prompt(&bench).0, sent]).to_string().len();
-    assert_eq!(tools.len(), 19);
-    assert!(bytes + RESERVED < 6000, "{bytes} bytes");
+    let offered = || {
+        let toolbox = Toolbox::new(Boundary::new()).skills(Skills::new("config"));
+        let tools = toolbox.search_path(&bench.root).tools();
+        let prompt = instructions(&bench).for_tools(&tools).system_prompt(&bench.path(""));
+        (tools.iter().any(|tool| tool.spec().name == "gh"), prompt.matches("\n- ").count())
+    };
+    assert_eq!(offered(), (false, 0));
+    bench.put("../gh", "");
+    fs::set_permissions(bench.path("../gh"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(offered(), (true, 1));
 }
 
 #[test]
@@ -86,10 +83,11 @@ fn files_saved_on_windows_give_the_same_prompt() {
         let bench = Bench::new();
         bench.put(names[0], encode("Café\nrules\n"));
         bench.put(&format!(".agents/skills/tidy/{}", names[1]), encode(SKILL));
-        prompt(&bench)
+        let (prompt, warnings) = prompt(&bench);
+        (prompt.split_once("Café").unwrap().1.to_owned(), warnings)
     };
     let clean = saved(["AGENTS.md", "SKILL.md"], &|text| text.into());
-    assert_has(&clean.0, "Café\nrules\n\n# Skills");
+    assert_has(&clean.0, "\nrules\n\n# Skills");
     let windows = |text: &str| format!("\r\n{}\r\n", text.replace('\n', "\r\n"));
     assert_eq!(
         saved(["agents.md", "skill.md"], &|t| format!("\u{feff}{}", windows(t)).into()),
@@ -126,12 +124,11 @@ fn a_cloned_link_does_not_put_a_guarded_file_in_the_prompt() {
 fn a_file_that_cannot_be_used_is_named_with_its_cause() {
     let skill = ".agents/skills/bad/SKILL.md";
     for (name, bytes, cause) in [
-        ("AGENTS.md", vec![b'x'; 200_000], "200000 bytes, and the limit is 131072"),
+        ("AGENTS.md", vec![b'x'; 300_000], "300000 bytes, and the limit is 262144"),
         ("AGENTS.md", b"caf\xe9".into(), "save it as UTF-8"),
         (skill, "Just text".into(), "between two lines of `---`"),
         (skill, "---\nname: bad\n---\n".into(), "no `description`"),
-        (skill, "---\nname: a b\ndescription: x\n---\n".into(), "its name needs"),
-        (skill, "---\nname: bad\ndescription: Use when: x\n---\n".into(), "line 3"),
+        (skill, "---\nname: bad\ndescription: \"x\" y\n---\n".into(), "line 3"),
         (skill, "---\nname: bad\ndescription:\u{a0}x\n---\n".into(), "no-break spaces"),
     ] {
         let bench = Bench::new();
@@ -161,26 +158,60 @@ fn a_skill_and_its_files_load_on_demand() {
 }
 
 #[test]
-fn a_remembered_fact_joins_the_users_own_lines_once() {
-    let mut bench = Bench::new();
-    bench.put(".tole/memory.md", "# Mine\r\n- tea");
-    for _ in 0..2 {
-        assert_eq!(bench.call("remember", json!({"text": "has a\n# cat"})).output, "Remembered.");
-    }
-    assert_eq!(bench.text(".tole/memory.md"), "# Mine\r\n- tea\r\n- has a # cat\r\n");
-    assert_has(&prompt(&bench).0, "# Remembered\n# Mine\n- tea\n- has a # cat");
-
-    bench.put(".tole/memory.md", "x".repeat(128 << 10));
-    assert_has(&bench.call("remember", json!({"text": "more"})).output, "The memory is full");
+fn in_a_subfolder_the_prompt_has_the_repositorys_files_from_the_top_down() {
+    let bench = Bench::new();
+    bench.put("../AGENTS.md", "OUTSIDE");
+    bench.put(".git/HEAD", "ref: refs/heads/topic\n");
+    bench.put("AGENTS.md", "TOP");
+    bench.put("CLAUDE.md", "SECOND");
+    bench.put("src/CLAUDE.md", "@../docs/style.md\n@../../AGENTS.md");
+    bench.put("docs/style.md", "IMPORTED");
+    bench.put(".agents/skills/tidy/SKILL.md", SKILL);
+    let prompt = instructions(&bench).system_prompt(&bench.path("src"));
+    let workspace = format!("Workspace: {}.", bench.path("src").display());
+    let parts = [&workspace, "Git branch: topic.", "TOP", "IMPORTED", "- tidy:"];
+    assert!(parts.map(|part| prompt.find(part).expect(part)).is_sorted());
+    assert!(!prompt.contains("OUTSIDE") && !prompt.contains("SECOND"), "{prompt}");
 }
 
 #[test]
-fn after_a_crash_the_memory_tells_whether_a_fact_was_kept() {
-    for (found, status) in [("", CallStatus::Skipped), ("- tea\n", CallStatus::Ok)] {
-        let mut bench = Bench::new();
-        bench.crash_in("remember", json!({"text": "tea"}));
-        bench.put(".tole/memory.md", found);
-        assert_eq!(bench.session().resume().unwrap().unwrap().tool_calls[0].status, status);
-        assert_eq!(bench.text(".tole/memory.md"), found);
+fn a_folders_instructions_come_once_with_the_first_file_under_it() {
+    let mut bench = Bench::new();
+    bench.put("AGENTS.md", "TOP");
+    bench.put("pkg/AGENTS.md", "NESTED");
+    bench.put("pkg/src/a.txt", "a\n");
+    let mut read = || bench.call("read_file", json!({"path": "pkg/src/a.txt"})).output;
+    assert_eq!(read(), "a\n\n[Instructions for this folder, from pkg/AGENTS.md]\nNESTED");
+    assert_eq!(read(), "a\n");
+}
+
+#[test]
+fn a_skill_can_be_kept_from_the_model_and_never_hides_the_users_own_in_silence() {
+    let mut bench = Bench::new();
+    bench.put(".tole/skills/tidy/SKILL.md", SKILL);
+    bench.put(
+        ".claude/skills/tidy/SKILL.md",
+        "---\ndescription: x\ndisable-model-invocation: true\n---\nGo.",
+    );
+    let (prompt, warnings) = prompt(&bench);
+    assert!(!prompt.contains("tidy"), "{prompt}");
+    assert_has(&warnings, ".claude/skills/tidy is used in place of your ");
+    assert_has(&bench.call("load_skill", json!({"name": "tidy"})).output, "Only the user");
+}
+
+#[test]
+fn a_long_skill_comes_in_pages_and_loses_nothing() {
+    let mut bench = Bench::new();
+    let steps = String::from_iter((0..1500).map(|n| format!("Step {n:060}\n")));
+    bench.put(".tole/skills/tidy/SKILL.md", format!("{SKILL}{steps}"));
+    let mut offset = Some(1);
+    let mut seen = 0;
+    while let Some(line) = offset {
+        let page = bench.call("load_skill", json!({"name": "tidy", "offset": line})).output;
+        seen += page.matches("Step ").count();
+        offset = page
+            .split_once("use offset ")
+            .map(|(_, rest)| rest.trim_end_matches(".]").parse().unwrap());
     }
+    assert_eq!(seen, 1500);
 }

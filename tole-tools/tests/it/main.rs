@@ -2,12 +2,15 @@
 #![cfg(unix)]
 
 mod change;
+mod documents;
 mod fetch;
 mod instructions;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod memory;
 mod programs;
 mod read;
 mod snapshots;
 mod support;
 mod undo;
+mod web_search;

@@ -52,7 +52,7 @@ fn a_huge_line_is_cut_between_characters() {
 #[test]
 fn what_is_not_a_text_file_gets_an_error_that_says_so() {
     let mut bench = Bench::new();
-    bench.put("dir/image", b"\x89PNG\0\0");
+    bench.put("dir/image", b"\x7fELF\0\0");
     assert!(Command::new("mkfifo").arg(bench.path("pipe")).status().unwrap().success());
     for (arguments, expected) in [
         (json!({"path": "dir/image"}), "6 bytes of binary data"),
@@ -176,7 +176,10 @@ fn a_file_in_another_encoding_is_refused_by_name_and_read_on_request() {
             bench.put("a", [bytes, &vec![b'x'; padding]].concat());
             let refused = bench.call("read_file", json!({"path": "a"}));
             assert_eq!(refused.status, CallStatus::Error);
-            assert_has(&refused.output, "not valid UTF-8 text. If you know its encoding");
+            assert_has(
+                &refused.output,
+                "not valid UTF-8 text, so it may be in a legacy encoding. If you know its encoding",
+            );
             let read = bench.call("read_file", json!({"path": "a", "encoding": encoding}));
             assert!(read.output.starts_with(text), "{}", read.output);
         }

@@ -7,6 +7,7 @@ use std::{
 
 use jiff::tz::TimeZone;
 use tole_core::{Plan, Policy, Prompt, Risk, Rule, Session, Verdict};
+use tole_tools::{DocumentKind, first_page, image_type};
 
 use super::{
     error::{AttachCause, AttachError},
@@ -23,6 +24,14 @@ pub struct Composer {
     workspace: PathBuf,
     policy: Policy,
     rules: Vec<Rule>,
+}
+
+/// Enough to tell a document by.
+const START_BYTES: u64 = 64;
+
+enum Content {
+    Text(String),
+    Image(&'static str, Vec<u8>),
 }
 
 /// A file to attach.
@@ -68,17 +77,16 @@ impl Composer {
         let mut attached = HashSet::new();
         for file in files.into_iter().filter(|file| attached.insert(file.path.clone())) {
             let refuse = |cause| AttachError { name: file.name.clone(), cause };
-            let bytes = self.read(&file, room).map_err(refuse)?;
-            let size = bytes.len();
-            room -= size;
-            prompt = match image_type(&bytes) {
-                Some(media_type) => prompt.attach_image(&file.name, media_type, bytes),
-                None => {
-                    let text =
-                        tole_os::decode_text(&bytes).map_err(|error| refuse(error.into()))?;
-                    prompt.attach_text(&file.name, text)
+            let content =
+                self.open(&file).and_then(|opened| self.read(opened, room)).map_err(refuse)?;
+            let size;
+            (size, prompt) = match content {
+                Content::Image(media_type, bytes) => {
+                    (bytes.len(), prompt.attach_image(&file.name, media_type, bytes))
                 }
+                Content::Text(text) => (text.len(), prompt.attach_text(&file.name, text)),
             };
+            room = room.saturating_sub(size);
             self.assistant.host.note(format!("Attached {} ({size} bytes)", file.name));
         }
         Ok(prompt)
@@ -114,7 +122,7 @@ impl Composer {
         files
     }
 
-    fn read(&self, file: &Named, room: usize) -> Result<Vec<u8>, AttachCause> {
+    fn open(&self, file: &Named) -> Result<File, AttachCause> {
         let real = dunce::canonicalize(&file.path)?;
         if !real.is_file() {
             return Err(AttachCause::NotAFile);
@@ -136,9 +144,24 @@ impl Composer {
         if is_secret && !agrees("may hold secrets") {
             return Err(AttachCause::Secret);
         }
+        Ok(File::open(&real)?)
+    }
+
+    fn read(&self, mut file: File, room: usize) -> Result<Content, AttachCause> {
         let mut bytes = Vec::new();
-        File::open(&real)?.take(room as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > room { Err(AttachCause::TooLarge) } else { Ok(bytes) }
+        file.by_ref().take(START_BYTES).read_to_end(&mut bytes)?;
+        if let Some(kind) = DocumentKind::of(&bytes) {
+            let secrets = self.assistant.settings().secrets();
+            return Ok(Content::Text(first_page(kind, file, &self.assistant.boundary(), secrets)?));
+        }
+        file.take(room as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > room {
+            return Err(AttachCause::TooLarge);
+        }
+        Ok(match image_type(&bytes) {
+            Some(media_type) => Content::Image(media_type, bytes),
+            None => Content::Text(tole_os::decode_text(&bytes)?),
+        })
     }
 
     /// What the gate would say if the model asked to read it.
@@ -147,16 +170,6 @@ impl Composer {
         let plan = Plan::new(Risk::ReadOnly, "", "").part(file.read_part());
         self.policy.judge("read_file", &plan, &self.rules)
     }
-}
-
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    Some(match bytes {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        _ => return None,
-    })
 }
 
 fn now(environment: &Environment) -> String {

@@ -2,6 +2,7 @@ use std::io;
 
 use tole_core::Prompt;
 use tole_os::TextError;
+use tole_tools::DocumentError;
 
 /// A file that cannot be attached.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +35,9 @@ pub enum AttachCause {
     #[error("the attachments of a message may hold {} MiB together", Prompt::ATTACHED_BYTES_MAX >> 20)]
     TooLarge,
     /// It is of a kind that a model cannot take.
-    #[error("{0}, and it is no PNG, JPEG, GIF or WebP image")]
+    #[error("{0}, and it is no PDF, docx, xlsx, PNG, JPEG, GIF or WebP")]
     NotText(#[from] TextError),
+    /// It is a document whose text cannot be had.
+    #[error(transparent)]
+    Document(#[from] DocumentError),
 }

@@ -1,6 +1,7 @@
 //! One conversation with the assistant: see [`Chat`].
 
 pub(crate) mod handle;
+mod memory;
 mod own_command;
 pub(crate) mod pick;
 pub(crate) mod setup;

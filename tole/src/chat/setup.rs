@@ -50,6 +50,7 @@ impl Setup {
             let folders = assistant.settings().folders();
             let host = assistant.host.clone();
             let made = Instructions::new(&folders.config, &folders.data)
+                .skills(assistant.skills())
                 .for_tools(&tools)
                 .on_warning(move |text| host.warn(text));
             let made = system.into_iter().fold(made, Instructions::add);

@@ -31,7 +31,7 @@ pub(super) fn offered(assistant: &Assistant) -> Result<Tools, Error> {
 fn all(assistant: &Assistant, toolbox: &Toolbox) -> Result<Tools, Error> {
     let mut tools = toolbox.tools();
     #[cfg(feature = "sqlite")]
-    tools.push(assistant.sessions().search_tool());
+    tools.extend(assistant.sessions().recall_tools());
     #[cfg(feature = "flows")]
     for flow in assistant.flows().saved() {
         tools.push(Arc::new(assistant.flows().tool(flow)?));
@@ -62,7 +62,8 @@ fn only(assistant: &Assistant, names: &[String]) -> Result<Tools, Error> {
 fn warn_of_idle_rules(assistant: &Assistant, tools: &Tools) {
     let names = || tools.iter().map(|tool| &*tool.spec().name);
     for rule in &assistant.settings().values().deny {
-        if !rule.tool().contains('*') && names().all(|name| name != rule.tool()) {
+        let may_be_missing = rule.tool().contains('*') || ["gh", "git"].contains(&rule.tool());
+        if !may_be_missing && names().all(|name| name != rule.tool()) {
             let nearest = nearest(rule.tool(), names());
             let nearest =
                 nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use tole_core::{Mode, Policy, Rule, SessionId, SessionInfo, ToolSpec, Turn, Usage};
-use tole_tools::{TurnDiff, Undone};
+use tole_tools::{Fact, TurnDiff, Undone};
 
 use super::table::CommandHelp;
 use crate::chat::status::ChatStatus;
@@ -60,6 +60,11 @@ pub enum Response {
     /// What a search found, the best first.
     #[cfg(feature = "sqlite")]
     Hits(Vec<tole_audit::Hit>),
+    /// What is remembered, oldest first.
+    Facts(Vec<Fact>),
+    /// The host is to open an editor on the memory's text, and pass what is saved to
+    /// [`Chat::edit_memory`](crate::Chat::edit_memory).
+    EditMemory(String),
     /// The tokens used.
     Usage {
         /// By the last turn.

@@ -12,6 +12,7 @@ use super::{
     table::{self, Action, Command, CommandHelp},
 };
 use crate::{
+    assistant::Assistant,
     attach::{
         input::Input,
         mention::{resolve, unquote},
@@ -34,7 +35,7 @@ impl Command {
     /// The commands, and then the skills of `chat`'s workspace.
     pub fn all(chat: &Chat) -> Vec<CommandHelp> {
         let skills = chat.assistant().skills().list(chat.session().workspace()).into_iter();
-        let skills = skills.map(|skill| CommandHelp {
+        let skills = skills.filter(|skill| skill.is_for_user).map(|skill| CommandHelp {
             name: format!("/{}", skill.name),
             argument: "",
             description: skill.description,
@@ -83,6 +84,7 @@ impl Command {
             (Action::Summarize, _) => summarize(chat)?,
             (Action::Search, None) => Err(form("what to look for: /search TEXT"))?,
             (Action::Search, Some(text)) => search(chat, text)?,
+            (Action::Memory, argument) => memory(chat, argument)?,
             (Action::Usage, _) => Response::Usage {
                 turn: session.last_turn().usage.clone(),
                 session: session.facts().totals.clone(),
@@ -239,6 +241,22 @@ fn search(_: &Chat, _: &str) -> Responded {
     Err(CommandError::NotBuilt("sqlite").into())
 }
 
+fn memory(chat: &mut Chat, argument: Option<&str>) -> Responded {
+    let memory = chat.assistant().memory();
+    let argument = argument.unwrap_or_default();
+    Ok(match argument.split_once(char::is_whitespace).unwrap_or((argument, "")) {
+        ("", _) => Response::Facts(memory.facts()?),
+        ("edit", "") => Response::EditMemory(memory.text()?),
+        ("undo", "") => {
+            Response::Undone(chat.change_memory(Assistant::undo_memory_edit)?.unwrap_or_default())
+        }
+        ("forget", text) if !text.is_empty() => {
+            note(chat.change_memory(|assistant| assistant.forget(text))?)
+        }
+        _ => Err(form("/memory, /memory forget TEXT, /memory edit or /memory undo"))?,
+    })
+}
+
 fn remove_rule(chat: &mut Chat, argument: &str) -> Responded {
     let written =
         argument.strip_prefix("remove ").ok_or_else(|| form("/rules, or /rules remove RULE"))?;
@@ -278,7 +296,8 @@ fn follow_skill(chat: &mut Chat, name: &str, text: Option<&str>, line: Input) ->
         }
         loaded => loaded?,
     };
+    let instructions = skill.prompt_with(text.unwrap_or_default());
     let text = text.map_or_else(|| format!("Follow the skill {}.", skill.name), str::to_owned);
     let prompt = chat.compose(&Input { text, ..line })?;
-    Ok(Response::Turn(chat.send_prompt(prompt.attach_pinned(&skill.name, skill.prompt()))?))
+    Ok(Response::Turn(chat.send_prompt(prompt.attach_pinned(&skill.name, instructions))?))
 }

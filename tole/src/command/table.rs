@@ -23,6 +23,7 @@ pub(super) enum Action {
     Jobs,
     Summarize,
     Search,
+    Memory,
     Usage,
     Tools,
     Rules,
@@ -37,7 +38,7 @@ pub(super) enum Action {
 }
 
 /// Each command, what follows it, and what it does.
-const COMMANDS: [(Action, &str, &str, &str); 25] = [
+const COMMANDS: [(Action, &str, &str, &str); 26] = [
     (Action::New, "/new", "[NAME]", "Start another session"),
     (Action::Sessions, "/sessions", "[SESSION]", "List the sessions, or switch to one"),
     (Action::Name, "/name", "[NAME]", "Name this session"),
@@ -54,6 +55,12 @@ const COMMANDS: [(Action, &str, &str, &str); 25] = [
     (Action::Jobs, "/jobs", "[stop JOB]", "List the background jobs, or stop one"),
     (Action::Summarize, "/summarize", "", "Fold the conversation so far into a summary"),
     (Action::Search, "/search", "TEXT", "Search all sessions"),
+    (
+        Action::Memory,
+        "/memory",
+        "[forget TEXT]",
+        "List what is remembered, or drop a fact; also edit and undo",
+    ),
     (Action::Usage, "/usage", "", "Show the tokens used"),
     (Action::Tools, "/tools", "", "List the model's tools"),
     (Action::Rules, "/rules", "[remove RULE]", "List what runs unasked, or take a rule back"),

@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
-use tole_audit::{Error as AuditError, Hit, Partial, Price, SearchHistory, UsageBy, UsageRow};
+use tole_audit::{
+    Error as AuditError, Hit, Partial, Period, Price, ReadHistory, SearchHistory, UsageBy, UsageRow,
+};
 use tole_core::Tool;
+use tole_tools::Memory;
 
 use super::{handle::Sessions, kind::StoreKind};
 use crate::error::Error;
@@ -101,26 +104,21 @@ impl Sessions {
         answered
     }
 
-    /// Finds at most `limit` messages and tool outputs that hold every word of `text`, the best
-    /// first. If the server is the chosen store, it searches there.
+    /// [`search_in`](Self::search_in) all time.
     pub fn search(&self, text: &str, limit: usize) -> Result<Partial<Vec<Hit>>, Error> {
+        self.search_in(text, &Period::default(), limit)
+    }
+
+    /// Finds at most `limit` messages, calls and results that hold the words of `text`, the best
+    /// first, as [`tole_audit::Index::search_in`] describes.
+    pub fn search_in(
+        &self,
+        text: &str,
+        period: &Period,
+        limit: usize,
+    ) -> Result<Partial<Vec<Hit>>, Error> {
         self.prepare_query()?;
-        #[cfg(feature = "postgres")]
-        if let Some(server) = self.chosen_server() {
-            let hits = server.search(text, limit).map_err(|e| from_server(e, TIME_LIMIT))?;
-            let mark = |hit: tole_store_postgres::Hit| {
-                let mut marked = Hit::new(hit.session, hit.seq, hit.snippet, text);
-                marked.name = hit.name;
-                marked.at = hit.at;
-                marked.kind = hit.kind;
-                marked
-            };
-            return Ok(Partial {
-                found: hits.into_iter().map(mark).collect(),
-                missing: Vec::new(),
-            });
-        }
-        Ok(self.with_unavailable(self.home.index().search(text, limit)?))
+        Ok(self.with_unavailable(self.home.index().search_in(text, period, limit)?))
     }
 
     /// Adds up tokens and their cost. A request costs what its server reported, or else what
@@ -128,10 +126,11 @@ impl Sessions {
     pub fn usage(
         &self,
         by: UsageBy,
+        period: &Period,
         prices: &BTreeMap<String, Price>,
     ) -> Result<Partial<Vec<UsageRow>>, Error> {
         self.prepare_query()?;
-        let add_up = || self.home.index().sql()?.usage(by, prices);
+        let add_up = || self.home.index().sql()?.usage(by, period, prices);
         let rows = match add_up() {
             Err(AuditError::DamagedPage) => add_up(),
             rows => rows,
@@ -139,9 +138,13 @@ impl Sessions {
         Ok(self.with_unavailable(rows?))
     }
 
-    /// The tool `search_history`, which lets a model search all sessions.
-    pub fn search_tool(&self) -> Arc<dyn Tool> {
-        Arc::new(SearchHistory::new(&self.home.folder, self.home.stores.clone()))
+    /// The tools `search_history` and `read_history`, which let a model recall all sessions and the
+    /// facts that are left out of its prompt.
+    pub fn recall_tools(&self) -> [Arc<dyn Tool>; 2] {
+        let memory = Memory::new(&self.home.folder);
+        let facts = move || memory.text().unwrap_or_default().lines().map(str::to_owned).collect();
+        let search = SearchHistory::new(&self.home.folder, self.home.stores.clone()).facts(facts);
+        [Arc::new(search), Arc::new(ReadHistory::new(self.home.stores.clone()))]
     }
 
     /// A query that is meant for the server must not be answered from the local stores.

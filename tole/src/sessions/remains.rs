@@ -1,16 +1,15 @@
 //! Finding where a session's text lives on outside it.
 
-use std::{collections::HashSet, fs, ops::ControlFlow, path::PathBuf};
+use std::{collections::HashSet, ops::ControlFlow, path::PathBuf};
 
 use serde_json::Value;
-use tole_audit::SEARCH_TOOL;
+use tole_audit::{READ_TOOL, SEARCH_TOOL};
 use tole_core::{
     Entry, Finding, Payload, SessionId, SessionInfo, Store, payload::Notice, text::headline,
 };
 
 use super::home::Home;
 
-const MEMORY_FILE: &str = "memory.md";
 const MEMORY_TOOL: &str = "remember";
 /// A shorter line of the person's could be in another session by chance.
 const QUOTED_CHARS_MIN: usize = 24;
@@ -69,10 +68,10 @@ pub(super) fn find(
         }
     }
 
-    let memory = home.folder.join(MEMORY_FILE);
-    let facts = String::from_utf8_lossy(&fs::read(&memory).unwrap_or_default()).into_owned();
+    let memory = tole_tools::Memory::new(&home.folder);
+    let facts = memory.text().unwrap_or_default();
     if traces.facts.iter().any(|fact| facts.contains(fact)) {
-        remains.push(Remainder::Memory(memory));
+        remains.push(Remainder::Memory(memory.path()));
     }
     #[cfg(feature = "sqlite")]
     remains.extend(home.database.iter().flat_map(|store| store.backups()).map(Remainder::Backup));
@@ -112,7 +111,7 @@ impl Traces {
             && any_entry(store, other.id, |entry| {
                 let json = entry.payload.as_str();
                 if entry.kind == "tool_result"
-                    && (json.contains(SEARCH_TOOL) || json.contains(&full_id))
+                    && [SEARCH_TOOL, READ_TOOL, &full_id].iter().any(|part| json.contains(part))
                     && let Ok(payload) = entry.read()
                 {
                     is_run = started_run(&payload) == Some(id);
@@ -132,7 +131,7 @@ impl Traces {
     fn is_in_search(&self, payload: &Payload) -> bool {
         let Payload::ToolResult(result) = payload else { return false };
         let is_cited = |label| result.output.contains(&format!(", session {label}, seq "));
-        result.tool == SEARCH_TOOL && self.labels.iter().any(is_cited)
+        [SEARCH_TOOL, READ_TOOL].contains(&&*result.tool) && self.labels.iter().any(is_cited)
     }
 }
 

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, num::NonZero, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use tole_audit::Price;
 use tole_core::{AskFrom, Rule};
+use tole_tools::WebSearch;
 
 use super::{environment::Environment, error::SettingsError};
 use crate::sessions::StoreKind;
@@ -66,6 +67,7 @@ settings! {
         ask_from: AskFrom,
         max_steps: NonZero<u32>,
         max_turn_tokens: NonZero<u64>,
+        web_search: WebSearch,
     }
     many {
         allow: Vec<Rule>,

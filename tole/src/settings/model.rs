@@ -56,6 +56,7 @@ impl Layer {
         let mut found = self.with_headers(OpenAi::builder(base_url, "")).secrets();
         found.extend(self.api_key.clone());
         found.extend(self.api_key_env.iter().filter_map(|name| environment.get(name).ok()?));
+        found.extend(self.web_search.iter().flat_map(tole_tools::WebSearch::credentials));
         #[cfg(feature = "mcp")]
         found.extend(self.mcp.values().flat_map(|server| server.credentials()));
         #[cfg(feature = "postgres")]

@@ -94,6 +94,8 @@ impl Settings {
         for layer in [&overrides, &tole, &openai, &file].into_iter().chain(file.profiles.values()) {
             layer.credentials(&environment).iter().for_each(|secret| secrets.add(secret));
             secret_variables.extend(layer.api_key_env.clone());
+            secret_variables
+                .extend(layer.web_search.iter().filter_map(|web| web.tavily_key_env.clone()));
             #[cfg(feature = "mcp")]
             secret_variables.extend(layer.mcp.values().filter_map(|mcp| mcp.token_env.clone()));
         }

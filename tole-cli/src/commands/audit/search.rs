@@ -1,15 +1,20 @@
-use crate::error::Result;
+use crate::{error::Result, flags::PeriodFlags};
 use tole::Assistant;
 
-/// Search the messages and tool output of all sessions
+/// Search the messages, calls and results of all sessions
 ///
-/// Every word must occur. Case and accents do not matter, and no character is syntax.
+/// A word also finds its other forms and the words that start with it. Case and accents do not
+/// matter, and no character is syntax.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tole search flaky test\n  tole search --json -- --force")]
+#[command(
+    after_help = "Examples:\n  tole search flaky test\n  tole search restaurant --since 2026-11 --until 2026-11\n  tole search --json -- --force"
+)]
 pub(crate) struct Args {
     /// The words to find
     #[arg(required = true)]
     text: Vec<String>,
+    #[command(flatten)]
+    period: PeriodFlags,
     /// The most hits to show
     #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
     limit: usize,
@@ -28,8 +33,11 @@ impl Args {
     pub(crate) fn run(self, assistant: &Assistant) -> Result {
         use crate::output;
 
-        let tole_audit::Partial { found: hits, missing } =
-            assistant.sessions().search(&self.text.join(" "), self.limit)?;
+        let tole_audit::Partial { found: hits, missing } = assistant.sessions().search_in(
+            &self.text.join(" "),
+            &self.period.local()?,
+            self.limit,
+        )?;
         if self.json {
             output::json(&hits)?;
         } else {
@@ -43,6 +51,8 @@ impl Args {
 pub(crate) fn show(hits: &[tole_audit::Hit]) -> std::io::Result<()> {
     if hits.is_empty() {
         crate::output::note("No match.");
+    } else if hits.iter().any(|hit| hit.partial) {
+        crate::output::note("Nothing has all the words. These have some:");
     }
     hits.iter().try_for_each(|hit| crate::output::line(shown(hit)))
 }

@@ -10,7 +10,7 @@ use super::{
     report::{buffered, conclude},
     table::{Cell, Table},
 };
-use crate::{error::Result, output};
+use crate::{error::Result, flags::PeriodFlags, output};
 
 /// List sessions, newest first
 #[derive(clap::Args, Default)]
@@ -21,6 +21,8 @@ pub(crate) struct Args {
     /// Only those whose workspace is this folder
     #[arg(long)]
     pub(crate) here: bool,
+    #[command(flatten)]
+    pub(crate) period: PeriodFlags,
     /// Only the newest N
     #[arg(long, short = 'n', value_name = "N")]
     pub(crate) limit: Option<usize>,
@@ -35,6 +37,8 @@ impl Args {
             true => assistant.sessions().in_folder(&env::current_dir()?),
             false => assistant.sessions().list(),
         };
+        let period = self.period.local()?;
+        sessions.retain(|info| period.overlaps(&info.created_at, &info.updated_at));
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
 
         let mut out = buffered();

@@ -1,4 +1,4 @@
-use crate::error::Result;
+use crate::{error::Result, flags::PeriodFlags};
 use tole::Assistant;
 
 /// Add up tokens, and their cost where it is known
@@ -10,6 +10,8 @@ pub(crate) struct Args {
     /// What each row stands for; days are UTC
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub(crate) by: By,
+    #[command(flatten)]
+    pub(crate) period: PeriodFlags,
     /// Print an array of {key, requests, input_tokens, cached_tokens, output_tokens, cost, …}
     #[arg(long)]
     pub(crate) json: bool,
@@ -56,7 +58,8 @@ mod built {
                 By::Session => (UsageBy::Session, "SESSION"),
             };
             let prices = &assistant.settings().values().prices;
-            let Partial { found: mut rows, missing } = assistant.sessions().usage(by, prices)?;
+            let Partial { found: mut rows, missing } =
+                assistant.sessions().usage(by, &self.period.utc()?, prices)?;
             if by != UsageBy::Day {
                 rows.sort_by_key(|row| Reverse(tokens(row)));
             }

@@ -137,6 +137,7 @@ impl Frontend {
             Response::Quit => self.ended = Some(Exit::Done),
             Response::Turn(turn) => self.conclude(&turn),
             Response::Edit(start) => self.edit(&start)?,
+            Response::EditMemory(before) => self.edit_memory(&before)?,
             Response::Entered { needs_recap, .. } => {
                 if !previous.is_empty() {
                     output::note(format!("To go back: /sessions {previous}"));
@@ -216,6 +217,14 @@ impl Frontend {
                 Exit::Failed
             });
         }
+        Ok(())
+    }
+
+    fn edit_memory(&mut self, before: &str) -> Result<()> {
+        let editor =
+            self.editor.as_mut().ok_or_else(|| CliError::usage("/memory edit needs a terminal"))?;
+        let after = editor.compose(before).map_err(crate::commands::memory::editor_failed)?;
+        output::note(self.chat.edit_memory(before, &after)?);
         Ok(())
     }
 

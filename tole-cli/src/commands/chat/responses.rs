@@ -6,7 +6,7 @@ use tole_core::{AskFrom, Policy, Rule, SessionId, SessionInfo, ToolSpec, Usage, 
 use tole_terminal::{Copied, Screen, Style, TurnSummary, safe, safe_line};
 
 use crate::{
-    commands::{diff, undo},
+    commands::{diff, memory, undo},
     error::{CliError, Result},
     output,
 };
@@ -15,7 +15,7 @@ const ROWS_MAX: usize = 15;
 
 const KEYS: [(&str, &str); 8] = [
     ("!COMMAND", "Run a command yourself, and show the model its output"),
-    ("@PATH", "Attach a text file or an image"),
+    ("@PATH", "Attach text, a PDF, docx, xlsx or an image"),
     ("Alt-Enter, \\ Enter", "Start a new line in the message"),
     ("Tab, Up, Ctrl-R", "Complete a command or path; recall or search a line"),
     ("Typing during a turn", "Steer it: Enter sends that before its next step"),
@@ -50,6 +50,7 @@ pub(super) fn show(response: Response, current: SessionId, screen: &Screen) -> R
         Response::Status(status) => print(status_rows(&status)),
         Response::Diff(changes) => diff::show(&changes)?,
         Response::Undone(undone) => undo::show(&undone)?,
+        Response::Facts(facts) => memory::show(&facts)?,
         Response::Output(text) => show_output(&text, screen),
         Response::Jobs(jobs) => print(jobs.iter().map(|job| fit(job, 0)).collect()),
         #[cfg(feature = "sqlite")]
