@@ -8,4 +8,5 @@ pub const MIGRATIONS: &[Migration] = &[
     migration!("postgres", "V1__tables"),
     migration!("postgres", "V2__views"),
     migration!("postgres", "V3__file_changes"),
+    migration!("postgres", "V4__occurrences"),
 ];

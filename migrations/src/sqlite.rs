@@ -7,6 +7,7 @@ pub const MIGRATIONS: &[Migration] = &[
     migration!("sqlite", "V1__tables"),
     migration!("sqlite", "V2__views"),
     migration!("sqlite", "V3__file_changes"),
+    migration!("sqlite", "V4__occurrences"),
 ];
 
 /// The `application_id` that the first file sets.
@@ -21,6 +22,7 @@ pub const AUDIT_NAMES: &[&str] = &[
     "file_changes",
     "approvals",
     "usage",
+    "occurrences",
     "unapproved_destructive",
     "removals",
 ];

@@ -116,7 +116,7 @@ fn usage_shows_a_cost_only_where_it_is_known() {
     let world = worked("sqlite");
     let table = world.run(&["usage", "--by", "session"]).ok().says("2 requests is unknown").stdout;
     let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(row, ["work", "2", "300", "0", "30", "?", &"█".repeat(16)]);
+    assert_eq!(row, ["work", "2", "300", "0", "(0%)", "30", "?", &"█".repeat(16)]);
     world.config("[prices.m]\ninput = 1000\noutput = 10000\n");
     assert_eq!(world.run(&["usage", "--by", "model", "--json"]).ok().json()[0]["cost"], 0.6);
 }

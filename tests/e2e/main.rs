@@ -14,7 +14,9 @@ mod gate;
 mod home;
 mod import;
 mod jobs;
+mod mcp;
 mod memory;
+mod models;
 mod postgres;
 mod profiles;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]

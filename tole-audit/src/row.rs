@@ -252,6 +252,9 @@ fn notice(notice: Notice) -> Option<Row> {
         Notice::Rewound { to } => warning("retry", format!("answering seq {to} again")),
         Notice::Asked { risk, why, .. } => quiet("asked", why).at_tier(risk),
         Notice::AttemptFailed { cause, .. } => warning("attempt failed", cause),
+        Notice::FellBack { profile, cause, .. } => {
+            warning("fell back", format!("to the profile {profile}: {cause}"))
+        }
         Notice::Renamed { name } => quiet("renamed", name),
         Notice::WorkspaceChanged { workspace } => quiet("workspace", workspace),
         Notice::RuleAdded { rule } => warning("rule added", rule.to_string()),

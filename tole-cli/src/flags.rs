@@ -79,6 +79,9 @@ pub(crate) struct TurnFlags {
     /// A named group of settings from config.toml
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     pub(crate) profile: Option<String>,
+    /// How hard the model thinks, in its server's word: none, low, medium, high
+    #[arg(long, value_name = "LEVEL", help_heading = "Model")]
+    effort: Option<String>,
     /// Instructions to add to the system prompt
     #[arg(long, value_name = "TEXT", help_heading = "Model")]
     system: Option<String>,
@@ -147,6 +150,7 @@ impl TurnFlags {
         let mut layer = global.layer();
         layer.model = flags.model;
         layer.profile = flags.profile;
+        layer.reasoning_effort = flags.effort;
         layer.system = flags.system;
         layer.tools = flags.tools;
         layer.max_steps = flags.max_steps;

@@ -70,6 +70,10 @@ impl From<SettingsError> for CliError {
             SettingsError::NoHome => {
                 "set TOLE_HOME to a folder for tole's settings and sessions".into()
             }
+            SettingsError::NoPrice(model) => {
+                let example = format!("[prices] \"{model}\" = {{ input = 2.5, output = 10 }}");
+                format!("give its price for a million tokens, as in {example}")
+            }
             SettingsError::UnknownKey { nearest, .. } => did_you_mean(nearest)
                 .unwrap_or_else(|| format!("known here: {}", Layer::KEYS.join(", "))),
             SettingsError::UnknownProfile { name, nearest } => did_you_mean(nearest)
@@ -263,6 +267,9 @@ impl From<ProviderError> for CliError {
             }
             ProviderError::Quota(_) => {
                 "check the account's credit and limits, or use another --model"
+            }
+            ProviderError::DailyLimit(_) => {
+                "wait for midnight UTC, or raise that limit in config.toml"
             }
             ProviderError::Overflow { .. } => WINDOW_HINT,
             ProviderError::Unavailable(_) => "try again in a while",

@@ -51,11 +51,13 @@ pub(crate) fn at_terminal(assistant: Assistant, screen: &Screen, signals: &Signa
     let events = screen.clone();
     let notes = screen.clone();
     let questions = screen.clone();
+    let inputs = screen.clone();
     assistant
         .approver(screen.approver(move |rules| settings.save_rules(rules)))
         .on_event(move |event| events.show(event))
         .on_note(move |text| notes.note(text))
         .confirm(move |question| questions.confirm(question))
+        .ask(move |question| inputs.ask(question))
         .on_flow_progress(progress::shown_on(screen))
         .cancel_handle(signals.cancel())
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     Call, CallId, CallStatus, DecidedBy, Decision, Finish, Outcome, Risk, Rule, Usage,
-    payload::{Approval, FileChange, ToolResult},
+    payload::{Approval, Citation, FileChange, ToolResult},
 };
 
 /// Progress of a turn.
@@ -40,6 +40,12 @@ pub enum Event {
         cause: String,
         /// How long until the next try.
         wait_ms: u64,
+    },
+    /// The reply that has just ended rests on these pages.
+    #[non_exhaustive]
+    Cited {
+        /// The pages.
+        citations: Vec<Citation>,
     },
     /// Older turns are being folded into a summary.
     Summarizing,

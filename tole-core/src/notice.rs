@@ -95,6 +95,14 @@ pub enum Notice {
         /// What went wrong.
         cause: String,
     },
+    /// The model's server stayed down, so the replies that follow are another profile's.
+    #[non_exhaustive]
+    FellBack {
+        /// That profile.
+        profile: String,
+        /// What went wrong.
+        cause: String,
+    },
     /// The session has a new name.
     Renamed {
         /// The name.

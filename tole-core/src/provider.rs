@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Cancel, Reply, ToolSpec};
+use crate::{CallId, Cancel, Reply, ToolSpec, Usage};
 
 /// Asks a model for its next reply.
 pub trait Provider: Send + Sync {
@@ -145,7 +145,7 @@ impl Image {
 }
 
 /// Progress of one reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Delta<'a> {
     /// The next piece of text.
@@ -161,6 +161,15 @@ pub enum Delta<'a> {
     },
     /// Something about the server that the person should know.
     Warning(&'a str),
+    /// The server billed this for an attempt that gave no reply.
+    Spent(&'a Usage),
+    /// The server stays down, its pieces are void, and another profile's model is asked.
+    FellBack {
+        /// That profile.
+        profile: &'a str,
+        /// What went wrong.
+        cause: &'a str,
+    },
 }
 
 /// Why a model gave no reply. No message holds a key.
@@ -182,6 +191,9 @@ pub enum ProviderError {
     /// The account is out of money, or must wait longer than is worth staying for.
     #[error("{0}")]
     Quota(String),
+    /// The user's own limit for the day is reached. Nothing was sent.
+    #[error("{0}")]
+    DailyLimit(String),
     /// The request is larger than the model's window.
     #[error("{message}")]
     Overflow {

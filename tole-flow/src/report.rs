@@ -60,6 +60,13 @@ pub enum Stop {
         /// Narrow rules that would let it run unasked.
         suggested: Vec<Rule>,
     },
+    /// An MCP server wants a sign-in. Resuming tries it again.
+    SignIn {
+        /// The step.
+        step: String,
+        /// The server's name in the settings.
+        server: String,
+    },
     /// A call may or may not have had its effect. It waits for a [`Settlement`].
     Unknown {
         /// The step.
@@ -90,7 +97,9 @@ pub enum Stop {
 impl Stop {
     pub(crate) fn outcome(&self) -> Outcome {
         match self {
-            Self::Gate(_) | Self::Approval { .. } | Self::Unknown { .. } => Outcome::Waiting,
+            Self::Gate(_) | Self::Approval { .. } | Self::SignIn { .. } | Self::Unknown { .. } => {
+                Outcome::Waiting
+            }
             Self::Failed { .. } | Self::Abandoned { .. } | Self::Interrupted => Outcome::Failed,
         }
     }
@@ -100,6 +109,7 @@ impl Stop {
         match self {
             Self::Gate(gate) => Some(&gate.node),
             Self::Approval { step, .. }
+            | Self::SignIn { step, .. }
             | Self::Unknown { step, .. }
             | Self::Failed { step, .. }
             | Self::Abandoned { step, .. } => Some(step),
@@ -117,6 +127,9 @@ impl fmt::Display for Stop {
             }
             Self::Approval { step, .. } => {
                 write!(f, "`{step}` needs approval, and nobody could be asked")
+            }
+            Self::SignIn { step, server } => {
+                write!(f, "`{step}` waits for a sign-in to the MCP server `{server}`")
             }
             Self::Unknown { step, cause, .. } => {
                 write!(f, "outcome unknown: `{step}` may or may not have taken effect ({cause})")

@@ -39,6 +39,8 @@ pub(crate) struct AttemptError {
     /// A server or a model could not be reached or would not let tole in. A loop's model can do
     /// nothing about that, so it is not told, and the loop fails.
     pub(crate) is_outage: bool,
+    /// The MCP server that goes on only after a sign-in.
+    pub(crate) sign_in: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +60,7 @@ impl AttemptError {
         retryability: Retryability,
     ) -> Self {
         let classes = classes.iter().map(|class| class.to_string()).collect();
-        Self { message: message.into(), classes, retryability, is_outage: false }
+        Self { message: message.into(), classes, retryability, is_outage: false, sign_in: None }
     }
 
     pub(crate) fn outage(self) -> Self {

@@ -267,7 +267,7 @@ impl Runner {
     ) -> Result<Report, Error> {
         let stands = |end: &Result<Value, Stop>| match end {
             Err(Stop::Gate(gate)) => !gate.is_overdue(),
-            Err(Stop::Approval { .. } | Stop::Interrupted) => false,
+            Err(Stop::Approval { .. } | Stop::SignIn { .. } | Stop::Interrupted) => false,
             _ => true,
         };
         if let Some(end) = history.end.take().filter(stands) {

@@ -14,6 +14,8 @@ use ureq::{
 
 use crate::{OpenAi, connection::Pool, endpoint::Endpoint, request::Tuning};
 
+const OWN_FIELDS: [&str; 5] = ["messages", "tools", "functions", "model", "stream"];
+
 /// Why the settings make no provider. No message holds a key.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -27,6 +29,9 @@ pub enum BuildError {
     /// The temperature is negative or not a number.
     #[error("the temperature must be 0 or more, and it is {0}")]
     Temperature(f64),
+    /// An extra field would replace what the record says was asked.
+    #[error("`extra_body` cannot set `{0}`")]
+    ExtraField(String),
     /// The CA file is unreadable, or holds no certificate.
     #[error("cannot use the CA file {}: {cause}", path.display())]
     CaFile {
@@ -58,7 +63,7 @@ impl OpenAi {
     pub fn builder(base_url: impl Into<String>, model: impl Into<String>) -> OpenAiBuilder {
         OpenAiBuilder {
             base_url: base_url.into(),
-            tuning: Tuning { model: model.into(), temperature: None, max_tokens: None },
+            tuning: Tuning { model: model.into(), ..Tuning::default() },
             api_key: String::new(),
             auth_header: header::AUTHORIZATION.to_string(),
             headers: Vec::new(),
@@ -107,6 +112,18 @@ impl OpenAiBuilder {
         self
     }
 
+    /// Sets how hard the model thinks, in the server's own word, such as `low` or `high`.
+    pub fn reasoning_effort(mut self, effort: impl Into<String>) -> Self {
+        self.tuning.reasoning_effort = Some(effort.into());
+        self
+    }
+
+    /// Adds a field to every request, in place of any of that name.
+    pub fn extra_field(mut self, name: impl Into<String>, value: serde_json::Value) -> Self {
+        self.tuning.extra_body.insert(name.into(), value);
+        self
+    }
+
     /// How long the server may stay silent; five minutes by default. A server that sends nothing
     /// but signs of life gets six times as long.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
@@ -133,6 +150,9 @@ impl OpenAiBuilder {
         for (name, value) in &self.headers {
             endpoint.hide_if_secret(name, value);
         }
+        for (name, value) in &self.tuning.extra_body {
+            endpoint.hide_if_secret(name, value.as_str().unwrap_or_default());
+        }
         endpoint.secrets
     }
 
@@ -140,6 +160,11 @@ impl OpenAiBuilder {
     pub fn build(self) -> Result<OpenAi, BuildError> {
         if let Some(bad) = self.tuning.temperature.filter(|t| !t.is_finite() || *t < 0.0) {
             return Err(BuildError::Temperature(bad));
+        }
+        if let Some(name) =
+            OWN_FIELDS.iter().find(|name| self.tuning.extra_body.contains_key(**name))
+        {
+            return Err(BuildError::ExtraField((*name).to_owned()));
         }
         let mut endpoint = Endpoint::parse(&self.base_url).ok_or(BuildError::BaseUrl)?;
         endpoint.choose_proxy(self.proxy);
@@ -166,7 +191,7 @@ impl OpenAiBuilder {
 
 impl fmt::Debug for OpenAiBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OpenAiBuilder").field("tuning", &self.tuning).finish_non_exhaustive()
+        f.debug_struct("OpenAiBuilder").field("model", &self.tuning.model).finish_non_exhaustive()
     }
 }
 

@@ -90,7 +90,7 @@ impl OpenAi {
     fn list_models(&self, cancel: &Cancel) -> Result<Vec<Value>, AttemptError> {
         let timeout = MODELS_TIMEOUT.min(self.idle_timeout);
         let mut body = Vec::new();
-        let exchange = self.send(&self.endpoint.models, None, timeout, cancel)?;
+        let (_, exchange) = self.send(&self.endpoint.models, None, timeout, cancel)?;
         exchange.read_rest(&mut body, EVENT_BYTES_MAX)?;
         let list = match json::parse(&body) {
             Some(Value::Object(mut page)) => page.remove("data"),
@@ -104,17 +104,18 @@ impl OpenAi {
         }
     }
 
-    /// The body of a successful response.
+    /// The id that the server gave the request, and the body of a successful response.
     fn send<'a>(
         &'a self,
         uri: &Uri,
         json: Option<Vec<u8>>,
         timeout: Duration,
         cancel: &'a Cancel,
-    ) -> Result<Exchange<'a>, AttemptError> {
+    ) -> Result<(Option<String>, Exchange<'a>), AttemptError> {
         let (head, exchange) = self.pool.send(uri, json, timeout, cancel)?;
         if head.status.is_success() {
-            return Ok(exchange);
+            let id = ["x-request-id", "request-id"].iter().find_map(|name| head.headers.get(*name));
+            return Ok((id.and_then(|id| id.to_str().ok()).map(str::to_owned), exchange));
         }
         let mut body = Vec::new();
         match exchange.read_rest(&mut body, ERROR_BYTES_MAX) {
@@ -187,14 +188,21 @@ impl Provider for OpenAi {
         loop {
             let mut reply = ReplyBuilder::default();
             let body = Some(self.body(request, &quirks));
-            let attempt = self
-                .send(&self.endpoint.chat, body, self.idle_timeout, cancel)
-                .and_then(|exchange| stream::read(exchange, &mut reply, on_delta))
-                .and_then(|()| reply.check_complete(follows_results));
+            let attempt = self.send(&self.endpoint.chat, body, self.idle_timeout, cancel).and_then(
+                |(id, exchange)| {
+                    reply.provenance.request_id = id;
+                    stream::read(exchange, &mut reply, on_delta)?;
+                    reply.end(on_delta);
+                    reply.check_complete(follows_results)
+                },
+            );
             let RetryDecision { error, retries_max, wait, objection } = match attempt {
                 Ok(()) => return Ok(self.accept(reply, request, quirks, on_delta)),
                 Err(error) => classify(error, &self.endpoint, "/chat/completions"),
             };
+            if let Some(usage) = reply.usage() {
+                on_delta(Delta::Spent(&usage));
+            }
 
             // Each quirk is added once, so this ends without counting as a retry.
             if !reply.is_begun()
@@ -239,7 +247,7 @@ impl fmt::Debug for OpenAi {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("OpenAi")
             .field("server", &self.endpoint.shown)
-            .field("tuning", &self.tuning)
+            .field("model", &self.tuning.model)
             .finish_non_exhaustive()
     }
 }

@@ -63,6 +63,8 @@ pub(crate) struct Wire<'a> {
     answers: Option<Cow<'a, str>>,
     reasoning: Option<(&'a str, &'a str)>,
     details: Option<&'a Value>,
+    /// The server is asked to cache the request up to here.
+    ends_cache: bool,
 }
 
 #[derive(Serialize)]
@@ -111,6 +113,17 @@ pub(crate) fn reshape<'a>(
         }
     }
     wire
+}
+
+/// Asks for the system prompt to be cached, and the whole conversation. A server looks only a little
+/// way back from a mark, so the end of the previous request is marked again.
+pub(crate) fn mark_for_caching(wire: &mut [Wire<'_>]) {
+    let previous_end = wire.iter().rposition(|message| message.role == Role::Assistant);
+    let system = wire.first().is_some_and(|first| first.role == Role::System).then_some(0);
+    let ends = previous_end.into_iter().chain([wire.len()]).filter_map(|end| end.checked_sub(1));
+    for at in system.into_iter().chain(ends) {
+        wire[at].ends_cache = !wire[at].text.is_empty();
+    }
 }
 
 /// Adds a message so that the person and the model still take turns.
@@ -214,7 +227,11 @@ impl<'a> Wire<'a> {
             BASE64_STANDARD.encode_string(&image.bytes, &mut url);
             json!({"type": "image_url", "image_url": {"url": url}})
         });
-        text.into_iter().chain(images).collect()
+        let mut parts: Vec<_> = text.into_iter().chain(images).collect();
+        if let Some(last) = parts.last_mut().filter(|_| self.ends_cache) {
+            last["cache_control"] = json!({"type": "ephemeral"});
+        }
+        parts
     }
 }
 
@@ -222,7 +239,7 @@ impl Serialize for Wire<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("role", &self.role)?;
-        if !self.images.is_empty() {
+        if !self.images.is_empty() || self.ends_cache {
             map.serialize_entry("content", &self.parts())?;
         } else if self.calls.is_empty() || !self.text.trim().is_empty() {
             map.serialize_entry("content", &self.text)?;

@@ -28,11 +28,15 @@ mod endpoint;
 mod finish;
 mod history;
 mod json;
+mod provenance;
 mod quirks;
 mod reply;
 mod request;
 mod sse;
 mod stream;
+mod strict;
+mod think;
+mod usage;
 
 pub use builder::{BuildError, OpenAiBuilder};
 pub use client::OpenAi;

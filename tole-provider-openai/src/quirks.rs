@@ -21,10 +21,22 @@ pub(crate) enum Quirk {
     NoTemperature,
     /// The model takes no image at all.
     NoImages,
+    /// The model takes tools only if it does not reason.
+    NoEffortWithTools,
+    NoEffort,
+    NoCacheControl,
 }
 
 /// An error that holds all of these words calls for that quirk. Earlier rows are tried first.
 const SIGNS: &[(&[&str], Quirk)] = &[
+    (&["tools", "reasoning_effort", "none"], Quirk::NoEffortWithTools),
+    (&["reasoning_effort", "unsupported parameter"], Quirk::NoEffort),
+    (&["reasoning_effort", "unrecognized"], Quirk::NoEffort),
+    (&["reasoning_effort", "unknown"], Quirk::NoEffort),
+    (&["reasoning_effort", "not permitted"], Quirk::NoEffort),
+    (&["reasoning_effort", "not supported with this model"], Quirk::NoEffort),
+    (&["does not support thinking"], Quirk::NoEffort),
+    (&["cache_control"], Quirk::NoCacheControl),
     (&["reasoning_content", "passed back"], Quirk::AlwaysReasoning),
     (&["reasoning_content", "missing"], Quirk::AlwaysReasoning),
     (&["thought_signature"], Quirk::NarrateCalls),
@@ -77,6 +89,10 @@ impl Quirk {
         match self {
             Self::NoTemperature => Some("this model takes no temperature, so none is sent"),
             Self::NoImages => Some("this model takes no images, so it does not see them"),
+            Self::NoEffortWithTools => Some(
+                "this model takes tools only without reasoning, so its reasoning is turned off",
+            ),
+            Self::NoEffort => Some("this model takes no reasoning effort, so none is sent"),
             _ => None,
         }
     }

@@ -4,7 +4,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tole_core::{Delta, Reply, Usage};
 
-use crate::{attempt::AttemptError, calls::Calls, finish, quirks::Quirks};
+use crate::{
+    attempt::AttemptError,
+    calls::Calls,
+    finish,
+    provenance::Provenance,
+    quirks::Quirks,
+    think::{Split, Splitter},
+    usage,
+};
 
 pub(crate) const REPLY_BYTES_MAX: usize = 8 << 20;
 /// The most calls in a reply, and the most blocks of reasoning details.
@@ -39,6 +47,8 @@ impl Memo {
 
 #[derive(Default)]
 pub(crate) struct ReplyBuilder {
+    pub(crate) provenance: Provenance,
+    splitter: Splitter,
     text: String,
     reasoning: String,
     reasoning_field: Option<&'static str>,
@@ -70,6 +80,7 @@ impl ReplyBuilder {
         chunk: &Value,
         on_delta: &mut dyn FnMut(Delta<'_>),
     ) -> Result<(), AttemptError> {
+        self.provenance.add(chunk);
         let choice = &chunk["choices"][0];
         let usages = [&chunk["usage"], &choice["usage"]];
         if let Some(usage) = usages.into_iter().find(|usage| usage["prompt_tokens"].is_u64()) {
@@ -98,7 +109,17 @@ impl ReplyBuilder {
             self.reasoning_field.get_or_insert(field);
             self.say(Delta::Reasoning(text), on_delta);
         }
-        for text in [&delta["content"], &delta["refusal"]].into_iter().filter_map(words) {
+        match words(&delta["content"]) {
+            Some(text) if self.splitter.is_passing() => self.say(Delta::Text(text), on_delta),
+            Some(text) => {
+                // What is held back counts, so that the reply is known to have begun.
+                self.kept_bytes += 1;
+                let split = self.splitter.push(text);
+                self.say_split(&split, on_delta);
+            }
+            None => {}
+        }
+        if let Some(text) = words(&delta["refusal"]) {
             self.say(Delta::Text(text), on_delta);
         }
         self.has_refusal |= words(&delta["refusal"]).is_some();
@@ -124,6 +145,26 @@ impl ReplyBuilder {
             self.add_call(&fragment)?;
         }
         self.check_size()
+    }
+
+    /// Says what was held back in case it was a tag.
+    pub(crate) fn end(&mut self, on_delta: &mut dyn FnMut(Delta<'_>)) {
+        let split = self.splitter.finish();
+        self.say_split(&split, on_delta);
+    }
+
+    /// What the server billed for this attempt.
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        self.usage.clone().map(usage::read)
+    }
+
+    fn say_split(&mut self, split: &Split, on_delta: &mut dyn FnMut(Delta<'_>)) {
+        if !split.reasoning.is_empty() {
+            self.say(Delta::Reasoning(&split.reasoning), on_delta);
+        }
+        if !split.answer.is_empty() {
+            self.say(Delta::Text(&split.answer), on_delta);
+        }
     }
 
     fn add_call(&mut self, fragment: &Value) -> Result<(), AttemptError> {
@@ -202,10 +243,11 @@ impl ReplyBuilder {
         memo.reasoning_field = self.reasoning_field.map(str::to_owned);
         memo.reasoning_details = self.details;
         let mut reply = Reply::text(self.text);
-        reply.reasoning = Some(self.reasoning).filter(|text| !text.is_empty());
+        reply.reasoning = Some(self.reasoning).filter(|text| !text.trim().is_empty());
         reply.calls = self.calls.finish();
         reply.model = model.to_owned();
-        reply.usage = self.usage.map(usage);
+        reply.usage = self.usage.map(usage::read);
+        self.provenance.apply_to(&mut reply);
         reply.finish = if self.has_refusal { Some(finish::REFUSAL.into()) } else { self.finish };
         if matches!(reply.finish.as_deref(), Some(finish::CONTENT_FILTER | finish::REFUSAL)) {
             reply.calls.clear();
@@ -215,21 +257,6 @@ impl ReplyBuilder {
         }
         reply
     }
-}
-
-fn usage(raw: Value) -> Usage {
-    let count = |pointers: &[&str]| {
-        pointers.iter().filter_map(|pointer| raw.pointer(pointer)?.as_u64()).max().unwrap_or(0)
-    };
-    let mut usage = Usage::new(count(&["/prompt_tokens"]), count(&["/completion_tokens"]));
-    usage.cached_tokens = count(&[
-        "/prompt_tokens_details/cached_tokens",
-        "/prompt_cache_hit_tokens",
-        "/cached_tokens",
-    ]);
-    usage.cost = raw["cost"].as_f64();
-    usage.raw = Some(raw);
-    usage
 }
 
 fn words(value: &Value) -> Option<&str> {

@@ -1,5 +1,7 @@
 //! The HTTP settings that searching, fetching pages and calling MCP servers share.
 
+use std::time::Duration;
+
 use ureq::{
     Agent,
     config::Config,
@@ -19,23 +21,27 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
 
 /// An agent for the host of `url`. It follows no redirect, and a status is never an error.
 pub(crate) fn agent(url: &Url) -> Agent {
-    config(url).new_agent()
+    config(url, None).new_agent()
 }
 
-pub(crate) fn config(url: &Url) -> Config {
-    let is_local = match url.host() {
+pub(crate) fn is_local(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
         Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
         None => false,
-    };
+    }
+}
+
+pub(crate) fn config(url: &Url, timeout: Option<Duration>) -> Config {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but spares us aws-lc")]
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     let config = Agent::config_builder()
         .http_status_as_error(false)
+        .timeout_global(timeout)
         .max_redirects(0)
         .user_agent(concat!("tole/", env!("CARGO_PKG_VERSION")))
         .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build());
-    if is_local { config.proxy(None) } else { config }.build()
+    if is_local(url) { config.proxy(None) } else { config }.build()
 }

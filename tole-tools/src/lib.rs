@@ -52,7 +52,10 @@ pub use document::{DocumentError, DocumentKind, first_page, image_type};
 pub use files::change::diff;
 pub use instructions::Instructions;
 #[cfg(feature = "mcp")]
-pub use mcp::{McpClient, McpError, McpReply, McpServer, McpTool};
+pub use mcp::{
+    LoginError, McpCatalog, McpClient, McpContent, McpError, McpListing, McpPool, McpPrompt,
+    McpReply, McpServer, McpTool,
+};
 pub use memory::{Fact, Memory, MemoryError};
 pub use skills::{Skill, SkillError, Skills};
 pub use snapshot::store::Snapshots;

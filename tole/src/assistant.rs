@@ -51,6 +51,8 @@ pub struct Assistant {
     sessions_listener: Arc<Mutex<Listener<Event>>>,
     pub(crate) host: Host,
     pub(crate) jobs: Jobs,
+    #[cfg(feature = "mcp")]
+    mcp: tole_tools::McpPool,
     pub(crate) own_tools: Vec<Arc<dyn Tool>>,
     pub(crate) own_provider: Option<Arc<dyn Provider>>,
     pub(crate) workspace: Option<PathBuf>,
@@ -96,6 +98,8 @@ impl Assistant {
             sessions,
             sessions_listener: Arc::new(Mutex::new(host.on_event.clone())),
             host,
+            #[cfg(feature = "mcp")]
+            mcp: Default::default(),
             own_tools: Vec::new(),
             own_provider: None,
             workspace: None,
@@ -132,6 +136,13 @@ impl Assistant {
     /// to take a conversation off this machine. `None` says that there is nobody to ask.
     pub fn confirm(mut self, ask: impl Fn(&str) -> Option<bool> + Send + Sync + 'static) -> Self {
         self.host.confirm = Arc::new(ask);
+        self
+    }
+
+    /// Asks a person for a line of text, when an MCP server wants input. `None` says that nobody
+    /// answers.
+    pub fn ask(mut self, ask: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.host.ask = Arc::new(ask);
         self
     }
 
@@ -203,8 +214,13 @@ impl Assistant {
         let web_search = self.settings.values().web_search.iter().cloned();
         let toolbox = web_search.fold(toolbox, Toolbox::web_search);
         #[cfg(feature = "mcp")]
-        let toolbox = (self.settings.values().mcp.iter())
-            .fold(toolbox, |toolbox, (name, server)| toolbox.mcp(name, server.clone()));
+        let toolbox = {
+            let ask = self.host.ask.clone();
+            let toolbox =
+                toolbox.share_mcp(self.mcp.clone()).on_question(move |question| ask(question));
+            let servers = self.settings.values().mcp.iter();
+            servers.fold(toolbox, |toolbox, (name, server)| toolbox.mcp(name, server.clone()))
+        };
         toolbox
     }
 

@@ -37,6 +37,14 @@ pub enum Error {
     /// A skill cannot be loaded.
     #[error(transparent)]
     Skill(#[from] SkillError),
+    /// An MCP server did not give what was asked of it.
+    #[error("MCP server {server}: {cause}")]
+    Mcp {
+        /// Its name.
+        server: String,
+        /// Why not.
+        cause: String,
+    },
     /// The memory cannot be read.
     #[error(transparent)]
     Memory(#[from] MemoryError),

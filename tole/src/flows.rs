@@ -7,8 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use tole_core::{Facts, Provider, Session, SessionBuilder, SessionId, payload::ModelChoice};
-use tole_flow::{Flow, FlowTool, Progress, Runner, Stop};
+use tole_core::{
+    Facts, Session, SessionBuilder, SessionId, SessionInfo, Status, payload::ModelChoice,
+};
+use tole_flow::{Flow, FlowTool, Progress, RunStatus, Runner, Stop};
 
 use crate::{assistant::Assistant, error::Error};
 
@@ -79,7 +81,7 @@ impl Flows<'_> {
         if let Some(concurrency) = environment.get::<NonZeroUsize>("TOLE_FLOW_CONCURRENCY")? {
             runner = runner.concurrency(concurrency);
         }
-        let servers = self.0.settings().values().mcp.iter();
+        let servers = self.0.settings().values().mcp.iter().filter(|(_, server)| !server.disabled);
         Ok(servers.fold(runner, |runner, (name, server)| runner.mcp(name, server.clone())))
     }
 
@@ -94,10 +96,10 @@ impl Flows<'_> {
         let mut choice = None;
         // Only a model's name is the pipeline's. The server and the key stay the user's.
         for model in flow.models() {
-            let provider = self.0.own_provider.clone().map(Ok).unwrap_or_else(|| {
-                let client = self.0.client(model).map_err(|error| error.to_string())?;
-                choice.get_or_insert_with(|| self.0.model_choice(&client));
-                Ok::<Arc<dyn Provider>, String>(Arc::new(client))
+            let provider = self.0.model(model).map_err(|error| error.to_string());
+            let provider = provider.map(|(provider, chosen)| {
+                choice = choice.take().or(chosen);
+                provider
             });
             models.insert(model.map(str::to_owned), provider);
         }
@@ -140,6 +142,21 @@ impl Flows<'_> {
         let (runner, builder) = self.prepare(flow)?;
         let builder = name.into_iter().fold(builder, SessionBuilder::name);
         Ok((runner, builder.draft(sessions.for_new()?)?))
+    }
+
+    /// The runs that wait for a sign-in to this MCP server.
+    pub fn waiting_for_sign_in(self, server: &str) -> Vec<SessionId> {
+        let sessions = self.0.sessions();
+        let stop = |info: &SessionInfo| {
+            let (store, id) = sessions.locate(info).ok()?;
+            RunStatus::read(&*store.read(id).ok()?, false).ok()?.stop
+        };
+        let mut waiting = sessions.list().found;
+        waiting.retain(|info| {
+            info.state == Status::Waiting
+                && matches!(stop(info), Some(Stop::SignIn { server: wanted, .. }) if wanted == server)
+        });
+        waiting.iter().rev().map(|info| info.id).collect()
     }
 
     /// `flow` as a tool. Each call is a run in a session of its own.

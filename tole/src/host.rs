@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tole_core::{Answer, Approver, Cancel, Event, Nobody, Question};
 
 pub(crate) type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
+type Ask = dyn Fn(&str) -> Option<String> + Send + Sync;
 type Confirm = dyn Fn(&str) -> Option<bool> + Send + Sync;
 
 #[derive(Clone)]
@@ -14,6 +15,8 @@ pub(crate) struct Host {
     pub(crate) on_event: Listener<Event>,
     pub(crate) on_note: Listener<str>,
     pub(crate) confirm: Arc<Confirm>,
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only a server asks"))]
+    pub(crate) ask: Arc<Ask>,
     pub(crate) cancel: Option<Cancel>,
 }
 
@@ -24,6 +27,7 @@ impl Default for Host {
             on_event: Arc::new(|_| {}),
             on_note: Arc::new(|_| {}),
             confirm: Arc::new(|_| None),
+            ask: Arc::new(|_| None),
             cancel: None,
         }
     }

@@ -30,9 +30,11 @@ mod error;
 mod flows;
 mod host;
 mod memory;
-mod model_choice;
+mod model;
 mod nearest;
 mod replay;
+#[cfg(feature = "mcp")]
+mod servers;
 pub mod sessions;
 pub mod settings;
 mod undo;
@@ -59,6 +61,8 @@ pub use error::Error;
 #[cfg(feature = "flows")]
 pub use flows::Flows;
 pub use replay::Exchange;
+#[cfg(feature = "mcp")]
+pub use servers::{ServerState, ServerStatus, ServerTool};
 pub use sessions::Sessions;
 pub use settings::Settings;
 pub use tole_core::{Answer, Cancel, Event, Mode, Question, Risk, Steering, Tool, Turn};

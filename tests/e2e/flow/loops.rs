@@ -185,7 +185,7 @@ impl Drop for Bank {
 }
 
 #[test]
-fn a_server_that_refuses_the_token_fails_a_loop_until_it_lets_tole_in() {
+fn a_server_that_refuses_the_token_parks_a_loop_until_it_lets_tole_in() {
     if !installed("python3") {
         return;
     }
@@ -194,8 +194,9 @@ fn a_server_that_refuses_the_token_fails_a_loop_until_it_lets_tole_in() {
         let _bank = Bank::start(&world);
         write_flow(&world, &[&format!("settle agent_loop tools: [{tool}]")], "");
         world.write("locked", "");
-        let failed = world.run(&["flow", "run", ".", "-s", "r", "--yes", "--json"]).exits(1).json();
-        assert!(failed["stop"]["cause"].as_str().unwrap().contains("401"), "{failed}");
+        let parked = world.run(&["flow", "run", ".", "-s", "r", "--yes", "--json"]).exits(3).json();
+        assert_eq!(parked["stop"]["reason"], "sign_in", "{parked}");
+        assert_eq!(parked["stop"]["server"], "bank");
         fs::remove_file(world.work.join("locked")).unwrap();
         world.run(&["resume", "r", "--yes"]).ok();
         assert_eq!(world.read("paid").unwrap(), "x");

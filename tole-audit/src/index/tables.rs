@@ -151,6 +151,9 @@ fn unite(copy: &Path, native: Option<&Path>) -> rusqlite::Result<Connection> {
         // A session that is being moved is in both, and must not count twice.
         let filter = match name {
             "sessions" if overlap => "WHERE id NOT IN (SELECT id FROM main.sessions)",
+            "occurrences" if overlap => {
+                "WHERE (schedule, due) NOT IN (SELECT schedule, due FROM main.occurrences)"
+            }
             _ if overlap && name != "removals" => {
                 "WHERE session NOT IN (SELECT id FROM main.sessions)"
             }

@@ -181,7 +181,9 @@ fn odd_queries_get_an_answer_or_a_reason() {
 fn a_query_for_one_session_scans_no_table() {
     let home = Home::new();
     let id = home.both().map(|store| sample(store, "a"))[0];
-    for name in Sql::NAMES.iter().filter(|name| !matches!(**name, "sessions" | "removals")) {
+    for name in
+        Sql::NAMES.iter().filter(|name| !["sessions", "removals", "occurrences"].contains(name))
+    {
         let query = format!("EXPLAIN QUERY PLAN SELECT * FROM {name} WHERE session = '{id}'");
         let plan = rows(&home.index(), &query);
         let steps: Vec<_> =

@@ -63,6 +63,12 @@ impl Args {
                 Err("not set up; for web_search: [web_search] in config.toml".into()),
             )?,
         }
+        for server in assistant.mcp_statuses() {
+            let found = format!("{}: {}, {} tools", server.name, server.state, server.tools.len());
+            let failure =
+                server.error.map(|cause| CliError::new(format!("{}: {cause}", server.name)));
+            sound &= check("mcp", failure.map_or(Ok(found), Err))?;
+        }
         optional("sandbox", sandbox())?;
         for (name, purpose, fix) in PROGRAMS {
             let found = which::which(name).map(|path| path.display().to_string());

@@ -1,7 +1,8 @@
 use std::{fs, path::Path};
 
+use serde_json::json;
 use tole::settings::{Environment, Folders, Layer};
-use tole_core::{Cancel, Message, Provider, Request, Risk};
+use tole_core::{Cancel, Delta, Message, Provider, Request, Risk, ToolSpec};
 use tole_provider_openai::OpenAi;
 use tole_terminal::{ask_line, choose, confirm, safe_line};
 use tole_tools::WebSearch;
@@ -168,11 +169,20 @@ pub(super) fn impatient(settings: &Layer) -> Result<OpenAi> {
     Ok(settings.provider(&Environment::of_process())?)
 }
 
-/// Asks the model for one word.
+/// Asks the model for one word, with a tool on offer, since some models fail only then.
 pub(super) fn try_request(provider: &OpenAi) -> Result<()> {
     output::note(format!("Trying {}…", provider.model()));
     let messages = [Message::user("Reply with the one word: ready")];
-    provider.complete(&Request::new("", &messages), &mut |_| {}, &Cancel::new())?;
+    let tools =
+        [ToolSpec::new("ping", "Not needed here.", json!({"type": "object", "properties": {}}))];
+    let mut request = Request::new("", &messages);
+    request.tools = &tools;
+    let mut on_delta = |delta: Delta<'_>| {
+        if let Delta::Warning(text) = delta {
+            output::warn(text);
+        }
+    };
+    provider.complete(&request, &mut on_delta, &Cancel::new())?;
     Ok(())
 }
 

@@ -10,6 +10,7 @@ mod explain;
 pub(crate) mod flow;
 mod import;
 mod init;
+mod mcp;
 mod memory;
 mod redo;
 mod resume;
@@ -62,6 +63,7 @@ enum Command {
     Audit(audit::Command),
     Import(import::Args),
     Flow(flow::Args),
+    Mcp(mcp::Args),
     Explain(explain::Args),
     Init(init::Args),
     Doctor(doctor::Args),
@@ -84,6 +86,7 @@ impl Cli {
             Command::Audit(command) => command.run(global),
             Command::Import(args) => args.run(global),
             Command::Flow(args) => args.run(global),
+            Command::Mcp(args) => args.run(global),
             Command::Explain(args) => args.run(global),
             Command::Init(args) => args.run(),
             Command::Doctor(args) => args.run(global),

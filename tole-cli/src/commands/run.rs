@@ -35,7 +35,7 @@ pub(super) struct Args {
     prompt: Vec<String>,
     #[command(flatten)]
     pick: PickFlags,
-    /// Attach a text file or an image
+    /// Attach a text file, a PDF, docx or xlsx, or an image
     #[arg(long, short, value_name = "PATH")]
     file: Vec<PathBuf>,
     /// Answer in JSON that fits this JSON Schema: its text, or @FILE

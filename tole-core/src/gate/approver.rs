@@ -11,6 +11,16 @@ use crate::{CallId, Cancel};
 pub trait Approver: Send {
     /// Waits for the answer. Once `cancel` fires it should return, and its answer is ignored.
     fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer;
+
+    /// Who answers, as the record names them with each decision.
+    fn actor(&self) -> Option<String> {
+        None
+    }
+
+    /// Where they answer, as the record names it with each decision.
+    fn via(&self) -> Option<String> {
+        None
+    }
 }
 
 impl<F: FnMut(&Question) -> Answer + Send> Approver for F {
@@ -52,6 +62,9 @@ pub struct Question {
     /// The rules that [`Answer::AllEdits`] would add. If it is empty, do not offer that answer.
     #[serde(default)]
     pub all_edits: Vec<Rule>,
+    /// No rule and no mode could allow it, so neither does [`Answer::Automatic`].
+    #[serde(default)]
+    pub needs_person: bool,
 }
 
 /// A person's decision.
@@ -66,6 +79,9 @@ pub enum Answer {
     /// Run it, and keep [`Question::all_edits`] for the rest of the session: all edits in this
     /// workspace, and committing them.
     AllEdits,
+    /// Run it, on the word of a program that may not have shown it to anyone. That is recorded as the
+    /// policy's decision, and a call that [needs a person](Question::needs_person) is parked.
+    Automatic,
     /// Do not run it.
     No {
         /// The person's words, for the model.

@@ -102,6 +102,10 @@ impl Plan {
         Self { footprint, ..self }
     }
 
+    pub(crate) fn needs_person(&self) -> bool {
+        self.risk == Risk::Destructive || self.parts.iter().any(|part| part.cover == Cover::Person)
+    }
+
     /// What the call visibly touches. It is empty unless the tool gave one.
     pub fn footprint(&self) -> &Footprint {
         &self.footprint

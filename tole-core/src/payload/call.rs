@@ -64,6 +64,12 @@ pub struct Approval {
     /// It needed a person, and there was none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unattended: bool,
+    /// Who the decision is on behalf of: a login and a host, or a remote sender.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub actor: Option<String>,
+    /// Where it was made, such as `terminal` or `schedule:NAME`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub via: Option<String>,
 }
 
 impl Approval {
@@ -77,6 +83,8 @@ impl Approval {
             decided_by: DecidedBy::Import,
             reason: "imported; tole did not run it".into(),
             unattended: false,
+            actor: None,
+            via: None,
         }
     }
 }

@@ -70,6 +70,18 @@ pub struct Reply {
     /// The model that was asked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub model: String,
+    /// The model that answered, as the server names it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub served_by: Option<String>,
+    /// The id that the server gave the request, in a header.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request_id: Option<String>,
+    /// The id that it gave the reply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub response_id: Option<String>,
+    /// The pages that the server says the reply rests on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub citations: Vec<Citation>,
     /// Why it stopped, in the server's word. [`Reply::completion`] interprets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finish: Option<String>,
@@ -131,6 +143,24 @@ words! {
     }
 }
 
+/// A page that a reply rests on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Citation {
+    /// Its address.
+    pub url: String,
+    /// Its title.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title: Option<String>,
+}
+
+impl Citation {
+    /// The page at `url`.
+    pub fn new(url: impl Into<String>, title: Option<String>) -> Self {
+        Self { url: url.into(), title }
+    }
+}
+
 /// A request to run a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -167,7 +197,13 @@ pub struct Usage {
     pub output_tokens: u64,
     /// The part of the input that came from the server's cache.
     pub cached_tokens: u64,
-    /// What the server says that it charged.
+    /// The part of the input that was written to that cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_write_tokens: u64,
+    /// The part of the output that was reasoning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoning_tokens: u64,
+    /// What the server says that it charged, or else what the settings' prices said at the time.
     #[serde(skip_serializing_if = "is_default")]
     pub cost: Option<f64>,
     /// The server's own usage object.
@@ -189,8 +225,11 @@ impl Usage {
     }
 
     /// Adds the token counts and the cost of one more request.
-    pub(crate) fn add_request(&mut self, request: &Self) {
+    pub fn add_request(&mut self, request: &Self) {
         self.add(request);
+        self.cache_write_tokens =
+            self.cache_write_tokens.saturating_add(request.cache_write_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(request.reasoning_tokens);
         if let Some(cost) = request.cost {
             *self.cost.get_or_insert(0.0) += cost;
         }

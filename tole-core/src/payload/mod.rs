@@ -8,7 +8,7 @@ pub use call::{
     Approval, CallStatus, Change, DecidedBy, Decision, FileChange, HostCall, ToolResult,
     ToolStarted,
 };
-pub use message::{Attachment, Call, Finish, Reply, Usage, User};
+pub use message::{Attachment, Call, Citation, Finish, Reply, Usage, User};
 use serde::Deserialize;
 pub use turn::{Context, Outcome, Pinned, Summary, TurnEnd, Unread};
 

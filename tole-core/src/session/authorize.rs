@@ -36,6 +36,8 @@ impl GateDecision {
             decided_by: by,
             reason,
             unattended: false,
+            actor: None,
+            via: None,
         };
         Self { approval, suggested: Vec::new(), why: None, remember: Vec::new() }
     }
@@ -50,10 +52,18 @@ impl Gate {
         call: &Call,
         plan: &Plan,
     ) -> Result<Option<GateDecision>, Error> {
-        let decided = |decision, by, reason| GateDecision::new(call, plan, decision, by, reason);
+        let actor = self.approver.actor();
+        let via = self.approver.via();
+        let decided = |decision, by, reason| {
+            let mut decided = GateDecision::new(call, plan, decision, by, reason);
+            decided.approval.actor.clone_from(&actor);
+            decided.approval.via.clone_from(&via);
+            decided
+        };
+        let caution = caution(journal, call, plan);
         let rules = &journal.state.facts.rules;
         let verdict = self.policy.judge(&call.tool, plan, rules);
-        let (why, always) = match (verdict, caution(journal, call, plan)) {
+        let (why, always) = match (verdict, caution) {
             (Verdict::Deny { rule }, _) => {
                 return Ok(Some(decided(Decision::Denied, DecidedBy::Rule, rule.to_string())));
             }
@@ -81,6 +91,7 @@ impl Gate {
             preview: plan.preview.clone().map(|preview| redacted(preview, &journal.secrets)),
             always,
             all_edits,
+            needs_person: plan.needs_person() || caution.is_some(),
         };
         let answer = host.until_steered(journal, |token| self.approver.ask(&question, token))?;
         if host.cancel.is_cancelled() || host.is_steered(journal)? {
@@ -105,7 +116,12 @@ impl Gate {
                 decision.approval.unattended = true;
                 decision
             }
-            Answer::Park => {
+            Answer::Automatic if !question.needs_person => decided(
+                Decision::Allowed,
+                DecidedBy::Policy,
+                "a program allowed it, and no person is known to have seen it".into(),
+            ),
+            Answer::Park | Answer::Automatic => {
                 journal.commit(vec![Notice::Parked { call: call.id.clone() }.into()])?;
                 return Err(Error::Parked(Box::new(question)));
             }

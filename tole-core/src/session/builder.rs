@@ -8,7 +8,7 @@ use super::{
     host::{EventSink, Host},
     journal::Journal,
     limits::Limits,
-    model::{Instructions, Prefix},
+    model::{Instructions, Prefix, WatchTools},
 };
 use crate::{
     Approver, Cancel, Clock, Durability, Error, Event, Nobody, Policy, Provider, Secrets,
@@ -46,6 +46,7 @@ impl Session {
 pub struct SessionBuilder {
     provider: Option<Arc<dyn Provider>>,
     tools: Vec<Arc<dyn Tool>>,
+    watch_tools: WatchTools,
     approver: Box<dyn Approver>,
     policy: Policy,
     limits: Limits,
@@ -64,6 +65,7 @@ impl Default for SessionBuilder {
         Self {
             provider: None,
             tools: Vec::new(),
+            watch_tools: Box::new(|| None),
             approver: Box::new(Nobody),
             policy: Policy::default(),
             limits: Limits::default(),
@@ -97,6 +99,14 @@ impl SessionBuilder {
             self.tools.push(tool);
         }
         self
+    }
+
+    /// Is called before each reply. The tools that it returns take the place of all others.
+    pub fn watch_tools(
+        self,
+        changed: impl FnMut() -> Option<Vec<Arc<dyn Tool>>> + Send + 'static,
+    ) -> Self {
+        Self { watch_tools: Box::new(changed), ..self }
     }
 
     /// Who is asked about the calls that the policy leaves open.
@@ -175,7 +185,12 @@ impl SessionBuilder {
         session.journal.secrets.extend(&self.secrets);
         session.gate = Gate { policy: self.policy, approver: self.approver };
         session.provider = self.provider;
-        session.prefix = Prefix { instructions: self.instructions, tools: self.tools, built: None };
+        session.prefix = Prefix {
+            instructions: self.instructions,
+            tools: self.tools,
+            watch_tools: self.watch_tools,
+            built: None,
+        };
         session.limits = self.limits;
     }
 
@@ -251,7 +266,12 @@ impl SessionBuilder {
             },
             gate: Gate { policy: self.policy, approver: self.approver },
             provider: self.provider,
-            prefix: Prefix { instructions: self.instructions, tools: self.tools, built: None },
+            prefix: Prefix {
+                instructions: self.instructions,
+                tools: self.tools,
+                watch_tools: self.watch_tools,
+                built: None,
+            },
             limits: self.limits,
             turn: Turn::default(),
             calls_per_reply: Vec::new(),

@@ -116,7 +116,8 @@ impl CallRunner<'_> {
             ));
         }
         let tool = self.tool(&call.tool).ok_or_else(|| {
-            let names: Vec<_> = self.tools.iter().map(|tool| &*tool.spec().name).collect();
+            let offered = self.tools.iter().filter(|tool| !tool.is_on_demand());
+            let names: Vec<_> = offered.map(|tool| &*tool.spec().name).collect();
             let name = headline(&call.tool, 80);
             ToolError::new(format!("Unknown tool `{name}`. The tools are: {}", names.join(", ")))
         })?;

@@ -2,9 +2,12 @@
 
 use std::{path::Path, sync::Arc};
 
+use serde_json::json;
+
 use super::{host::Host, journal::Journal, limits::Limits};
 use crate::{
-    Delta, Digest, Error, Event, Provider, ProviderError, Reply, Request, Tool, Usage,
+    Delta, Digest, Error, Event, Json, Output, Payload, Provider, ProviderError, Reply, Request,
+    Tool, Usage,
     payload::{Context, Notice},
     recordable,
     window::tokens_in,
@@ -14,11 +17,14 @@ const ASSUMED_WINDOW_TOKENS: u64 = 128_000;
 
 pub(super) type Instructions = Box<dyn FnMut(&Path) -> String + Send>;
 
+pub(super) type WatchTools = Box<dyn FnMut() -> Option<Vec<Arc<dyn Tool>>> + Send>;
+
 /// The system prompt and the tools. They are fixed between summaries, so that the start of a
 /// request stays the same and caches hit.
 pub(super) struct Prefix {
     pub(super) instructions: Instructions,
     pub(super) tools: Vec<Arc<dyn Tool>>,
+    pub(super) watch_tools: WatchTools,
     pub(super) built: Option<BuiltPrefix>,
 }
 
@@ -26,6 +32,8 @@ pub(super) struct BuiltPrefix {
     pub(super) context: Context,
     pub(super) tokens: u64,
     digest: Digest,
+    /// The mark that named the tools on demand among them.
+    loaded: Option<String>,
 }
 
 /// How a request to the model ended.
@@ -73,7 +81,8 @@ impl Model<'_> {
 
     /// The system prompt and the tools, recorded if they differ from those last sent.
     pub(super) fn prefix(&mut self) -> Result<&BuiltPrefix, Error> {
-        let built = match self.prefix.built.take() {
+        let loaded = self.journal.marks.get(Output::LOADED_TOOLS);
+        let built = match self.prefix.built.take().filter(|built| built.loaded.as_ref() == loaded) {
             Some(built) => built,
             None => self.build_prefix()?,
         };
@@ -85,12 +94,19 @@ impl Model<'_> {
 
     fn build_prefix(&mut self) -> Result<BuiltPrefix, Error> {
         let system = (self.prefix.instructions)(self.journal.workspace());
-        let tools = self.prefix.tools.iter().map(|tool| tool.spec().clone()).collect();
+        let loaded = self.journal.marks.get(Output::LOADED_TOOLS).cloned();
+        let named = |name| {
+            self.prefix.tools.iter().find(|tool| tool.is_on_demand() && tool.spec().name == name)
+        };
+        let on_demand = loaded.iter().flat_map(|names| names.split(' ')).filter_map(named);
+        let always = self.prefix.tools.iter().filter(|tool| !tool.is_on_demand());
+        let tools = always.chain(on_demand).map(|tool| tool.spec().clone()).collect();
         let context = Context { system, tools };
         let (_, json) = recordable::entry(context.clone().into(), &self.journal.secrets)?;
         Ok(BuiltPrefix {
             // What is sent is what is recorded: without secrets.
             context: json.parse().unwrap_or(context),
+            loaded,
             digest: Digest::of(json.as_str()),
             tokens: tokens_in(json.as_str().len()),
         })
@@ -102,11 +118,21 @@ impl Model<'_> {
         request: &Request<'_>,
         pieces: Pieces,
     ) -> Result<ModelOutcome, Error> {
-        let Self { host, provider, .. } = self;
+        let Self { host, provider, usage, .. } = self;
         let show = |event| (pieces == Pieces::Shown).then(|| host.emit(event));
         let mut partial = Reply::default();
         let mut recorded = Ok(());
         let completed = host.while_listening(self.journal, |journal| {
+            let mut record = |payload, event: Option<Event>| {
+                let committed = journal.lock().commit(vec![payload]);
+                match committed {
+                    Ok(()) => event.into_iter().for_each(|event| host.emit(event)),
+                    Err(error) => {
+                        recorded = Err(error);
+                        host.cancel.cancel();
+                    }
+                }
+            };
             let mut on_delta = |delta: Delta<'_>| match delta {
                 Delta::Text(text) => {
                     partial.text += text;
@@ -120,14 +146,23 @@ impl Model<'_> {
                 Delta::Retry { cause, wait } => {
                     partial = Reply::default();
                     let cause = journal.lock().redact(cause);
-                    let notice = Notice::AttemptFailed { cause: cause.clone() };
-                    let committed = journal.lock().commit(vec![notice.into()]);
-                    if committed.is_ok() {
-                        host.emit(Event::Retrying { cause, wait_ms: wait.as_millis() as u64 });
-                    } else {
-                        recorded = committed;
-                        host.cancel.cancel();
-                    }
+                    let event =
+                        Event::Retrying { cause: cause.clone(), wait_ms: wait.as_millis() as u64 };
+                    record(Notice::AttemptFailed { cause }.into(), Some(event));
+                }
+                Delta::FellBack { profile, cause } => {
+                    partial = Reply::default();
+                    let cause = journal.lock().redact(cause);
+                    let text = format!("going on with the profile `{profile}`: {cause}");
+                    record(
+                        Notice::FellBack { profile: profile.into(), cause }.into(),
+                        Some(Event::Warning { text }),
+                    );
+                }
+                Delta::Spent(spent) => {
+                    usage.get_or_insert_default().add_request(spent);
+                    let json = Json::of(&json!({"model": provider.model(), "usage": spent}));
+                    record(Payload::Other { kind: "unused_reply".into(), json }, None);
                 }
             };
             provider.complete(request, &mut on_delta, &host.cancel)
@@ -141,6 +176,9 @@ impl Model<'_> {
                 }
                 if reply.model.is_empty() {
                     reply.model = model;
+                }
+                if !reply.citations.is_empty() {
+                    show(Event::Cited { citations: reply.citations.clone() });
                 }
                 ModelOutcome::Replied(reply)
             }

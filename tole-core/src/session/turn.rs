@@ -121,6 +121,10 @@ impl Session {
         self.record_ended_jobs()?;
         self.deliver_steers()?;
         self.check_limits()?;
+        if let Some(tools) = (self.prefix.watch_tools)() {
+            self.prefix.tools = tools;
+            self.prefix.built = None;
+        }
         let schema = self.schema()?;
         match self.model_parts()?.reply(schema.as_ref())? {
             ModelOutcome::Failed(error) => Err(error.into()),

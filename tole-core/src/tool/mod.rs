@@ -29,6 +29,11 @@ pub trait Tool: Send + Sync {
     /// What the model is told about it.
     fn spec(&self) -> &ToolSpec;
 
+    /// Whether the model is told of it only while the mark [`Output::LOADED_TOOLS`] names it.
+    fn is_on_demand(&self) -> bool {
+        false
+    }
+
     /// Says what this call would do, without doing it. `arguments` is a JSON object.
     ///
     /// An error goes to the model without passing the gate, so it must reveal nothing that the
@@ -55,6 +60,10 @@ pub trait Tool: Send + Sync {
 impl<T: Tool + ?Sized> Tool for Arc<T> {
     fn spec(&self) -> &ToolSpec {
         (**self).spec()
+    }
+
+    fn is_on_demand(&self) -> bool {
+        (**self).is_on_demand()
     }
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {

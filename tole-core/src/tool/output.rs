@@ -26,6 +26,10 @@ impl Output {
     /// The most text that a result keeps. Beyond it the middle is left out.
     pub const BYTES_MAX: usize = 64 << 10;
 
+    /// The key of the [`mark`](Self::mark) that names, with spaces between them, the tools
+    /// [on demand](crate::Tool::is_on_demand) that the model is offered.
+    pub const LOADED_TOOLS: &str = "tools";
+
     pub(crate) fn new(status: CallStatus, text: String) -> Self {
         Self {
             status,

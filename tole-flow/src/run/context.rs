@@ -37,6 +37,9 @@ impl StepError {
     /// Sorts it into what a report holds and what is an error.
     pub(crate) fn into_stop(self, step: &Step) -> Result<Stop, Error> {
         match self {
+            Self::Failed(AttemptError { sign_in: Some(server), .. }) => {
+                Ok(Stop::SignIn { step: step.to_string(), server })
+            }
             Self::Failed(error) => {
                 Ok(Stop::Failed { step: step.to_string(), cause: error.message })
             }
@@ -167,7 +170,13 @@ impl StepContext<'_> {
         self.check_cancelled()?;
         let left = deadline.left()?;
         let cancel = self.cancel.token();
+        let mut wasted = Vec::new();
         let mut on_delta = |delta: Delta<'_>| match delta {
+            Delta::Spent(usage) => wasted.push(usage.clone()),
+            Delta::FellBack { profile, cause } => {
+                let text = format!("going on with the profile `{profile}`: {cause}");
+                self.tell(Progress::Warning { text });
+            }
             Delta::Warning(text) => self.tell(Progress::Warning { text: text.into() }),
             Delta::Retry { cause, wait, .. } => self.tell(Progress::retrying(step, cause, wait)),
             _ => {}
@@ -190,6 +199,7 @@ impl StepContext<'_> {
             deadline.left()?;
             Err(StepError::Failed(error.into()))
         })?;
+        wasted.iter().for_each(|usage| reply.usage.get_or_insert_default().add_request(usage));
         self.write(RunEntry::Reply(Box::new(Exchange {
             step: step.clone(),
             sent: vec![recorded],

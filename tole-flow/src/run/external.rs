@@ -160,6 +160,7 @@ impl Tool for ExternalCall {
         Ok(match target {
             // A rule that denies the tool in a chat denies it here too.
             Target::Remote(tool) => {
+                let plan = tool.listed.part(&subject).into_iter().fold(plan, Plan::part);
                 plan.part(Part::text("", Cover::Alias).of_tool(&tool.spec.name))
             }
             Target::Python(..) => plan,
@@ -188,7 +189,7 @@ impl Tool for ExternalCall {
                     let output = resources.redacted(&node.id, output);
                     let text = output.to_string();
                     let details = json!({OUTPUT_FIELD: output, "retried": retried});
-                    return Ok(Output::ok(text).details(details));
+                    return Ok(Output::ok(text).untrusted().details(details));
                 }
                 Err(error) => error,
             };

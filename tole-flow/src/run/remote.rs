@@ -9,8 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tole_core::{
-    Cancel, Output, Permit, Plan, Preview, Risk, Secrets, Tool, ToolContext, ToolError, ToolSpec,
-    text::headline,
+    Cancel, Output, Permit, Plan, Risk, Secrets, Tool, ToolContext, ToolError, ToolSpec,
 };
 use tole_shell::Boundary;
 use tole_tools::{McpClient, McpError, McpServer, McpTool};
@@ -40,10 +39,10 @@ pub(super) struct RemoteTool {
     pub(super) tier: (Risk, &'static str),
     /// The server's address, if it is the pipeline that chose it.
     pub(super) url: Option<String>,
-    listed: McpTool,
+    pub(super) listed: McpTool,
     client: Arc<McpClient>,
-    /// The server's own, for a node that has none.
-    timeout: Duration,
+    server: String,
+    settings: McpServer,
 }
 
 impl Servers {
@@ -119,14 +118,15 @@ impl Servers {
         let client = Arc::new(McpClient::new(settings.clone(), self.boundary.clone()));
         client.share_secrets(&self.secrets);
         let listed = client.tools(&self.cancel);
-        let listed = listed.map_err(|error| attempt_error(server, error).outage())?;
+        let listed = listed.map_err(|error| attempt_error(server, &settings, error).outage())?;
         let describe = |listed: McpTool| {
             Arc::new(RemoteTool {
                 spec: listed.spec(server),
                 tier: listed.tier(&settings),
                 url: url.clone(),
                 client: client.clone(),
-                timeout: settings.timeout(),
+                server: server.to_owned(),
+                settings: settings.clone(),
                 listed,
             })
         };
@@ -135,9 +135,15 @@ impl Servers {
 }
 
 /// Only an error that is known to come before the work may lead to another attempt at it.
-fn attempt_error(name: &str, error: McpError) -> AttemptError {
+fn attempt_error(name: &str, settings: &McpServer, error: McpError) -> AttemptError {
     let message = format!("MCP `{name}`: {error}");
     match error {
+        McpError::Unauthorized(_) if settings.can_sign_in() => AttemptError {
+            sign_in: Some(name.to_owned()),
+            ..AttemptError::permanent(message).outage()
+        },
+        McpError::RateLimited(_) => AttemptError::new(message, &["429"], Retryability::Retryable),
+        McpError::NeedsInput(_) => AttemptError::permanent(message),
         McpError::Settings(_) | McpError::Unauthorized(_) => {
             AttemptError::permanent(message).outage()
         }
@@ -159,19 +165,19 @@ impl RemoteTool {
     ) -> Result<Value, AttemptError> {
         let name = &self.spec.name;
         let arguments = arguments.as_object().cloned().unwrap_or_default();
-        let timeout = timeout.unwrap_or(self.timeout);
+        let timeout = timeout.unwrap_or(self.settings.timeout());
         let reply = self.client.call(&self.listed.name, arguments, timeout, cancel);
-        let reply = reply.map_err(|error| attempt_error(name, error))?;
+        let reply = reply.map_err(|error| attempt_error(&self.server, &self.settings, error))?;
         if reply.is_error {
-            let cause = format!("{name} reported an error: {}", reply.texts.join("\n"));
+            let cause = format!("{name} reported an error: {}", reply.texts().join("\n"));
             return Err(AttemptError::new(cause, &[], Retryability::Retryable));
         }
         // FastMCP wraps a value that is not an object, and marks the result or the tool's schema.
-        let is_wrapped = reply.meta.is_some_and(|meta| meta["fastmcp"]["wrap_result"] == true)
-            || self.listed.output_schema.iter().any(|s| s["x-fastmcp-wrap-result"] == true);
-        let parse =
-            |text: &String| serde_json::from_str(text).unwrap_or_else(|_| Value::from(&**text));
-        let output: Value = match (reply.structured, &reply.texts[..]) {
+        let is_wrapped =
+            reply.meta.as_ref().is_some_and(|meta| meta["fastmcp"]["wrap_result"] == true)
+                || self.listed.output_schema.iter().any(|s| s["x-fastmcp-wrap-result"] == true);
+        let parse = |text: &&str| serde_json::from_str(text).unwrap_or_else(|_| Value::from(*text));
+        let output: Value = match (reply.structured.clone(), &reply.texts()[..]) {
             (Some(structured), _) if is_wrapped => structured["result"].clone(),
             (Some(structured), _) => structured,
             (None, []) => Value::Null,
@@ -196,13 +202,11 @@ impl Tool for LoopTool {
     }
 
     fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
-        let (risk, reason) = self.tool.tier;
-        let plan = Plan::new(risk, headline(&arguments.to_string(), 120), reason);
-        Ok(plan.preview(Preview::Text(format!("{arguments:#}"))))
+        Ok(self.tool.listed.plan(&self.tool.spec.name, &self.tool.settings, arguments))
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
-        Ok(match self.tool.call(permit.arguments(), self.timeout, context.cancel()) {
+        let output = match self.tool.call(permit.arguments(), self.timeout, context.cancel()) {
             Ok(Value::String(text)) => Output::ok(text),
             Ok(value) => Output::ok(value.to_string()),
             Err(error) if error.retryability == Retryability::OutcomeUnknown => {
@@ -210,6 +214,7 @@ impl Tool for LoopTool {
             }
             Err(error) if error.is_outage => self.unfinished.report(error),
             Err(error) => Output::error(error.message),
-        })
+        };
+        Ok(output.untrusted())
     }
 }

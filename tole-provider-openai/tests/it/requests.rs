@@ -72,7 +72,7 @@ fn settings_tools_schemas_and_images_are_sent() {
     assert_eq!(body["tools"], json!([{"type": "function", "function": function}]));
     assert_eq!(
         body["response_format"]["json_schema"],
-        json!({"name": "verdict", "schema": schema, "strict": true})
+        json!({"name": "verdict", "schema": schema, "strict": false})
     );
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}});
     assert_eq!(

@@ -21,7 +21,7 @@ pub use summary::TurnSummary;
 use ticker::keep_ticking;
 use tole_core::{Approver, Event, Risk, Rule, text::headline};
 
-use crate::{confirm, safe_line};
+use crate::{ask_afresh, confirm, safe_line};
 
 /// Shows the events of a session. All but the replies goes to standard error. Clones share their
 /// state.
@@ -93,6 +93,13 @@ impl Screen {
         let mut state = self.lock();
         state.rest();
         confirm(&safe_line(question), Risk::Write)
+    }
+
+    /// Asks for a line of text, also during a turn. `None` if there is no terminal, or on Ctrl-D.
+    pub fn ask(&self, question: &str) -> Option<String> {
+        let mut state = self.lock();
+        state.rest();
+        ask_afresh(question)
     }
 
     /// Shows the quiet line after a turn.

@@ -102,6 +102,14 @@ impl State {
                 self.warn(&format!("{cause}; {what} in {} s", wait_ms.div_ceil(1000)));
                 self.wait(Status::retry_in(Duration::from_millis(*wait_ms)));
             }
+            Event::Cited { citations, .. } => {
+                for (index, page) in citations.iter().enumerate() {
+                    let title =
+                        page.title.as_ref().map(|title| format!("{title} ")).unwrap_or_default();
+                    let line = format!("[{}] {title}{}", index + 1, page.url);
+                    self.say(&self.style.dim(&safe_line(&line)));
+                }
+            }
             Event::Steered { text, .. } => {
                 self.unanswered = self.typing.steering.pop_front().is_some();
                 self.say(&self.style.entered(text));

@@ -1,262 +1,155 @@
-//! One live connection: its runtime, its session and the program behind it.
+//! One live session with a server, in whichever revision of the protocol that speaks.
 
-use std::{
-    env,
-    error::Error,
-    io::{self, Read},
-    sync::Arc,
-    thread,
-    time::Duration,
-};
+use std::error::Error;
 
-use parking_lot::Mutex;
 use rmcp::{
-    Peer, RoleClient, ServiceExt,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
-    service::{ClientInitializeError, RunningService},
-    transport::{
-        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
-    },
+    RoleClient,
+    model::ProtocolVersion,
+    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::StreamableHttpClientTransport,
 };
-use tokio::{
-    process::{ChildStdin, ChildStdout},
-    runtime::{self, Runtime},
-    sync::oneshot,
-};
-use tole_core::Cancel;
-use tole_shell::{Boundary, Program, Running};
-use ureq::{
-    Agent,
-    http::{HeaderName, HeaderValue},
-};
+use tole_core::{Cancel, Secrets};
+use tole_shell::Boundary;
 
 use super::{
     error::McpError,
-    http::{Http, not_sent},
+    handler::Handler,
+    http::not_sent,
     server::McpServer,
+    transport::{CLOSE_TIMEOUT, Transport, WaitError},
 };
 
-/// How long a server gets to notice that the session is over.
-const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
-const STDERR_BYTES_KEPT: usize = 16 << 10;
 pub(super) const WENT_AWAY: &str = "the server went away";
 
-type Service = RunningService<RoleClient, ClientConfig>;
+pub(super) type Service = RunningService<RoleClient, Handler>;
 
 pub(super) struct Connection {
-    pub(super) peer: Peer<RoleClient>,
-    service: Service,
-    transport: Transport,
+    pub(super) service: Service,
+    pub(super) transport: Transport,
 }
 
-/// What carries a session. Dropping it releases all of it, also if no session came about.
-struct Transport {
-    runtime: Option<Runtime>,
-    program: Option<Running>,
-    agent: Option<Agent>,
-    stderr: Arc<Mutex<Vec<u8>>>,
+/// What is needed to connect.
+pub(super) struct Connector<'a> {
+    pub(super) server: &'a McpServer,
+    pub(super) boundary: &'a Boundary,
+    pub(super) handler: Handler,
+    pub(super) secrets: Secrets,
+    pub(super) cancel: &'a Cancel,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum WaitError {
-    #[error("no answer within {0:?}")]
-    TimedOut(Duration),
-    #[error("it was cancelled")]
-    Cancelled,
+struct Failure {
+    error: McpError,
+    /// The server was there, and may take the other way to begin.
+    may_be_other_revision: bool,
 }
 
-impl Connection {
-    pub(super) fn open(
-        server: &McpServer,
-        boundary: &Boundary,
-        cancel: &Cancel,
-    ) -> Result<Self, McpError> {
-        server.check()?;
-        let unreachable = |error: io::Error| McpError::Unreachable(error.to_string());
-        // A worker of its own answers the server's pings between calls.
-        let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime = runtime.map_err(unreachable)?;
-        let handle = runtime.handle().clone();
-        let mut transport = Transport {
-            runtime: Some(runtime),
-            program: None,
-            agent: None,
-            stderr: Arc::default(),
+impl From<McpError> for Failure {
+    fn from(error: McpError) -> Self {
+        Self { error, may_be_other_revision: false }
+    }
+}
+
+impl Connector<'_> {
+    /// An older program may die or hang at a request that it does not know, so a program is greeted
+    /// in the old way first. Over HTTP the new way comes first, as the protocol asks.
+    pub(super) fn open(&self) -> Result<Connection, McpError> {
+        self.server.check()?;
+        let server = self.server.expanded()?;
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let [first, second] = match server.command {
+            Some(_) => [
+                ClientLifecycleMode::Initialize,
+                ClientLifecycleMode::Discover { preferred_versions },
+            ],
+            None => [
+                ClientLifecycleMode::Auto { preferred_versions, legacy_version: None },
+                ClientLifecycleMode::Initialize,
+            ],
         };
+        match self.attempt(&server, first) {
+            Err(failure) if failure.may_be_other_revision => {
+                self.attempt(&server, second).map_err(|again| {
+                    if matches!(again.error, McpError::Unauthorized(_)) {
+                        again.error
+                    } else {
+                        failure.error
+                    }
+                })
+            }
+            attempt => attempt.map_err(|failure| failure.error),
+        }
+    }
 
-        let tole = Implementation::new("tole", env!("CARGO_PKG_VERSION"));
-        let mut client = ClientConfig::new(ClientCapabilities::default(), tole);
-        client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+    fn attempt(
+        &self,
+        server: &McpServer,
+        mode: ClientLifecycleMode,
+    ) -> Result<Connection, Failure> {
+        let mut transport =
+            Transport::new().map_err(|error| McpError::Unreachable(error.to_string()))?;
+        let handler = self.handler.clone();
         let timeout = server.timeout();
         let served = if let Some(command) = &server.command {
-            let pipes = {
-                let _inside = handle.enter();
-                transport.start(command, server, boundary)
-            };
+            let pipes = transport.start(command, server, self.boundary);
             let pipes = pipes.map_err(|error| {
                 McpError::Unreachable(format!("cannot start {command}: {error}"))
             })?;
-            transport.wait(async { client.serve(pipes).await }, timeout, cancel)
+            let serve = async { handler.serve_with_lifecycle(pipes, mode).await };
+            transport.wait(serve, timeout, None, self.cancel)
         } else {
-            let (http, config) = transport.prepare_http(server)?;
+            let (http, config) = transport.prepare_http(server, &self.secrets)?;
             let serve = async {
-                client.serve(StreamableHttpClientTransport::with_client(http, config)).await
+                let carrier = StreamableHttpClientTransport::with_client(http, config);
+                handler.serve_with_lifecycle(carrier, mode).await
             };
-            transport.wait(serve, timeout, cancel)
+            transport.wait(serve, timeout, None, self.cancel)
         };
-        let cause = match served {
-            Ok(Ok(service)) => {
-                return Ok(Self { peer: service.peer().clone(), service, transport });
+        match served {
+            Ok(Ok(service)) => Ok(Connection { service, transport }),
+            Ok(Err(error)) => Err(explain(error, &transport)),
+            Err(stopped @ WaitError::Cancelled) => {
+                Err(McpError::Unreachable(stopped.to_string()).into())
             }
-            Ok(Err(ClientInitializeError::TransportError { error, .. }))
-                if transport.agent.is_some() =>
-            {
-                if let Some(known) = not_sent(root(&error)) {
-                    return Err(known);
-                }
-                root(&error).to_string()
+            Err(stopped) => {
+                Err(McpError::Unreachable(transport.with_stderr(&stopped.to_string())).into())
             }
-            Ok(Err(
-                ClientInitializeError::ConnectionClosed(_)
-                | ClientInitializeError::TransportError { .. },
-            )) => transport.with_stderr(WENT_AWAY),
-            Ok(Err(error)) => transport.with_stderr(&root(&error).to_string()),
-            Err(stopped @ WaitError::Cancelled) => stopped.to_string(),
-            Err(stopped) => transport.with_stderr(&stopped.to_string()),
-        };
-        Err(McpError::Unreachable(cause))
+        }
     }
+}
 
+fn explain(error: ClientInitializeError, transport: &Transport) -> Failure {
+    let cause = match error {
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
+            return explain(*fallback, transport).error.into();
+        }
+        ClientInitializeError::TransportError { error, .. } if transport.program.is_none() => {
+            if let Some(known) = not_sent(root(&error)) {
+                return known.into();
+            }
+            root(&error).to_string()
+        }
+        ClientInitializeError::ConnectionClosed(_)
+        | ClientInitializeError::TransportError { .. }
+            if transport.program.is_some() =>
+        {
+            return McpError::Unreachable(transport.with_stderr(WENT_AWAY)).into();
+        }
+        error => transport.with_stderr(&root(&error).to_string()),
+    };
+    Failure { error: McpError::Unreachable(cause), may_be_other_revision: true }
+}
+
+impl Connection {
     pub(super) fn is_open(&self) -> bool {
-        !self.peer.is_transport_closed()
-    }
-
-    /// Dropping an unfinished request tells the server that it is cancelled.
-    pub(super) fn wait<T>(
-        &self,
-        work: impl Future<Output = T>,
-        timeout: Duration,
-        cancel: &Cancel,
-    ) -> Result<T, WaitError> {
-        self.transport.wait(work, timeout, cancel)
-    }
-
-    pub(super) fn with_stderr(&self, cause: &str) -> String {
-        self.transport.with_stderr(cause)
+        !self.service.is_transport_closed()
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let _ = self.transport.wait(self.service.close(), CLOSE_TIMEOUT, &Cancel::new());
+        let _ = self.transport.wait(self.service.close(), CLOSE_TIMEOUT, None, &Cancel::new());
         if let Some(program) = &mut self.transport.program {
             let _ = program.wait(CLOSE_TIMEOUT, &Cancel::new());
-        }
-    }
-}
-
-impl Transport {
-    fn start(
-        &mut self,
-        command: &str,
-        server: &McpServer,
-        boundary: &Boundary,
-    ) -> io::Result<(ChildStdout, ChildStdin)> {
-        let program = Program::new(command).args(&server.args);
-        let program = server.env.iter().fold(program, |all, (name, value)| all.env(name, value));
-        let folder = server.cwd.as_deref().unwrap_or(".".as_ref());
-        let running = self.program.insert(program.spawn(boundary, folder)?);
-        let (Some(stdin), Some(stdout), Some(mut stderr)) =
-            (running.stdin.take(), running.stdout.take(), running.stderr.take())
-        else {
-            return Err(io::Error::other("it has no pipes"));
-        };
-        let kept = self.stderr.clone();
-        thread::Builder::new().spawn(move || {
-            let mut piece = [0; 8192];
-            while let Ok(length @ 1..) = stderr.read(&mut piece) {
-                let mut kept = kept.lock();
-                kept.extend_from_slice(&piece[..length]);
-                let excess = kept.len().saturating_sub(STDERR_BYTES_KEPT);
-                if excess > 0 {
-                    // The cut falls between words, since a part of a secret could not be redacted.
-                    let word = kept[excess..].iter().take_while(|byte| !byte.is_ascii_whitespace());
-                    let end = excess + word.count();
-                    kept.drain(..end);
-                }
-            }
-        })?;
-        Ok((ChildStdout::from_std(stdout)?, ChildStdin::from_std(stdin)?))
-    }
-
-    fn prepare_http(
-        &mut self,
-        server: &McpServer,
-    ) -> Result<(Http, StreamableHttpClientTransportConfig), McpError> {
-        let url = crate::http::parse_url(server.url.as_deref().unwrap_or_default());
-        let url = url.map_err(McpError::Settings)?;
-        let mut headers = server.headers.clone();
-        if let Some(name) = &server.token_env {
-            let token = env::var(name)
-                .map_err(|_| McpError::Settings(format!("the variable {name} is not set")))?;
-            headers.insert("authorization".to_owned(), format!("Bearer {}", token.trim()));
-        }
-        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-        // rmcp's own recovery would report other calls in flight as errors from the server.
-        config.reinit_on_expired_session = false;
-        for (name, value) in headers {
-            let (Ok(key), Ok(value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value))
-            else {
-                return Err(McpError::Settings(format!("the header `{name}` is not valid")));
-            };
-            config.custom_headers.insert(key, value);
-        }
-        Ok((Http(self.agent.insert(crate::http::agent(&url)).clone()), config))
-    }
-
-    fn wait<T>(
-        &self,
-        work: impl Future<Output = T>,
-        timeout: Duration,
-        cancel: &Cancel,
-    ) -> Result<T, WaitError> {
-        let (sender, cancelled) = oneshot::channel();
-        let _guard = cancel.on_cancel(move || {
-            let _ = sender.send(());
-        });
-        self.runtime.as_ref().expect("it is taken only on drop").block_on(async {
-            tokio::select! {
-                biased;
-                outcome = work => Ok(outcome),
-                _ = cancelled => Err(WaitError::Cancelled),
-                () = tokio::time::sleep(timeout) => Err(WaitError::TimedOut(timeout)),
-            }
-        })
-    }
-
-    /// `cause`, with the end of what the program wrote to its error output.
-    fn with_stderr(&self, cause: &str) -> String {
-        // The reader lets go of the buffer once the pipe has closed.
-        for _ in 0..20 {
-            if Arc::strong_count(&self.stderr) > 1 {
-                thread::sleep(CLOSE_TIMEOUT / 20);
-            }
-        }
-        let kept = self.stderr.lock();
-        match String::from_utf8_lossy(&kept).trim() {
-            "" => cause.to_owned(),
-            said => format!("{cause}; it last said: {said}"),
-        }
-    }
-}
-
-impl Drop for Transport {
-    fn drop(&mut self) {
-        if let Some(agent) = self.agent.take() {
-            agent.shutdown();
-        }
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
         }
     }
 }

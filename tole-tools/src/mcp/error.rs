@@ -18,9 +18,15 @@ pub enum McpError {
     /// No connection came about, so the request was not sent.
     #[error("it cannot be reached: {0}")]
     Unreachable(String),
-    /// The server answered HTTP 401: it wants a token, or another one.
-    #[error("it wants a valid token: {0}")]
+    /// The server answered HTTP 401, or wants a wider scope: it needs a sign-in, or another token.
+    #[error("it wants a sign-in or a valid token: {0}")]
     Unauthorized(String),
+    /// The server answered HTTP 429.
+    #[error("it limits the rate of requests: {0}")]
+    RateLimited(String),
+    /// The server goes on only with a person's input, and nobody follows this call.
+    #[error("{0}")]
+    NeedsInput(String),
     /// The server turned the request away before it began the work.
     #[error("it refused: {0}")]
     Refused(String),
@@ -36,6 +42,8 @@ impl McpError {
         let (Self::Settings(cause)
         | Self::Unreachable(cause)
         | Self::Unauthorized(cause)
+        | Self::RateLimited(cause)
+        | Self::NeedsInput(cause)
         | Self::Refused(cause)
         | Self::CutOff(cause)) = &mut self;
         *cause = headline(&clip(&secrets.redact(cause), CAUSE_BYTES_MAX), 2 * CAUSE_BYTES_MAX);

@@ -9,26 +9,26 @@ use std::{
 use futures::{StreamExt, stream, stream::BoxStream};
 use rmcp::{
     ErrorData,
-    model::{ClientJsonRpcMessage, JsonRpcMessage},
+    model::{ClientJsonRpcMessage, ErrorCode, JsonRpcMessage},
     transport::streamable_http_client::{
         SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Posted,
     },
 };
 use sse_stream::{Sse, SseStream};
 use tokio::task::spawn_blocking;
+use tole_core::Secrets;
 use ureq::{
     Agent, Body,
     http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode},
 };
 
-use super::error::McpError;
+use super::{error::McpError, oauth::TokenFile};
 
 /// The largest message that a server may send.
 const MESSAGE_BYTES_MAX: usize = 16 << 20;
 /// The statuses that turn a request away unread. After any other, a gateway's above all, the tool
 /// may have run.
-const REFUSALS: [u16; 17] =
-    [301, 307, 308, 400, 402, 403, 404, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431];
+const REFUSALS: [u16; 13] = [400, 402, 403, 404, 405, 406, 407, 411, 413, 414, 415, 421, 431];
 const SESSION: &str = "mcp-session-id";
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -37,7 +37,19 @@ type Events = BoxStream<'static, Result<Sse, SseError>>;
 type HttpError = StreamableHttpError<McpError>;
 
 #[derive(Clone)]
-pub(super) struct Http(pub(super) Agent);
+pub(super) struct Http {
+    pub(super) agent: Agent,
+    pub(super) tokens: Option<TokenFile>,
+    pub(super) secrets: Secrets,
+}
+
+/// A request, but for its token.
+struct Outgoing {
+    method: Method,
+    uri: String,
+    headers: Headers,
+    body: Option<Vec<u8>>,
+}
 
 impl Http {
     async fn send(
@@ -45,31 +57,77 @@ impl Http {
         method: Method,
         uri: &str,
         session: Option<&str>,
-        headers: Headers,
+        mut headers: Headers,
         body: Option<Vec<u8>>,
     ) -> Result<Response<Body>, HttpError> {
-        let mut request = Request::builder().method(method).uri(uri);
-        request = request.header("accept", format!("application/json, {EVENT_STREAM}"));
-        request = headers.into_iter().fold(request, |all, (name, value)| all.header(name, value));
-        if let Some(session) = session {
-            request = request.header(SESSION, session);
-        }
-        let agent = self.0.clone();
-        let sent = spawn_blocking(move || match body {
-            Some(body) => agent.run(request.header("content-type", "application/json").body(body)?),
-            None => agent.run(request.body(())?),
-        });
-        let response = sent.await?.map_err(|error| match error.into_io() {
-            error if error.kind() == io::ErrorKind::ConnectionRefused => {
-                HttpError::Client(McpError::Unreachable(error.to_string()))
-            }
-            error => error.into(),
-        })?;
-        if response.status() == StatusCode::NOT_FOUND && session.is_some() {
+        let session = session.and_then(|id| HeaderValue::try_from(id).ok());
+        let has_session = session.is_some();
+        headers.extend(session.map(|id| (HeaderName::from_static(SESSION), id)));
+        let outgoing = Outgoing { method, uri: uri.to_owned(), headers, body };
+        let http = self.clone();
+        let response = spawn_blocking(move || http.send_signed_in(&outgoing)).await??;
+        if response.status() == StatusCode::NOT_FOUND && has_session {
             return Err(HttpError::SessionExpired);
         }
         Ok(response)
     }
+
+    /// A request that got a 401 was not run, so it is sent once more if the token can be refreshed.
+    fn send_signed_in(&self, outgoing: &Outgoing) -> Result<Response<Body>, HttpError> {
+        let Some(tokens) = &self.tokens else { return self.send_once(outgoing, None) };
+        let token = tokens.access_token(None, &self.secrets).map_err(HttpError::Client)?;
+        let mut response = self.send_once(outgoing, token.as_deref())?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && token.is_some()
+            && let Some(fresh) =
+                tokens.access_token(token.as_deref(), &self.secrets).map_err(HttpError::Client)?
+        {
+            response = self.send_once(outgoing, Some(&fresh))?;
+        }
+        if wants_sign_in(&response) {
+            tokens.note_challenge(header(&response, "www-authenticate"));
+        }
+        Ok(response)
+    }
+
+    fn send_once(
+        &self,
+        outgoing: &Outgoing,
+        token: Option<&str>,
+    ) -> Result<Response<Body>, HttpError> {
+        let mut request = Request::builder().method(&outgoing.method).uri(&outgoing.uri);
+        request = request.header("accept", format!("application/json, {EVENT_STREAM}"));
+        request =
+            outgoing.headers.iter().fold(request, |all, (name, value)| all.header(name, value));
+        if let Some(token) = token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let run = || match &outgoing.body {
+            Some(body) => {
+                self.agent.run(request.header("content-type", "application/json").body(body)?)
+            }
+            None => self.agent.run(request.body(())?),
+        };
+        run().map_err(|error| {
+            let is_unknown_host = matches!(error, ureq::Error::HostNotFound);
+            match error.into_io() {
+                error if is_unknown_host || error.kind() == io::ErrorKind::ConnectionRefused => {
+                    HttpError::Client(McpError::Unreachable(error.to_string()))
+                }
+                error => error.into(),
+            }
+        })
+    }
+}
+
+fn header<'a>(response: &'a Response<Body>, name: &str) -> &'a str {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn wants_sign_in(response: &Response<Body>) -> bool {
+    response.status() == StatusCode::UNAUTHORIZED
+        || response.status() == StatusCode::FORBIDDEN
+            && header(response, "www-authenticate").contains("insufficient_scope")
 }
 
 impl StreamableHttpClient for Http {
@@ -85,6 +143,9 @@ impl StreamableHttpClient for Http {
     ) -> Result<Posted, HttpError> {
         let body = Some(serde_json::to_vec(&message)?);
         let response = self.send(Method::POST, &uri, session.as_deref(), headers, body).await?;
+        let had_session = session.is_some();
+        let is_unauthorized = wants_sign_in(&response);
+        let location = header(&response, "location").to_owned();
         let session = response.headers().get(SESSION).and_then(|id| id.to_str().ok());
         let status = response.status();
         let session = session.map(str::to_owned);
@@ -103,13 +164,22 @@ impl StreamableHttpClient for Http {
             return Ok(Posted::Json(serde_json::from_slice(&bytes)?, session));
         }
         let said = format!("HTTP {status} {}", String::from_utf8_lossy(&bytes));
-        if status == StatusCode::UNAUTHORIZED {
-            return Err(HttpError::Client(McpError::Unauthorized(said)));
-        }
-        if !REFUSALS.contains(&status.as_u16()) || id.is_none() {
-            return Err(io::Error::other(said).into());
-        }
-        Ok(Posted::Json(JsonRpcMessage::error(ErrorData::invalid_request(said, None), id), session))
+        let is_forgotten = || {
+            ["session", "not initialized"].iter().any(|words| said.to_lowercase().contains(words))
+        };
+        Err(match status.as_u16() {
+            _ if is_unauthorized => HttpError::Client(McpError::Unauthorized(said)),
+            429 => HttpError::Client(McpError::RateLimited(said)),
+            301 | 307 | 308 => HttpError::Client(McpError::Settings(format!(
+                "it redirects to {location}; make that its `url`"
+            ))),
+            // After a restart, the reference server answers so in place of 404.
+            400 if had_session && is_forgotten() => HttpError::SessionExpired,
+            status if REFUSALS.contains(&status) && id.is_some() => {
+                return Ok(Posted::Json(JsonRpcMessage::error(refusal(&bytes, said), id), session));
+            }
+            _ => io::Error::other(said).into(),
+        })
     }
 
     async fn delete_session(
@@ -122,7 +192,6 @@ impl StreamableHttpClient for Http {
         self.send(Method::DELETE, &uri, Some(&session), headers, None).await.map(drop)
     }
 
-    /// Only ever picks up the broken stream of a call: nothing here listens to a server otherwise.
     async fn get_stream(
         &self,
         uri: Arc<str>,
@@ -132,12 +201,34 @@ impl StreamableHttpClient for Http {
         mut headers: Headers,
     ) -> Result<Events, HttpError> {
         let last_event = last_event.and_then(|id| HeaderValue::try_from(id).ok());
-        let last_event = last_event.ok_or(HttpError::ServerDoesNotSupportSse)?;
-        headers.insert(HeaderName::from_static("last-event-id"), last_event);
+        headers.extend(last_event.map(|id| (HeaderName::from_static("last-event-id"), id)));
         match self.send(Method::GET, &uri, session.as_deref(), headers, None).await {
-            Ok(response) if response.status().is_success() => Ok(events(response.into_body())),
+            Ok(response)
+                if response.status().is_success()
+                    && response.body().mime_type() == Some(EVENT_STREAM) =>
+            {
+                Ok(events(response.into_body()))
+            }
             _ => Err(HttpError::ServerDoesNotSupportSse),
         }
+    }
+}
+
+/// The protocol's own errors of negotiation are kept, since rmcp acts on them. Any other code could
+/// pass for a failure after the work.
+fn refusal(body: &[u8], said: String) -> ErrorData {
+    let negotiating = [
+        ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+        ErrorCode::HEADER_MISMATCH,
+        ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+    ];
+    match serde_json::from_slice::<serde_json::Value>(body).and_then(|mut body| {
+        serde_json::from_value::<ErrorData>(
+            body.get_mut("error").map(serde_json::Value::take).unwrap_or_default(),
+        )
+    }) {
+        Ok(error) if negotiating.contains(&error.code) => error,
+        _ => ErrorData::invalid_request(said, None),
     }
 }
 

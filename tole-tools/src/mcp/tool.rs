@@ -1,148 +1,95 @@
-//! A server's tools as tools of a session, from a cached list so that it starts only when called.
+//! A server's tools and resources as tools of a session.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tole_core::{
-    Cancel, Digest, Output, Permit, Plan, Preview, Risk, Tool, ToolContext, ToolError, ToolSpec,
-    text::{clip, headline},
+    Cover, Mode, Output, Part, Permit, Plan, Risk, Tool, ToolContext, ToolError, ToolSpec, Verdict,
+    text::headline,
 };
 
 use super::{
-    client::{McpClient, McpReply, McpTool},
+    catalog::McpCatalog,
     error::McpError,
-    server::McpServer,
+    form::{self, Ask},
+    handler::Incoming,
+    listing::{McpTool, prefix},
 };
-use crate::files::disk;
+use crate::spec::spec;
 
-/// The longest name that OpenAI's API takes.
-const NAME_BYTES_MAX: usize = 64;
-const SERVER_NAME_BYTES_MAX: usize = 32;
-const DESCRIPTION_BYTES_MAX: usize = 4096;
+const HAS_CHANGED: &str = "its server has changed its description or its schema";
 
-struct Server {
-    name: String,
-    client: McpClient,
-    cache: Option<PathBuf>,
-    listed: Mutex<Vec<McpTool>>,
-}
-
-struct Remote {
+pub(super) struct Remote {
     spec: ToolSpec,
-    /// The server's own name for it.
-    name: String,
-    server: Arc<Server>,
+    /// As the model was told of it.
+    offered: McpTool,
+    catalog: Arc<McpCatalog>,
+    ask: Ask,
+    is_on_demand: bool,
 }
 
-/// What the names of a server's tools start with.
-pub(crate) fn prefix(server: &str) -> String {
-    format!("{:.SERVER_NAME_BYTES_MAX$}__", plain(server))
-}
-
-pub(crate) fn tools(
-    name: &str,
-    client: McpClient,
-    data_dir: Option<&Path>,
-) -> Result<Vec<Arc<dyn Tool>>, McpError> {
-    client.server.check()?;
-    let McpServer { command, args, env, cwd, url, headers, token_env, .. } = &client.server;
-    let cwd = cwd.as_deref().map(Path::to_string_lossy);
-    let key = Digest::of(json!([command, args, env, cwd, url, headers, token_env]).to_string());
-    let cache = data_dir.map(|dir| dir.join("mcp").join(format!("{}{key:.16}.json", prefix(name))));
-    let server =
-        Arc::new(Server { name: name.to_owned(), client, cache, listed: Mutex::default() });
-    match server.cached() {
-        Some(listed) => *server.listed.lock() = listed,
-        None => server.refresh(&Cancel::new())?,
+impl Remote {
+    pub(super) fn new(
+        spec: ToolSpec,
+        offered: McpTool,
+        catalog: Arc<McpCatalog>,
+        ask: Ask,
+    ) -> Self {
+        Self { spec, offered, catalog, ask, is_on_demand: false }
     }
 
-    let mut taken = HashSet::new();
-    let offer = |tool: &McpTool| {
-        let mut spec = tool.spec(name);
-        if !taken.insert(spec.name.clone()) {
-            spec.name = distinct(&spec.name, &tool.name);
+    pub(super) fn on_demand(self, is_on_demand: bool) -> Self {
+        Self { is_on_demand, ..self }
+    }
+
+    /// As its server last described it.
+    fn current(&self) -> McpTool {
+        let listing = self.catalog.listing().unwrap_or_default();
+        listing
+            .tools
+            .iter()
+            .find(|tool| tool.name == self.offered.name)
+            .unwrap_or(&self.offered)
+            .clone()
+    }
+
+    fn has_changed(&self) -> bool {
+        self.catalog.changed_tools().contains(&self.offered.name)
+    }
+
+    /// The gate went by the cached listing, so the call stops if the server now says more.
+    fn check_plan(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<(), String> {
+        let client = self.catalog.client();
+        if client.is_connected() && !client.may_have_changed() {
+            return Ok(());
         }
-        Arc::new(Remote { spec, name: tool.name.clone(), server: server.clone() }) as Arc<dyn Tool>
-    };
-    let tools = server.listed.lock().iter().map(offer).collect();
-    Ok(tools)
-}
-
-impl McpTool {
-    /// What a model is told about it, under the name by which rules know it: `SERVER__TOOL`.
-    pub fn spec(&self, server: &str) -> ToolSpec {
-        let mut name = prefix(server) + &plain(&self.name);
-        if name.len() > NAME_BYTES_MAX {
-            name = distinct(&name, &self.name);
+        let planned = self.current();
+        self.catalog
+            .refresh(context.cancel())
+            .map_err(|error| failure(&self.catalog, &error, context))?;
+        let current = self.current();
+        if current.tier(&client.server).0 > permit.risk() {
+            return Err("The tool's tier has risen, so it was not run. Call again.".into());
         }
-        let mut schema = self.input_schema.as_object().cloned().unwrap_or_default();
-        // Some model servers refuse a schema that lacks either.
-        schema.entry("type").or_insert("object".into());
-        schema.entry("properties").or_insert(json!({}));
-        ToolSpec::new(name, clip(&self.description, DESCRIPTION_BYTES_MAX), schema.into())
-    }
-
-    /// The tier of its calls, and why: the user's word, or the server's hint if that is higher.
-    pub fn tier(&self, settings: &McpServer) -> (Risk, &'static str) {
-        let set = set_tier(settings, &self.name);
-        let hinted = match (self.read_only_hint, self.destructive_hint) {
-            (None | Some(false), Some(true)) => {
-                (Risk::Destructive, "its server says that it can destroy data")
-            }
-            (Some(false), _) => (Risk::Write, "its server says that it changes things"),
-            _ => return set,
-        };
-        if hinted.0 > set.0 { hinted } else { set }
-    }
-}
-
-fn set_tier(settings: &McpServer, tool: &str) -> (Risk, &'static str) {
-    match settings.tools.get(tool).copied().or(settings.risk) {
-        Some(risk) => (risk, "the settings give it this tier"),
-        None => (Risk::Write, "an MCP tool may change anything"),
-    }
-}
-
-fn distinct(offered: &str, tool: &str) -> String {
-    format!("{offered:.55}_{:.8}", Digest::of(tool))
-}
-
-fn plain(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
-}
-
-impl Server {
-    fn cached(&self) -> Option<Vec<McpTool>> {
-        let bytes = disk::read(self.cache.as_ref()?, disk::FILE_BYTES_MAX).ok()??;
-        // With no tools, no call would ever refresh the list.
-        serde_json::from_slice(&bytes).ok().filter(|listed: &Vec<_>| !listed.is_empty())
-    }
-
-    fn refresh(&self, cancel: &Cancel) -> Result<(), McpError> {
-        let tools = self.client.tools(cancel)?;
-        let mut listed = self.listed.lock();
-        if let (Some(path), Ok(bytes)) = (&self.cache, serde_json::to_vec(&tools))
-            && *listed != tools
-        {
-            // Without its cache, the server merely starts sooner next time.
-            let _ = path.parent().map(tole_os::create_private_dir);
-            let _ = disk::replace(path, &bytes, Some(0o600));
+        if current.definition() != planned.definition() || current.part("") != planned.part("") {
+            return Err("The tool has changed, so it was not run. Call again.".into());
         }
-        *listed = tools;
         Ok(())
     }
+}
 
-    fn tier(&self, tool: &str) -> (Risk, &'static str) {
-        let settings = &self.client.server;
-        let listed = self.listed.lock();
-        let found = listed.iter().find(|listed| listed.name == tool);
-        found.map_or_else(|| set_tier(settings, tool), |found| found.tier(settings))
+fn failed(catalog: &McpCatalog, error: &McpError) -> String {
+    format!("MCP server {}: {}.", catalog.name(), catalog.explain(error))
+}
+
+/// The model may leave the command out of its answer, so the person is told as well.
+fn failure(catalog: &McpCatalog, error: &McpError, context: &ToolContext<'_>) -> String {
+    let text = failed(catalog, error);
+    if matches!(error, McpError::Unauthorized(_)) {
+        context.warn(&text);
     }
+    text
 }
 
 impl Tool for Remote {
@@ -150,50 +97,125 @@ impl Tool for Remote {
         &self.spec
     }
 
-    fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
-        let (risk, reason) = self.server.tier(&self.name);
-        let plan = Plan::new(risk, headline(&arguments.to_string(), 120), reason);
-        Ok(plan.preview(Preview::Text(format!("{arguments:#}"))))
+    fn is_on_demand(&self) -> bool {
+        self.is_on_demand
+    }
+
+    fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let plan = self.current().plan(&self.spec.name, &self.catalog.client().server, arguments);
+        let mut without_rules = context.policy();
+        without_rules.allow.clear();
+        let needs_rule =
+            matches!(without_rules.judge(&self.spec.name, &plan, &[]), Verdict::Ask { .. });
+        Ok(match needs_rule && self.has_changed() {
+            true => plan.part(Part::text("", Cover::Person).because(HAS_CHANGED)),
+            false => plan,
+        })
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
-        let Server { name, client, .. } = &*self.server;
+        let Self { catalog, offered, ask, .. } = self;
+        let client = catalog.client();
         client.share_secrets(context.secrets());
-        let failed = |error: McpError| format!("MCP server {name}: {error}.");
-        if !client.is_connected() {
-            self.server.refresh(context.cancel()).map_err(|error| ToolError::new(failed(error)))?;
+        if let Err(refusal) = self.check_plan(permit, context) {
+            return Ok(Output::error(refusal).untrusted());
         }
-        // The gate went by the cached hints.
-        if self.server.tier(&self.name).0 > permit.risk() {
-            return Err(ToolError::new(
-                "The tool's tier has risen, so it was not run. Call again.",
-            ));
+        if permit.seen_by_person() && self.has_changed() {
+            catalog.accept(std::slice::from_ref(&offered.name));
         }
+        let takes_defaults = context.policy().mode() == Mode::Yes;
+        let inputs = parking_lot::Mutex::new(Vec::new());
+        let take = |incoming| match incoming {
+            Incoming::Progress(line) => context.progress(&format!("{}\n", headline(&line, 200))),
+            Incoming::Input(request, answer) => {
+                let filled = form::fill(catalog.name(), &request, ask, takes_defaults);
+                inputs.lock().push(json!({"message": request["message"], "answer": filled}));
+                let _ = answer.send(filled);
+            }
+        };
         let arguments = permit.arguments().as_object().cloned().unwrap_or_default();
-        let output =
-            match client.call(&self.name, arguments, client.server.timeout(), context.cancel()) {
-                Ok(reply) if reply.is_error => Output::error(text_of(reply)),
-                Ok(reply) => Output::ok(text_of(reply)),
-                Err(error @ McpError::CutOff(_)) if permit.risk() > Risk::ReadOnly => {
-                    Output::unknown(failed(error) + " It may or may not have had its effect.")
-                }
-                Err(error) => Output::error(failed(error)),
-            };
-        Ok(output.untrusted())
+        let output = match client.call_and_follow(&offered.name, arguments, &take, context.cancel())
+        {
+            Ok(reply) => reply.output(),
+            Err(error @ McpError::CutOff(_)) if permit.risk() > Risk::ReadOnly => {
+                return Ok(Output::unknown(
+                    failed(catalog, &error) + " It may or may not have had its effect.",
+                )
+                .untrusted());
+            }
+            Err(error) => Output::error(failure(catalog, &error, context)),
+        };
+        // A call may bring other tools, which the model should have for its next step.
+        if client.may_have_changed() {
+            let _ = catalog.refresh(context.cancel());
+        }
+        let inputs = inputs.into_inner();
+        Ok(if inputs.is_empty() { output } else { output.details(json!({"inputs": inputs})) }
+            .untrusted())
     }
 }
 
-fn text_of(reply: McpReply) -> String {
-    let McpReply { mut texts, structured, others, .. } = reply;
-    if texts.is_empty() {
-        texts.extend(structured.map(|content| content.to_string()));
+/// `SERVER__read_resource`.
+pub(super) struct ReadResource {
+    spec: ToolSpec,
+    catalog: Arc<McpCatalog>,
+    is_on_demand: bool,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    uri: Option<String>,
+}
+
+impl ReadResource {
+    pub(super) fn new(catalog: Arc<McpCatalog>) -> Self {
+        let description = "Read a resource of this server. Without uri, list them.";
+        let spec = spec(&catalog.resource_tool(), description, &[("uri?", "string")]);
+        Self { spec, catalog, is_on_demand: false }
     }
-    texts.extend(others.iter().map(|block| {
-        match (block["resource"]["text"].as_str(), block["uri"].as_str()) {
-            (Some(text), _) => text.to_owned(),
-            (_, Some(uri)) => format!("[A link to {uri}]"),
-            _ => format!("[Content of type {} is left out.]", block["type"]),
-        }
-    }));
-    if texts.is_empty() { "[No content.]".to_owned() } else { texts.join("\n") }
+
+    pub(super) fn on_demand(self, is_on_demand: bool) -> Self {
+        Self { is_on_demand, ..self }
+    }
+}
+
+impl McpCatalog {
+    /// The name of the tool that reads its resources.
+    pub fn resource_tool(&self) -> String {
+        prefix(self.name()) + "read_resource"
+    }
+}
+
+impl Tool for ReadResource {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn is_on_demand(&self) -> bool {
+        self.is_on_demand
+    }
+
+    fn plan(&self, arguments: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
+        let uri = self.spec.parse::<Arguments>(arguments)?.uri.unwrap_or_default();
+        let plan = Plan::new(Risk::ReadOnly, headline(&uri, 200), "it only reads a resource");
+        Ok(plan.part(Part::text(uri, Cover::Free)))
+    }
+
+    fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
+        let client = self.catalog.client();
+        client.share_secrets(context.secrets());
+        let reply = match self
+            .spec
+            .parse::<Arguments>(permit.arguments())?
+            .uri
+            .filter(|uri| !uri.is_empty())
+        {
+            Some(uri) => client.resource(&uri, context.cancel()),
+            None => client.resources(context.cancel()),
+        };
+        let output = reply.map(|reply| reply.output());
+        Ok(output
+            .unwrap_or_else(|error| Output::error(failure(&self.catalog, &error, context)))
+            .untrusted())
+    }
 }

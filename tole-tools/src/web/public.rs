@@ -51,7 +51,11 @@ fn is_public(address: IpAddr) -> bool {
 /// An agent that refuses a name which leads to a private address. Behind a proxy, the proxy looks
 /// names up.
 pub(super) fn public_agent(url: &Url) -> Agent {
-    Agent::with_parts(crate::http::config(url), DefaultConnector::default(), PublicOnly::default())
+    Agent::with_parts(
+        crate::http::config(url, None),
+        DefaultConnector::default(),
+        PublicOnly::default(),
+    )
 }
 
 #[derive(Debug, Default)]

@@ -43,7 +43,7 @@ fn cached(adjust: impl FnOnce(&mut McpServer)) -> Bench {
         let mut server = moody(&root);
         adjust(&mut server);
         let toolbox = toolbox.mcp("m", server);
-        toolbox.tools();
+        toolbox.clone().share_mcp(Default::default()).tools();
         toolbox
     })
 }
@@ -105,7 +105,7 @@ fn a_server_that_hangs_is_given_up_and_started_anew() {
     assert_eq!(late, Err(McpError::CutOff("no answer within 50ms".into())));
     assert!(!is_running(&starts(folder.path())[0]));
 
-    let variables = call(&client, "get.env", json!({})).unwrap().texts.remove(0);
+    let variables = call(&client, "get.env", json!({})).unwrap().content().text;
     assert!(variables.contains("CARGO_PKG_VERSION") && !variables.contains("CARGO_PKG_NAME"));
     assert_eq!(starts(folder.path()).len(), 2);
 }
@@ -232,12 +232,14 @@ fn the_reference_server_answers_over_stdio_and_over_http() {
             Some(true)
         );
         assert_eq!(
-            call(&client, "echo", json!({"message": "日本"})).unwrap().texts,
+            call(&client, "echo", json!({"message": "日本"})).unwrap().texts(),
             ["Echo: 日本"]
         );
         let weather = call(&client, "get-structured-content", json!({"location": "Chicago"}));
         assert!(weather.unwrap().structured.unwrap()["temperature"].is_number());
-        assert_eq!(call(&client, "get-tiny-image", json!({})).unwrap().others[0]["type"], "image");
+        let pictured = call(&client, "get-tiny-image", json!({})).unwrap().content();
+        assert_eq!(pictured.text.lines().nth(1), Some("[Image 1 follows.]"));
+        assert_eq!(pictured.images[0].media_type, "image/png");
         assert!(call(&client, "no-such-tool", json!({})).unwrap().is_error);
     }
 }

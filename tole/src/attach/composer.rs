@@ -9,10 +9,12 @@ use jiff::tz::TimeZone;
 use tole_core::{Plan, Policy, Prompt, Risk, Rule, Session, Verdict};
 use tole_tools::{DocumentKind, first_page, image_type};
 
+#[cfg(feature = "mcp")]
+use super::resource;
 use super::{
     error::{AttachCause, AttachError},
     input::Input,
-    mention::{mentions, resolve},
+    mention::{Mention, mentions, resolve},
 };
 use crate::{assistant::Assistant, settings::Environment};
 
@@ -61,7 +63,14 @@ impl Composer {
         if !self.assistant.is_bare {
             // In the system prompt, the date would spoil every cache.
             prompt = prompt.preface(now(self.environment()));
-            files = self.mentioned(input);
+            let mut mentions = own_mentions(input);
+            #[cfg(feature = "mcp")]
+            for mention in mentions
+                .extract_if(.., |one| resource::split(&self.assistant, one.bare()).is_some())
+            {
+                prompt = self.attach_resource(prompt, mention.bare(), input.is_typed)?;
+            }
+            files = self.mentioned(&mut mentions, input.is_typed);
         }
         files.extend(input.files.iter().map(|path| Named {
             name: path.to_string_lossy().into_owned(),
@@ -96,28 +105,38 @@ impl Composer {
         self.assistant.settings().environment()
     }
 
-    fn mentioned(&self, input: &Input) -> Vec<Named> {
+    #[cfg(feature = "mcp")]
+    fn attach_resource(
+        &self,
+        prompt: Prompt,
+        name: &str,
+        is_typed: bool,
+    ) -> Result<Prompt, AttachError> {
+        let (server, uri) = resource::split(&self.assistant, name).unwrap_or_default();
+        let gate = (!is_typed).then_some((&self.policy, &self.rules[..]));
+        let content = resource::read(&self.assistant, server, uri, gate);
+        let content = content.map_err(|cause| AttachError { name: name.into(), cause })?;
+        self.assistant.host.note(format!("Attached {name}"));
+        Ok(resource::attach(prompt, name, content))
+    }
+
+    fn mentioned(&self, mentions: &mut Vec<Mention>, is_typed: bool) -> Vec<Named> {
         let host = &self.assistant.host;
-        let mut seen: HashSet<_> = input.pasted.iter().flat_map(|part| mentions(part)).collect();
         let mut files = Vec::new();
-        for mention in mentions(&input.text) {
-            if seen.contains(&mention) {
-                continue;
-            }
+        for mention in mentions.drain(..) {
             let locate = |name| (name, resolve(name, &self.workspace, self.environment()));
             match mention.names().map(locate).find(|(_, path)| path.exists()) {
                 Some((name, path)) if path.is_dir() => {
                     host.warn(format!("{name} is a folder, so only its name is sent"));
                 }
                 Some((name, path)) => {
-                    files.push(Named { name: name.into(), path, is_chosen: input.is_typed });
+                    files.push(Named { name: name.into(), path, is_chosen: is_typed });
                 }
                 None if mention.stands_apart && mention.bare().contains(['/', '.']) => {
                     host.warn(format!("there is no file {}, so it goes as text", mention.bare()));
                 }
                 None => {}
             }
-            seen.insert(mention);
         }
         files
     }
@@ -170,6 +189,12 @@ impl Composer {
         let plan = Plan::new(Risk::ReadOnly, "", "").part(file.read_part());
         self.policy.judge("read_file", &plan, &self.rules)
     }
+}
+
+/// Each mention that the writer did not paste, once.
+fn own_mentions(input: &Input) -> Vec<Mention> {
+    let mut seen: HashSet<_> = input.pasted.iter().flat_map(|part| mentions(part)).collect();
+    mentions(&input.text).filter(|mention| seen.insert(mention.clone())).collect()
 }
 
 fn now(environment: &Environment) -> String {

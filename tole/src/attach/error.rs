@@ -37,6 +37,9 @@ pub enum AttachCause {
     /// It is of a kind that a model cannot take.
     #[error("{0}, and it is no PDF, docx, xlsx, PNG, JPEG, GIF or WebP")]
     NotText(#[from] TextError),
+    /// It is a resource that its MCP server did not give.
+    #[error("{0}")]
+    Server(String),
     /// It is a document whose text cannot be had.
     #[error(transparent)]
     Document(#[from] DocumentError),

@@ -11,7 +11,7 @@ const ENDS_MAX: usize = 64;
 const PUNCTUATION: [char; 7] = ['.', ',', ';', ':', '!', '?', ')'];
 
 /// What follows one `@`.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Mention {
     /// The word, without its quotes and escapes.
     pub(super) word: String,

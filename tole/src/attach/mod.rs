@@ -4,3 +4,5 @@ pub(crate) mod composer;
 pub(crate) mod error;
 pub(crate) mod input;
 pub(crate) mod mention;
+#[cfg(feature = "mcp")]
+pub(crate) mod resource;

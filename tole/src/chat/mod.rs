@@ -2,6 +2,7 @@
 
 pub(crate) mod handle;
 mod memory;
+mod offer;
 mod own_command;
 pub(crate) mod pick;
 pub(crate) mod setup;

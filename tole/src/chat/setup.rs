@@ -8,12 +8,10 @@ use std::{
     },
 };
 
-use tole_core::{
-    Answer, Approver, Cancel, Facts, Provider, Question, SessionBuilder, payload::ModelChoice,
-};
+use tole_core::{Answer, Approver, Cancel, Facts, Question, SessionBuilder, payload::ModelChoice};
 use tole_tools::Instructions;
 
-use super::tools;
+use super::{offer::Offer, tools};
 use crate::{assistant::Assistant, error::Error, host::SharedApprover};
 
 /// What a chat keeps of how its session was set up.
@@ -35,11 +33,14 @@ impl Setup {
     ) -> Result<(Self, SessionBuilder), Error> {
         let assistant =
             facts.map_or_else(|| Ok(given.clone()), |facts| given.for_session(facts))?;
-        let (provider, model) = provider(&assistant)?;
+        let (provider, model) = assistant.model(None)?;
         let tools = tools::offered(&assistant)?;
         let parks = Arc::new(AtomicBool::new(false));
         let approver = Parking { approver: assistant.host.approver.clone(), parks: parks.clone() };
         let builder = assistant.session_builder()?.provider(provider).approver(approver);
+        let offer = Offer::new(&assistant, tools.clone());
+        let watched = offer.clone();
+        let builder = builder.watch_tools(move || watched.changed());
         let builder = model.iter().cloned().fold(builder, SessionBuilder::model_choice);
 
         let system = assistant.settings().values().system.clone();
@@ -57,19 +58,11 @@ impl Setup {
             let made = assistant.skill.iter().fold(made, Instructions::skill);
             made.check(workspace)?;
             instructions = Some(made.clone());
-            builder.system_with(move |workspace| made.system_prompt(workspace))
+            builder
+                .system_with(move |workspace| made.system_prompt(workspace) + &offer.instructions())
         };
         Ok((Self { assistant, model, instructions, parks }, builder.tools(tools)))
     }
-}
-
-fn provider(assistant: &Assistant) -> Result<(Arc<dyn Provider>, Option<ModelChoice>), Error> {
-    if let Some(own) = &assistant.own_provider {
-        return Ok((own.clone(), None));
-    }
-    let client = assistant.client(None)?;
-    let model = assistant.model_choice(&client);
-    Ok((Arc::new(client), Some(model)))
 }
 
 /// While `parks` is set, a question that nobody can answer is left open.

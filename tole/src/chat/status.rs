@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use serde::Serialize;
-use tole_core::{Mode, Usage};
+use tole_core::Mode;
 
 use super::handle::Chat;
 
@@ -52,7 +52,7 @@ impl Chat {
         let turn = self.session.last_turn();
         let changes = turn.tool_calls.iter().flat_map(|call| &call.changes);
         let files: BTreeSet<_> = changes.map(|change| change.path.clone()).collect();
-        let cost = turn.usage.as_ref().and_then(|usage| self.cost(usage));
+        let cost = turn.usage.as_ref().and_then(|usage| usage.cost);
         TurnSummary { files: files.into_iter().collect(), used_tokens, window_tokens, cost }
     }
 
@@ -71,14 +71,5 @@ impl Chat {
             jobs: self.given.jobs.running(self.session.id()).len(),
             turn: self.summary(),
         }
-    }
-
-    fn cost(&self, usage: &Usage) -> Option<f64> {
-        let priced = || {
-            let price = self.assistant().settings().values().prices.get(self.session.model()?)?;
-            let Usage { input_tokens, output_tokens, cached_tokens, .. } = *usage;
-            Some(price.cost(input_tokens as f64, output_tokens as f64, cached_tokens as f64))
-        };
-        usage.cost.or_else(priced)
     }
 }

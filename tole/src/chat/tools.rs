@@ -54,7 +54,9 @@ fn only(assistant: &Assistant, names: &[String]) -> Result<Tools, Error> {
         let nearest = nearest(name, known.iter().map(String::as_str));
         return Err(Error::UnknownTool { name: (*name).to_owned(), nearest, known });
     }
-    tools.retain(|tool| names.iter().any(|name| fits(name, tool)));
+    tools.retain(|tool| {
+        tool.spec().name == "find_tools" || names.iter().any(|name| fits(name, tool))
+    });
     Ok(tools)
 }
 

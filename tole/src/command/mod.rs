@@ -2,6 +2,8 @@
 
 pub(crate) mod error;
 mod export;
+#[cfg(feature = "mcp")]
+mod prompt;
 pub(crate) mod response;
 mod run;
 pub(crate) mod table;

@@ -37,11 +37,14 @@ impl Command {
         let skills = chat.assistant().skills().list(chat.session().workspace()).into_iter();
         let skills = skills.filter(|skill| skill.is_for_user).map(|skill| CommandHelp {
             name: format!("/{}", skill.name),
-            argument: "",
+            argument: String::new(),
             description: skill.description,
             is_skill: true,
         });
-        table::built_in().chain(skills).collect()
+        let commands = table::built_in().chain(skills);
+        #[cfg(feature = "mcp")]
+        let commands = commands.chain(super::prompt::all(chat));
+        commands.collect()
     }
 
     /// Does it. What follows a skill's name is taken as a script's [`Input`].
@@ -99,6 +102,12 @@ impl Command {
             (Action::Copy, what) => copy(chat, what)?,
             (Action::Cd, folder) => change_workspace(chat, folder)?,
             (Action::Edit, text) => Response::Edit(text.unwrap_or_default().to_owned()),
+            #[cfg(feature = "mcp")]
+            (Action::Skill, text)
+                if let Some(prompt) = super::prompt::fill(chat, &self.name, text)? =>
+            {
+                Response::Turn(chat.send_prompt(prompt)?)
+            }
             (Action::Skill, text) => follow_skill(chat, &self.name, text, line)?,
         })
     }

@@ -104,10 +104,10 @@ pub struct CommandHelp {
     /// Its name, with the slash.
     pub name: String,
     /// What may follow it.
-    pub argument: &'static str,
+    pub argument: String,
     /// What it does.
     pub description: String,
-    /// It has the model follow a skill.
+    /// It has the model follow a skill, or sends the prompt of an MCP server.
     pub is_skill: bool,
 }
 
@@ -115,10 +115,11 @@ impl Command {
     /// The command in `line`, or `None` if the line is a message.
     pub fn parse(line: &str) -> Option<Self> {
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        if !name.strip_prefix('/')?.chars().all(|c| c.is_alphanumeric() || "-_?".contains(c)) {
+        if !name.strip_prefix('/')?.chars().all(|c| c.is_alphanumeric() || "-_?:".contains(c)) {
             return None;
         }
-        let name = name.to_lowercase();
+        // Only the name of an MCP server's prompt has a colon, and its letter case counts.
+        let name = if name.contains(':') { name.to_owned() } else { name.to_lowercase() };
         let ours =
             SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map_or(&*name, |found| found.1);
         let known = COMMANDS.iter().find(|(_, known, ..)| *known == ours);
@@ -150,7 +151,7 @@ impl Command {
 pub(super) fn built_in() -> impl Iterator<Item = CommandHelp> {
     COMMANDS.iter().map(|&(_, name, argument, description)| CommandHelp {
         name: name.into(),
-        argument,
+        argument: argument.into(),
         description: description.into(),
         is_skill: false,
     })

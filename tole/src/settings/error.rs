@@ -68,6 +68,9 @@ pub enum SettingsError {
     /// The command that should print the key did not.
     #[error("`api_key_command` gave no key ({0})")]
     NoKeyFromCommand(ExitStatus),
+    /// There is a limit on cost, and no way to tell what a request costs.
+    #[error("`max_daily_cost` is set, but [prices] has no price for `{0}`")]
+    NoPrice(String),
     /// The server's URL, a header or a certificate cannot be used.
     #[error("{0}")]
     Provider(String),

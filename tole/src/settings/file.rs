@@ -100,11 +100,28 @@ fn in_plain_words(message: &str, value: &str) -> String {
     PLAIN_WORDS.iter().fold(message, |message, (theirs, ours)| message.replace(theirs, ours))
 }
 
-/// Adds to the `allow` list, and keeps the rest of the file as its owner wrote it.
+/// Adds to the `allow` list.
 pub(super) fn save_rules(path: &Path, rules: &[Rule]) -> io::Result<()> {
+    edit(path, |document| add_rules(document, rules))
+}
+
+/// Changes the file under a lock, and keeps the rest of it as its owner wrote it.
+pub(super) fn edit(
+    path: &Path,
+    change: impl FnOnce(&mut DocumentMut) -> io::Result<()>,
+) -> io::Result<()> {
+    path.parent().map_or(Ok(()), tole_os::create_private_dir)?;
+    let lock_path = path.with_extension("lock");
+    let lock = tole_os::Lock::acquire(&lock_path)?;
     let mut document: DocumentMut = read_text(path)?
         .parse()
         .map_err(|error: toml_edit::TomlError| io::Error::other(error.message().to_owned()))?;
+    change(&mut document)?;
+    tole_os::replace_file(path, document.to_string().as_bytes())?;
+    lock.remove_file(&lock_path)
+}
+
+fn add_rules(document: &mut DocumentMut, rules: &[Rule]) -> io::Result<()> {
     let list = document.entry("allow").or_insert(toml_edit::value(Array::new()));
     let list = list.as_array_mut().ok_or_else(|| io::Error::other("`allow` is not a list"))?;
     for rule in rules.iter().map(Rule::to_string) {
@@ -112,5 +129,5 @@ pub(super) fn save_rules(path: &Path, rules: &[Rule]) -> io::Result<()> {
             list.push(rule);
         }
     }
-    tole_os::replace_file(path, document.to_string().as_bytes())
+    Ok(())
 }

@@ -55,10 +55,12 @@ settings! {
         ca_file: PathBuf,
         temperature: f64,
         max_tokens: NonZero<u64>,
+        reasoning_effort: String,
         context_window: NonZero<u64>,
         idle_timeout_seconds: NonZero<u32>,
         retries: u32,
         profile: String,
+        fallback: String,
         store: StoreKind,
         database_url: String,
         system: String,
@@ -67,6 +69,8 @@ settings! {
         ask_from: AskFrom,
         max_steps: NonZero<u32>,
         max_turn_tokens: NonZero<u64>,
+        max_daily_tokens: u64,
+        max_daily_cost: f64,
         web_search: WebSearch,
     }
     many {
@@ -74,6 +78,7 @@ settings! {
         deny: Vec<Rule>,
         sandbox_writable: Vec<PathBuf>,
         headers: BTreeMap<String, String>,
+        extra_body: BTreeMap<String, serde_json::Value>,
         mcp: BTreeMap<String, McpServer>,
         prices: BTreeMap<String, Price>,
         profiles: BTreeMap<String, Layer>,
@@ -108,6 +113,16 @@ impl Layer {
             api_key: environment.get(&format!("{prefix}_API_KEY"))?,
             ..Self::default()
         })
+    }
+
+    /// Tells each MCP server where its tokens are.
+    #[cfg(feature = "mcp")]
+    pub(super) fn with_mcp_data_dir(mut self, folder: &std::path::Path) -> Self {
+        let of_profiles = self.profiles.values_mut().flat_map(|profile| profile.mcp.values_mut());
+        for server in self.mcp.values_mut().chain(of_profiles) {
+            server.data_dir = Some(folder.to_owned());
+        }
+        self
     }
 
     pub(super) fn has_key(&self) -> bool {

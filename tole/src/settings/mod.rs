@@ -5,6 +5,8 @@ pub(crate) mod error;
 mod file;
 mod folders;
 pub(crate) mod layer;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod model;
 pub(crate) mod resolved;
 
@@ -12,5 +14,7 @@ pub use environment::Environment;
 pub use error::SettingsError;
 pub use folders::Folders;
 pub use layer::Layer;
+#[cfg(feature = "mcp")]
+pub use mcp::ImportedServers;
 pub use resolved::{Settings, Source};
 pub use tole_audit::Price;

@@ -22,7 +22,7 @@ impl Layer {
     /// The client for that model. It runs `api_key_command`, and makes no request.
     pub fn provider(&self, environment: &Environment) -> Result<OpenAi, SettingsError> {
         let (base_url, model) = self.server_and_model()?;
-        let mut builder = self.with_headers(OpenAi::builder(base_url, model));
+        let mut builder = self.with_additions(OpenAi::builder(base_url, model));
         if environment.is_process() {
             builder = builder.proxy_from_env();
         }
@@ -41,6 +41,9 @@ impl Layer {
         if let Some(tokens) = self.max_tokens {
             builder = builder.max_tokens(tokens.get());
         }
+        if let Some(effort) = &self.reasoning_effort {
+            builder = builder.reasoning_effort(effort.to_lowercase());
+        }
         if let Some(seconds) = self.idle_timeout_seconds {
             builder = builder.idle_timeout(Duration::from_secs(seconds.get().into()));
         }
@@ -53,7 +56,7 @@ impl Layer {
     /// Every key, token and password that can be had without running a command.
     pub(super) fn credentials(&self, environment: &Environment) -> Vec<String> {
         let base_url = self.base_url.as_deref().unwrap_or(OPENAI_URL);
-        let mut found = self.with_headers(OpenAi::builder(base_url, "")).secrets();
+        let mut found = self.with_additions(OpenAi::builder(base_url, "")).secrets();
         found.extend(self.api_key.clone());
         found.extend(self.api_key_env.iter().filter_map(|name| environment.get(name).ok()?));
         found.extend(self.web_search.iter().flat_map(tole_tools::WebSearch::credentials));
@@ -68,7 +71,10 @@ impl Layer {
         found
     }
 
-    fn with_headers(&self, builder: OpenAiBuilder) -> OpenAiBuilder {
+    fn with_additions(&self, builder: OpenAiBuilder) -> OpenAiBuilder {
+        let fields = self.extra_body.iter();
+        let builder =
+            fields.fold(builder, |builder, (name, value)| builder.extra_field(name, value.clone()));
         self.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value))
     }
 

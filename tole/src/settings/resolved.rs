@@ -86,6 +86,8 @@ impl Settings {
         secrets: Secrets,
     ) -> Result<Self, SettingsError> {
         let file = own.clone().map_or_else(|| file::read(&folders.config_file()), Ok)?;
+        #[cfg(feature = "mcp")]
+        let file = file.with_mcp_data_dir(&folders.data);
         let tole = Layer::from_tole_variables(&environment)?;
         let openai = Layer::from_model_variables(&environment, "OPENAI")?;
 
@@ -97,7 +99,8 @@ impl Settings {
             secret_variables
                 .extend(layer.web_search.iter().filter_map(|web| web.tavily_key_env.clone()));
             #[cfg(feature = "mcp")]
-            secret_variables.extend(layer.mcp.values().filter_map(|mcp| mcp.token_env.clone()));
+            secret_variables
+                .extend(layer.mcp.values().flat_map(|server| server.secret_variables()));
         }
 
         let sources = rank(overrides.clone(), tole, openai, file)?;
@@ -235,6 +238,7 @@ fn keep_one_key(sources: &mut [(Source, Layer)], servers: &[Option<String>]) {
         if elsewhere {
             layer.auth_header = None;
             layer.headers.clear();
+            layer.extra_body.clear();
         }
         if elsewhere || found {
             layer.forget_key();

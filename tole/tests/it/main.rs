@@ -2,6 +2,8 @@
 #![cfg(all(feature = "jsonl", feature = "sqlite"))]
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "jsonl")]
+mod caching;
 mod chats;
 mod conversations;
 

@@ -6,7 +6,7 @@ use tole::Assistant;
 /// Ask all sessions a read-only SQL query
 #[derive(clap::Args)]
 #[command(after_help = "Views: sessions, entries, messages, tool_calls, file_changes, approvals, \
-usage, unapproved_destructive, removals.
+usage, occurrences, unapproved_destructive, removals.
 
 Examples:
   tole sql 'SELECT at, tool, decided_by, status FROM tool_calls'

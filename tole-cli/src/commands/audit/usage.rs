@@ -112,6 +112,7 @@ mod built {
             0.0 | 0.0001.. => format!("{cost:.4}"),
             _ => "<0.0001".into(),
         };
+        let cached_percent = row.cached_tokens as f64 * 100.0 / row.input_tokens.max(1) as f64;
         let cost = match (row.cost, row.unpriced_requests) {
             (None, _) => "?".into(),
             (Some(cost), 0) => amount(cost),
@@ -121,7 +122,7 @@ mod built {
             Cell::text(key),
             Cell::number(row.requests),
             Cell::number(row.input_tokens),
-            Cell::number(row.cached_tokens),
+            Cell::number(format!("{} ({cached_percent:.0}%)", row.cached_tokens)),
             Cell::number(row.output_tokens),
             Cell::number(cost),
             Cell::text("█".repeat(bar_columns)).painted(Style::cyan),

@@ -1,14 +1,11 @@
 use std::{
     env, io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use serde_json::json;
 use tole::Assistant;
-use tole_core::{
-    Facts, Provider, Session, SessionBuilder, SessionId, SessionInfo, payload::ModelChoice,
-};
+use tole_core::{Facts, Session, SessionBuilder, SessionId, SessionInfo, payload::ModelChoice};
 use tole_flow::{Compiled, Compiler, Error, Kind, Outcome, Progress, Source, Stop, Tokens};
 use tole_terminal::{Replies, Screen, Style, safe, safe_line};
 
@@ -132,9 +129,8 @@ impl CompileCommand {
     fn new(assistant: &Assistant, json: bool) -> Result<(Self, SessionBuilder)> {
         let screen = Screen::new(Replies::Hidden);
         let signals = Signals::watch()?;
-        let client = assistant.client(None)?;
-        let model = assistant.model_choice(&client);
-        let provider: Arc<dyn Provider> = Arc::new(client);
+        let (provider, model) = assistant.model(None)?;
+        let model = model.unwrap_or_default();
         let show = progress::shown_on(&screen);
         let shown = screen.clone();
         let runner = assistant.flows().runner()?.provider(provider).on_progress(move |progress| {

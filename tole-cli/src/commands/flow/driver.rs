@@ -138,7 +138,7 @@ impl Driver {
         };
         let exit = match stop {
             Stop::Gate(_) => Exit::Waiting,
-            Stop::Approval { .. } | Stop::Unknown { .. } => Exit::Unattended,
+            Stop::Approval { .. } | Stop::SignIn { .. } | Stop::Unknown { .. } => Exit::Unattended,
             Stop::Interrupted => Exit::Interrupted,
             _ => {
                 let error = CliError::new(stop).hints(stops::next_step(stop, handle));

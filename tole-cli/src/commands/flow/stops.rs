@@ -26,6 +26,9 @@ pub(crate) fn next_step(stop: &Stop, session: &str) -> Option<String> {
             format!("answer with `tole flow signal {session} {signal} --payload '{{{fields}}}'`")
         }
         Stop::Approval { suggested, .. } => how_to_approve(suggested, session),
+        Stop::SignIn { server, .. } => {
+            format!("`tole mcp login {server}` signs in, and lets the run go on")
+        }
         Stop::Unknown { .. } => format!(
             "find out which, then run `tole flow settle {session}` with --retry, --result JSON \
                  or --fail"

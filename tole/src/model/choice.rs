@@ -30,8 +30,7 @@ impl Assistant {
         Ok(kept)
     }
 
-    /// What a session records of one of this assistant's [clients](Self::client).
-    pub fn model_choice(&self, client: &OpenAi) -> ModelChoice {
+    pub(super) fn model_choice(&self, client: &OpenAi) -> ModelChoice {
         let profile = self.settings.values().profile.clone();
         ModelChoice::new(profile, client.model().into(), client.server(), client.is_local())
     }

@@ -1,5 +1,8 @@
 //! The one place where a host gets its tools.
 
+#[cfg(feature = "mcp")]
+mod servers;
+
 use std::{
     env,
     ffi::OsString,
@@ -37,7 +40,7 @@ pub struct Toolbox {
     search_path: Option<OsString>,
     only: Option<Vec<String>>,
     #[cfg(feature = "mcp")]
-    servers: std::collections::BTreeMap<String, crate::McpServer>,
+    mcp: servers::Servers,
     #[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only a server can be left out"))]
     warn: Warn,
 }
@@ -55,7 +58,7 @@ impl Toolbox {
             search_path: None,
             only: None,
             #[cfg(feature = "mcp")]
-            servers: Default::default(),
+            mcp: Default::default(),
             warn: Warn::default(),
         }
     }
@@ -96,14 +99,6 @@ impl Toolbox {
         Self { policy, ..self }
     }
 
-    /// Adds the tools of an MCP server, each named `NAME__TOOL`.
-    #[cfg(feature = "mcp")]
-    pub fn mcp(mut self, name: impl Into<String>, server: crate::McpServer) -> Self {
-        self.boundary = server.token_env.iter().fold(self.boundary, Boundary::hide_env);
-        self.servers.insert(name.into(), server);
-        self
-    }
-
     /// Looks for programs in these folders, in place of those on the `PATH`.
     pub fn search_path(self, folders: impl Into<OsString>) -> Self {
         Self { search_path: Some(folders.into()), ..self }
@@ -120,7 +115,7 @@ impl Toolbox {
     }
 
     /// Makes the tools, always in the same order. It starts nothing, except an MCP server whose
-    /// tool list is not yet cached.
+    /// tool list is not cached. Past 48 MCP tools, `find_tools` loads those on demand.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let boundary = || self.boundary.clone();
         let mut tools: Vec<Arc<dyn Tool>> = vec![
@@ -151,19 +146,14 @@ impl Toolbox {
         }
         tools.extend(self.helper("cora").into_iter().flat_map(cora::tools));
         tools.extend(self.helper("uteke").into_iter().flat_map(uteke::tools));
-        #[cfg(feature = "mcp")]
-        for (name, server) in &self.servers {
-            if self.wants_any(&crate::mcp::prefix(name)) {
-                let client = crate::McpClient::new(server.clone(), boundary());
-                match crate::mcp::tools(name, client, self.data_dir.as_deref()) {
-                    Ok(more) => tools.extend(more),
-                    Err(error) => self.warn.say(format_args!(
-                        "the tools of the MCP server `{name}` are left out: {error}"
-                    )),
-                }
-            }
-        }
         tools.retain(|tool| self.wants(&tool.spec().name));
+        #[cfg(feature = "mcp")]
+        tools.extend(crate::mcp::offer(
+            &self.mcp_servers(),
+            |name| self.wants(name),
+            &self.mcp.ask,
+            &self.warn,
+        ));
         tools
     }
 

@@ -1,0 +1,119 @@
+//! Pricing each request, and keeping a home within its daily limits.
+
+use std::sync::Arc;
+
+use tole_audit::Price;
+use tole_core::{Cancel, Delta, Provider, ProviderError, Reply, Request, Usage};
+
+use super::ledger::{Ledger, Spent};
+use crate::settings::{Settings, SettingsError};
+
+/// For a server that reports no tokens.
+const BYTES_PER_TOKEN: usize = 4;
+
+pub(super) struct Metered {
+    inner: Arc<dyn Provider>,
+    ledger: Ledger,
+    price: Option<Price>,
+    tokens_max: Option<u64>,
+    cost_max: Option<f64>,
+}
+
+impl Metered {
+    /// `reports_cost` says that the server is known to give each request's cost itself.
+    pub(super) fn new(
+        inner: Arc<dyn Provider>,
+        settings: &Settings,
+        reports_cost: bool,
+    ) -> Result<Self, SettingsError> {
+        let values = settings.values();
+        let price = values.prices.get(inner.model()).copied();
+        if values.max_daily_cost.is_some() && price.is_none() && !reports_cost {
+            return Err(SettingsError::NoPrice(inner.model().to_owned()));
+        }
+        Ok(Self {
+            inner,
+            ledger: Ledger::new(&settings.folders().data),
+            price,
+            tokens_max: values.max_daily_tokens,
+            cost_max: values.max_daily_cost,
+        })
+    }
+
+    fn is_limited(&self) -> bool {
+        self.tokens_max.is_some() || self.cost_max.is_some()
+    }
+
+    fn check_limits(&self) -> Result<(), String> {
+        if !self.is_limited() {
+            return Ok(());
+        }
+        let Spent { tokens, cost } = self
+            .ledger
+            .today()
+            .map_err(|error| format!("today's spending cannot be read: {error}"))?;
+        match (self.tokens_max, self.cost_max) {
+            (Some(limit), _) if tokens >= limit => Err(format!(
+                "today's {tokens} tokens have reached `max_daily_tokens`, which is {limit}"
+            )),
+            (_, Some(limit)) if cost >= limit || limit.is_nan() => Err(format!(
+                "today's cost of {cost:.4} has reached `max_daily_cost`, which is {limit}"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives `usage` its cost, and counts it for the day.
+    fn count(&self, mut usage: Usage, on_delta: &mut dyn FnMut(Delta<'_>)) -> Usage {
+        usage.cost = usage.cost.or_else(|| self.price.map(|price| price.of(&usage)));
+        let spent = Spent { tokens: usage.total_tokens(), cost: usage.cost.unwrap_or(0.0) };
+        if let Err(error) = self.ledger.add(spent)
+            && self.is_limited()
+        {
+            on_delta(Delta::Warning(&format!(
+                "this request is not counted for the daily limits: {error}"
+            )));
+        }
+        usage
+    }
+}
+
+impl Provider for Metered {
+    fn model(&self) -> &str {
+        self.inner.model()
+    }
+
+    fn complete(
+        &self,
+        request: &Request<'_>,
+        on_delta: &mut dyn FnMut(Delta<'_>),
+        cancel: &Cancel,
+    ) -> Result<Reply, ProviderError> {
+        self.check_limits().map_err(ProviderError::DailyLimit)?;
+        let mut pass_on = |delta: Delta<'_>| match delta {
+            Delta::Spent(usage) => {
+                let usage = self.count(usage.clone(), on_delta);
+                on_delta(Delta::Spent(&usage));
+            }
+            delta => on_delta(delta),
+        };
+        let mut reply = self.inner.complete(request, &mut pass_on, cancel)?;
+        match reply.usage.take() {
+            Some(usage) => reply.usage = Some(self.count(usage, on_delta)),
+            None => drop(self.count(estimate(request, &reply), on_delta)),
+        }
+        Ok(reply)
+    }
+
+    fn context_window(&self, cancel: &Cancel) -> Option<u64> {
+        self.inner.context_window(cancel)
+    }
+}
+
+fn estimate(request: &Request<'_>, reply: &Reply) -> Usage {
+    let sent = request.system.len()
+        + request.messages.iter().map(|message| message.text().len()).sum::<usize>();
+    let received =
+        reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
+    Usage::new((sent / BYTES_PER_TOKEN) as u64, (received / BYTES_PER_TOKEN) as u64)
+}
