@@ -1,6 +1,7 @@
 //! The end-to-end tests: the real binary, in a scratch home, against a loopback model.
 #![allow(clippy::unwrap_used)]
 
+mod acp;
 mod audit;
 mod chat;
 mod compile;
@@ -21,6 +22,7 @@ mod postgres;
 mod profiles;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
 mod pty;
+mod schedules;
 mod scripts;
 #[cfg(all(unix, feature = "postgres"))]
 #[path = "../../tole-store-postgres/tests/it/server.rs"]

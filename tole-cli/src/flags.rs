@@ -5,7 +5,7 @@ use std::{env, num::NonZero, path::PathBuf};
 use clap::Args;
 use tole::{Assistant, Pick, sessions::StoreKind, settings::Layer};
 use tole_audit::Period;
-use tole_core::{AskFrom, Rule, SessionId, Store};
+use tole_core::{AskFrom, Policy, Rule, SessionId, Store};
 
 use crate::{
     error::{CliError, Result},
@@ -113,6 +113,17 @@ pub(crate) struct ApprovalFlags {
     /// The lowest tier that needs approval: read_only or write [default: write]
     #[arg(long, value_name = "TIER", value_parser = ask_from, help_heading = "Approval")]
     ask_from: Option<AskFrom>,
+}
+
+impl ApprovalFlags {
+    /// These flags alone, without the settings.
+    pub(crate) fn policy(self) -> Policy {
+        let mut policy = Policy::new().ask_from(self.ask_from.unwrap_or_default());
+        policy.yes = self.yes;
+        policy.allow = self.allow;
+        policy.deny = self.deny;
+        policy
+    }
 }
 
 fn ask_from(word: &str) -> std::result::Result<AskFrom, &'static str> {

@@ -40,6 +40,7 @@ impl From<tole::Error> for CliError {
             Error::Settings(error) => error.into(),
             Error::Command(error) => error.into(),
             Error::Undo(error) => error.into(),
+            Error::Schedule(error) => error.into(),
             Error::Flow(error) => error.into(),
             Error::Attach(error) if matches!(error.cause, AttachCause::NotAllowed) => {
                 misused.hint("allow it with --allow 'read_file:PATH'")
@@ -276,5 +277,18 @@ impl From<ProviderError> for CliError {
             _ => "`tole doctor` checks the model and its settings",
         };
         Self::new(&error).hint(hint)
+    }
+}
+
+impl From<tole::schedule::ScheduleError> for CliError {
+    fn from(error: tole::schedule::ScheduleError) -> Self {
+        use tole::schedule::ScheduleError::{NotFound, Running, UnnamedZone};
+
+        match error {
+            NotFound(_) => Self::new(error).hint("`tole schedule list` shows them all"),
+            Running(_) => Self::new(error).hint("`tole inbox` shows what waits"),
+            UnnamedZone => Self::usage(error).hint("add --tz ZONE"),
+            _ => Self::usage(error),
+        }
     }
 }

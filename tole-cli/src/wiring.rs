@@ -8,7 +8,10 @@ use tole_core::Event;
 use tole_terminal::Screen;
 
 use crate::{
-    commands::flow::{progress, stops},
+    commands::{
+        flow::{progress, stops},
+        schedule::timer,
+    },
     error::Result,
     flags::{Global, TurnFlags},
     home, output,
@@ -30,7 +33,7 @@ impl TurnFlags {
     }
 }
 
-fn assistant(flags: Layer) -> Result<Assistant> {
+pub(crate) fn assistant(flags: Layer) -> Result<Assistant> {
     let settings = Settings::load(Environment::of_process(), flags)?;
     let values = settings.values();
     let sessions = home::open(&settings.folders().data, values.store, values.database_url.clone())?;
@@ -42,6 +45,7 @@ fn assistant(flags: Layer) -> Result<Assistant> {
             }
         })
         .confirm(|question| tole_terminal::confirm(question, tole::Risk::Write))
+        .timer_gap(timer::missing)
         .flow_next_step(stops::next_step))
 }
 

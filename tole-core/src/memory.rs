@@ -100,6 +100,12 @@ impl Store for MemoryStore {
             .collect())
     }
 
+    fn named(&self, name: &str) -> Result<Option<SessionId>, StorageError> {
+        let has_name =
+            |stored: &Stored| stored.published && stored.head.name().as_deref() == Some(name);
+        Ok(self.contents().sessions.iter().find(|(_, stored)| has_name(stored)).map(|(id, _)| *id))
+    }
+
     fn remove(&self, removal: &Removal) -> Result<(), StorageError> {
         let mut contents = self.contents();
         let found = contents.unlocked(removal.id)?.head.hash;

@@ -191,7 +191,7 @@ pub enum ProviderError {
     /// The account is out of money, or must wait longer than is worth staying for.
     #[error("{0}")]
     Quota(String),
-    /// The user's own limit for the day is reached. Nothing was sent.
+    /// The user's own limit for the day, or for a scheduled run, is reached. Nothing was sent.
     #[error("{0}")]
     DailyLimit(String),
     /// The request is larger than the model's window.

@@ -89,6 +89,11 @@ impl Flow {
         self.pipeline.description.trim()
     }
 
+    /// When it asks to be run: its `config.schedule`, which is meant to be a cron expression.
+    pub fn schedule(&self) -> Option<&str> {
+        self.pipeline.schedule.as_deref()
+    }
+
     /// Its file.
     pub fn path(&self) -> &Path {
         &self.path
@@ -179,7 +184,7 @@ impl Flow {
     }
 
     /// Checks a run's input: the required fields, and the `input_schema` if there is one.
-    pub(crate) fn check_input(&self, input: &Value) -> Result<(), Error> {
+    pub fn check_input(&self, input: &Value) -> Result<(), Error> {
         let refuse = |why: String| Error::Refused(format!("the input of `{}` {why}", self.name()));
         let fields = input.as_object().ok_or_else(|| refuse("must be a JSON object".into()))?;
         check_size(input).map_err(refuse)?;

@@ -48,6 +48,7 @@ pub(crate) struct Pipeline {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) gate_timeout: Duration,
+    pub(crate) schedule: Option<String>,
     pub(crate) input: Input,
     pub(crate) nodes: BTreeMap<String, Node>,
     pub(crate) exit_nodes: Vec<Named>,

@@ -30,6 +30,7 @@ pub struct Boundary {
     hidden: Vec<String>,
     snapshots: bool,
     offline: bool,
+    git_stays_online: bool,
     private_temp: Arc<Mutex<Option<TempDir>>>,
 }
 
@@ -78,6 +79,16 @@ impl Boundary {
     pub fn offline(mut self) -> Self {
         self.offline = true;
         self
+    }
+
+    /// As [`offline`](Self::offline), except for a command that runs only `git` or `gh`.
+    pub fn offline_but_for_git(mut self) -> Self {
+        self.git_stays_online = true;
+        self.offline()
+    }
+
+    pub(crate) fn git_stays_online(&self) -> bool {
+        self.git_stays_online
     }
 
     /// Whether [`offline`](Self::offline) was called.

@@ -37,6 +37,7 @@ mod instructions;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod memory;
+mod notify;
 mod page;
 mod project;
 mod skills;
@@ -57,6 +58,7 @@ pub use mcp::{
     McpReply, McpServer, McpTool,
 };
 pub use memory::{Fact, Memory, MemoryError};
+pub use notify::{Channel, Notification, Notify, NotifyError};
 pub use skills::{Skill, SkillError, Skills};
 pub use snapshot::store::Snapshots;
 pub use tole_shell::{Boundary, Job, Jobs, SandboxStatus, sandbox_status};

@@ -9,8 +9,8 @@ use std::{
 
 use parking_lot::Mutex;
 use tole_core::{
-    Approver, Cancel, Event, Mode, Policy, Provider, Session, SessionBuilder, SessionId, Store,
-    Tool,
+    Approver, AskFrom, Cancel, Event, Mode, Policy, Provider, Session, SessionBuilder, SessionId,
+    Store, Tool,
 };
 use tole_provider_openai::OpenAi;
 use tole_tools::{Boundary, Jobs, Skills, Snapshots, Toolbox};
@@ -18,6 +18,7 @@ use tole_tools::{Boundary, Jobs, Skills, Snapshots, Toolbox};
 use crate::{
     error::Error,
     host::{Host, Listener, SharedApprover},
+    schedule::definition::ScheduledRun,
     sessions::{Sessions, SessionsEvent},
     settings::{Layer, Settings},
     workspace,
@@ -62,6 +63,9 @@ pub struct Assistant {
     pub(crate) is_bare: bool,
     pub(crate) parks: bool,
     pub(crate) timeout: Option<Duration>,
+    /// Set for the run of a schedule.
+    pub(crate) scheduled: Option<Arc<ScheduledRun>>,
+    pub(crate) timer_gap: fn() -> Option<String>,
     /// A chat's mode, which the flows that it runs share.
     pub(crate) mode: Arc<Mutex<Option<Mode>>>,
     #[cfg(feature = "flows")]
@@ -107,6 +111,8 @@ impl Assistant {
             is_bare: false,
             parks: false,
             timeout: None,
+            scheduled: None,
+            timer_gap: || None,
             mode: Arc::default(),
             #[cfg(feature = "flows")]
             on_flow_progress: Arc::new(|_| {}),
@@ -192,6 +198,11 @@ impl Assistant {
         Self { timeout: Some(timeout), ..self }
     }
 
+    /// Says, when a schedule is added, that nothing is set up to tick it, if that is so.
+    pub fn timer_gap(self, timer_gap: fn() -> Option<String>) -> Self {
+        Self { timer_gap, ..self }
+    }
+
     /// Its settings.
     pub fn settings(&self) -> &Settings {
         &self.settings
@@ -209,7 +220,7 @@ impl Assistant {
             .data_dir(&self.settings.folders().data)
             .share_jobs(self.jobs.clone())
             .skills(self.skills())
-            .policy(self.settings.policy())
+            .policy(self.policy_without_mode())
             .on_warning(move |text| host.warn(text));
         let web_search = self.settings.values().web_search.iter().cloned();
         let toolbox = web_search.fold(toolbox, Toolbox::web_search);
@@ -274,13 +285,40 @@ impl Assistant {
     }
 
     pub(crate) fn policy(&self) -> Policy {
-        self.mode.lock().iter().fold(self.settings.policy(), |policy, mode| policy.with_mode(*mode))
+        self.mode
+            .lock()
+            .iter()
+            .fold(self.policy_without_mode(), |policy, mode| policy.with_mode(*mode))
+    }
+
+    /// What the settings allow was meant for work that a person watches, so a schedule has its own.
+    fn policy_without_mode(&self) -> Policy {
+        let mut policy = self.settings.policy();
+        if let Some(run) = &self.scheduled {
+            let own = &run.schedule.policy;
+            let flags = self.settings.overrides();
+            policy.allow = [&own.allow[..], &flags.allow].concat();
+            policy.yes = own.yes || flags.yes == Some(true);
+            policy.deny.extend_from_slice(&own.deny);
+            if own.ask_from == AskFrom::ReadOnly {
+                policy.ask_from = own.ask_from;
+            }
+        }
+        policy
+    }
+
+    /// Puts new sessions in the store of this kind, if it is one of tole's own.
+    pub(crate) fn keeping_in(mut self, store: &str) -> Self {
+        self.sessions.choose(store);
+        self
     }
 
     /// What tools may touch.
     pub(crate) fn boundary(&self) -> Boundary {
         let folders = self.settings.folders();
         let boundary = Boundary::new().protect(&folders.config).protect(&folders.data);
+        let is_offline = self.scheduled.as_ref().is_some_and(|run| !run.schedule.network);
+        let boundary = if is_offline { boundary.offline_but_for_git() } else { boundary };
         let writable = &self.settings.values().sandbox_writable;
         let boundary = writable.iter().fold(boundary, Boundary::writable);
         self.settings.secret_variables().iter().fold(boundary, Boundary::hide_env)

@@ -5,8 +5,8 @@ use std::{io, path::PathBuf, time::Duration};
 use tole_tools::{MemoryError, SkillError, UndoError};
 
 use crate::{
-    attach::error::AttachError, command::error::CommandError, sessions::error::SessionsError,
-    settings::error::SettingsError,
+    attach::error::AttachError, command::error::CommandError, schedule::error::ScheduleError,
+    sessions::error::SessionsError, settings::error::SettingsError,
 };
 
 /// Why the assistant could not do what was asked. The host words the next step.
@@ -37,6 +37,9 @@ pub enum Error {
     /// A skill cannot be loaded.
     #[error(transparent)]
     Skill(#[from] SkillError),
+    /// A schedule cannot be made or changed.
+    #[error(transparent)]
+    Schedule(#[from] ScheduleError),
     /// An MCP server did not give what was asked of it.
     #[error("MCP server {server}: {cause}")]
     Mcp {
@@ -115,6 +118,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a store failed, so that what was tried may be half done.
+    pub(crate) fn is_storage(&self) -> bool {
+        match self {
+            Self::Session(tole_core::Error::Storage(_)) => true,
+            #[cfg(feature = "flows")]
+            Self::Flow(tole_flow::Error::Session(tole_core::Error::Storage(_))) => true,
+            _ => false,
+        }
+    }
+
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: action.into(), cause }
     }

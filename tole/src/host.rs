@@ -1,6 +1,6 @@
 //! What a host supplies: who is told, who is asked, and what stops a turn.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use tole_core::{Answer, Approver, Cancel, Event, Nobody, Question};
@@ -49,16 +49,39 @@ impl Host {
 
 /// One person, for a chat and the flows that it runs. They get one question at a time.
 #[derive(Clone)]
-pub(crate) struct SharedApprover(Arc<Mutex<dyn Approver>>);
+pub(crate) struct SharedApprover {
+    approver: Arc<Mutex<dyn Approver>>,
+    /// These are asked once, since the approver is locked while it waits for a person.
+    actor: Option<String>,
+    via: Option<String>,
+}
+
+/// The login and the host of this process.
+static LOCAL_ACTOR: LazyLock<Option<String>> = LazyLock::new(|| {
+    let login = whoami::username().ok()?;
+    Some(whoami::hostname().map_or(login.clone(), |host| format!("{login}@{host}")))
+});
 
 impl SharedApprover {
     pub(crate) fn new(approver: impl Approver + 'static) -> Self {
-        Self(Arc::new(Mutex::new(approver)))
+        Self {
+            actor: approver.actor(),
+            via: approver.via(),
+            approver: Arc::new(Mutex::new(approver)),
+        }
     }
 }
 
 impl Approver for SharedApprover {
     fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer {
-        self.0.lock().ask(question, cancel)
+        self.approver.lock().ask(question, cancel)
+    }
+
+    fn actor(&self) -> Option<String> {
+        self.actor.clone().or_else(|| LOCAL_ACTOR.clone())
+    }
+
+    fn via(&self) -> Option<String> {
+        self.via.clone()
     }
 }

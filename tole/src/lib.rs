@@ -23,6 +23,7 @@
 mod assistant;
 mod attach;
 mod chat;
+mod client;
 mod command;
 mod conversation;
 mod error;
@@ -33,6 +34,7 @@ mod memory;
 mod model;
 mod nearest;
 mod replay;
+pub mod schedule;
 #[cfg(feature = "mcp")]
 mod servers;
 pub mod sessions;
@@ -49,6 +51,8 @@ pub use attach::{
 pub use chat::{
     handle::Chat,
     pick::Pick,
+    released::ReleasedChat,
+    replay::Replayed,
     status::{ChatStatus, TurnSummary},
 };
 pub use command::{

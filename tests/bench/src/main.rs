@@ -1,6 +1,6 @@
 //! Measures tole, its peers and a floor against one instant model, and prints Markdown tables.
 //!
-//! `tole-bench [turns] [long] [steps] [stream] [flows] [snapshots]` runs those parts, or all. It
+//! `tole-bench [turns] [long] [steps] [stream] [flows] [schedules] [snapshots]` runs those parts, or all. It
 //! finds `tole` (unless `TOLE_BENCH_BIN` names it), `floor` and `launch` beside itself, and the
 //! peers on the PATH. `scripts/bench` sets all that up.
 
@@ -11,6 +11,7 @@ mod flows;
 mod long;
 mod model;
 mod peers;
+mod schedules;
 #[cfg(unix)]
 mod snapshots;
 mod steps;
@@ -31,6 +32,7 @@ fn main() -> Result {
         #[cfg(target_os = "linux")]
         ("stream", stream::run),
         ("flows", flows::run),
+        ("schedules", schedules::run),
         #[cfg(unix)]
         ("snapshots", snapshots::run),
     ];

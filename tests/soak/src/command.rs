@@ -15,6 +15,10 @@ pub(crate) enum Intent {
     Continue,
     /// Starts the flow with this order number, or goes on with that run.
     RunFlow(Marker),
+    /// Adds a schedule, or runs one by hand.
+    Schedule,
+    /// Runs what is due, or reads the inbox.
+    Tick,
     Undo,
     Redo,
     /// Makes a new session from the target.

@@ -10,6 +10,8 @@ use crate::{
     server::{COMMON_WORD, SECRET, Task},
 };
 
+const SCHEDULES: [&str; 2] = ["rent", "fees"];
+
 /// Operations that belong to one feature. An episode uses only some families, because a long
 /// chain of particular commands is rare in an even mix of all.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -21,6 +23,7 @@ pub(crate) enum Family {
     Moves,
     Removals,
     Queries,
+    Schedules,
 }
 
 pub(crate) struct Operation {
@@ -66,6 +69,10 @@ static OPERATIONS: &[Operation] = &[
     row("sql", Family::Queries, 2, sql),
     row("search", Family::Queries, 2, search),
     row("sessions", Family::Queries, 1, survey),
+    row("schedule", Family::Schedules, 2, schedule_add),
+    row("schedule", Family::Schedules, 2, schedule_run),
+    row("tick", Family::Schedules, 8, tick),
+    row("inbox", Family::Schedules, 1, inbox),
 ];
 
 /// What an episode may choose from.
@@ -233,6 +240,27 @@ fn search(_: &mut Draw<'_>) -> Option<Command> {
 
 fn survey(draw: &mut Draw<'_>) -> Option<Command> {
     Some(Command::new(Intent::Read, &[draw.pick(&["sessions", "verify", "usage"]), "--json"]))
+}
+
+fn schedule_add(draw: &mut Draw<'_>) -> Option<Command> {
+    let prompt = Task::Pay.message(&draw.shared_marker());
+    let when = ["--at", "today 0:00", "--every", "1s", "--tz", "UTC"];
+    let args =
+        ["schedule", "add", draw.pick(&SCHEDULES), "--prompt", &prompt, "--store", draw.store()];
+    Some(Command::new(Intent::Schedule, &args).args(when).args(draw.yes(85)))
+}
+
+fn schedule_run(draw: &mut Draw<'_>) -> Option<Command> {
+    let args = ["schedule", "run", draw.pick(&SCHEDULES)];
+    Some(Command::new(Intent::Schedule, &args))
+}
+
+fn tick(_: &mut Draw<'_>) -> Option<Command> {
+    Some(Command::new(Intent::Tick, &["tick"]))
+}
+
+fn inbox(_: &mut Draw<'_>) -> Option<Command> {
+    Some(Command::new(Intent::Tick, &["inbox"]))
 }
 
 /// `tole SUBCOMMAND SESSION OPTIONS`, for a session that is there.

@@ -1,10 +1,12 @@
 use std::env;
 
+use jiff::{SignedDuration, tz::TimeZone};
 use serde_json::Value;
 use tole::{Assistant, Settings, settings::Source};
 use tole_core::text::headline;
 use tole_terminal::{Style, safe_line};
 
+use super::schedule::timer;
 use crate::{
     error::{CliError, Exit, Result},
     flags::{Global, TurnFlags},
@@ -12,6 +14,7 @@ use crate::{
 };
 
 /// A program, what needs it, and how to get it.
+const OVERDUE: SignedDuration = SignedDuration::from_mins(10);
 const PROGRAMS: [(&str, &str, &str); 6] = [
     ("pdftotext", "reading PDFs", "install poppler-utils"),
     ("git", "the git tool", "install git"),
@@ -69,6 +72,7 @@ impl Args {
                 server.error.map(|cause| CliError::new(format!("{}: {cause}", server.name)));
             sound &= check("mcp", failure.map_or(Ok(found), Err))?;
         }
+        sound &= ticks(&assistant)?;
         optional("sandbox", sandbox())?;
         for (name, purpose, fix) in PROGRAMS {
             let found = which::which(name).map(|path| path.display().to_string());
@@ -187,6 +191,26 @@ fn check(name: &str, found: Result<String>) -> Result<bool> {
         }
     }
     Ok(found.is_ok())
+}
+
+/// Returns `false` if schedules wait for a timer that is installed, and does not tick.
+fn ticks(assistant: &Assistant) -> Result<bool> {
+    let schedules = assistant.schedules();
+    let last = schedules.last_tick().map_or("there has been no tick".to_owned(), |time| {
+        format!(
+            "the last tick was at {}",
+            time.to_zoned_datetime(TimeZone::system()).strftime("%F %T")
+        )
+    });
+    let is_overdue = schedules.next_due().is_some_and(|due| due < schedules.now() - OVERDUE);
+    match timer::missing() {
+        Some(missing) => optional("timer", Err(format!("{last}; {missing}"))).map(|()| true),
+        None if is_overdue && !schedules.is_ticking() => {
+            let error = CliError::new(format!("it is installed, but {last}"));
+            check("timer", Err(error.hint("see that cron or systemd runs, and install it anew")))
+        }
+        None => check("timer", Ok(last)),
+    }
 }
 
 /// Something that tole works without.

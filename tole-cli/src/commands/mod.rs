@@ -1,5 +1,6 @@
 //! One file per command, each with its arguments and its function.
 
+mod acp;
 mod audit;
 mod chat;
 mod completions;
@@ -9,12 +10,15 @@ mod doctor;
 mod explain;
 pub(crate) mod flow;
 mod import;
+mod inbox;
 mod init;
 mod mcp;
 mod memory;
 mod redo;
 mod resume;
 mod run;
+pub(crate) mod schedule;
+mod tick;
 mod turn;
 mod undo;
 
@@ -59,11 +63,15 @@ enum Command {
     Redo(redo::Args),
     Diff(diff::Args),
     Memory(memory::Args),
+    Schedule(schedule::Args),
+    Tick(tick::Args),
+    Inbox(inbox::Args),
     #[command(flatten)]
     Audit(audit::Command),
     Import(import::Args),
     Flow(flow::Args),
     Mcp(mcp::Args),
+    Acp(acp::Args),
     Explain(explain::Args),
     Init(init::Args),
     Doctor(doctor::Args),
@@ -83,10 +91,14 @@ impl Cli {
             Command::Redo(args) => args.run(global),
             Command::Diff(args) => args.run(global),
             Command::Memory(args) => args.run(global),
+            Command::Schedule(args) => args.run(global),
+            Command::Tick(args) => args.run(global),
+            Command::Inbox(args) => args.run(global),
             Command::Audit(command) => command.run(global),
             Command::Import(args) => args.run(global),
             Command::Flow(args) => args.run(global),
             Command::Mcp(args) => args.run(global),
+            Command::Acp(args) => args.run(global),
             Command::Explain(args) => args.run(global),
             Command::Init(args) => args.run(),
             Command::Doctor(args) => args.run(global),

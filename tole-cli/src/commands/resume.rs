@@ -42,6 +42,15 @@ impl Args {
         let Some((store, id)) = self.choose(&assistant)? else {
             return self.nothing_to_finish(None);
         };
+        let finished = self.finish(assistant.clone(), store, id);
+        // It may be a run that a schedule waits for.
+        if assistant.schedules().needs_ticks() {
+            assistant.schedules().catch_up()?;
+        }
+        finished
+    }
+
+    fn finish(&self, assistant: Assistant, store: &dyn Store, id: SessionId) -> Result {
         let head = store.read(id)?.head().clone();
         let info = SessionInfo::new(id, store.kind(), &head);
         let facts = Facts::of(&head)?;

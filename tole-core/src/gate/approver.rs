@@ -82,6 +82,8 @@ pub enum Answer {
     /// Run it, on the word of a program that may not have shown it to anyone. That is recorded as the
     /// policy's decision, and a call that [needs a person](Question::needs_person) is parked.
     Automatic,
+    /// Do not run it, on the word of such a program. That too is recorded as the policy's decision.
+    AutomaticNo,
     /// Do not run it.
     No {
         /// The person's words, for the model.

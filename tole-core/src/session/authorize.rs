@@ -121,6 +121,9 @@ impl Gate {
                 DecidedBy::Policy,
                 "a program allowed it, and no person is known to have seen it".into(),
             ),
+            Answer::AutomaticNo => {
+                decided(Decision::Denied, DecidedBy::Policy, "the user's program refused it".into())
+            }
             Answer::Park | Answer::Automatic => {
                 journal.commit(vec![Notice::Parked { call: call.id.clone() }.into()])?;
                 return Err(Error::Parked(Box::new(question)));

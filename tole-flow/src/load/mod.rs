@@ -40,10 +40,12 @@ pub(crate) fn pipeline(text: &str, problems: &mut Problems) -> Option<Pipeline> 
         })
     });
     let names = |field: Field<'_>, problems: &mut Problems| field.list(problems, named);
+    let config = top.read("config", problems, config).unwrap_or_default();
     let mut pipeline = Pipeline {
         name: name.unwrap_or_default(),
         description: top.read("description", problems, Field::text).unwrap_or_default(),
-        gate_timeout: top.read("config", problems, gate_timeout).unwrap_or(GATE_TIMEOUT),
+        gate_timeout: config.gate_timeout.unwrap_or(GATE_TIMEOUT),
+        schedule: config.schedule,
         input: top.read("input", problems, input).unwrap_or_default(),
         exit_nodes: top.read("exit_nodes", problems, names).unwrap_or_default(),
         ..Pipeline::default()
@@ -68,16 +70,25 @@ pub(crate) fn pipeline(text: &str, problems: &mut Problems) -> Option<Pipeline> 
     Some(pipeline)
 }
 
-fn gate_timeout(field: Field<'_>, problems: &mut Problems) -> Option<Duration> {
+#[derive(Default)]
+struct Config {
+    gate_timeout: Option<Duration>,
+    schedule: Option<String>,
+}
+
+fn config(field: Field<'_>, problems: &mut Problems) -> Option<Config> {
     let config = field.fields(problems, "hitl schedule on_failure observability")?;
-    config.notes(&["schedule", "on_failure"], problems);
+    let schedule = config.read("schedule", problems, Field::text);
+    config.notes(&["on_failure"], problems);
     config.read("observability", problems, |field, problems| {
         let observability = field.fields(problems, "traces eval_set_dir")?;
         observability.notes(&["eval_set_dir"], problems);
         observability.read("traces", problems, Field::flag)
     });
-    let hitl = config.get("hitl")?.fields(problems, "default_timeout")?;
-    hitl.read("default_timeout", problems, Field::duration)
+    let hitl = config.get("hitl").and_then(|hitl| hitl.fields(problems, "default_timeout"));
+    let gate_timeout =
+        hitl.and_then(|hitl| hitl.read("default_timeout", problems, Field::duration));
+    Some(Config { gate_timeout, schedule })
 }
 
 fn input(field: Field<'_>, problems: &mut Problems) -> Option<Input> {

@@ -43,12 +43,17 @@ impl Request {
 
     /// Whether it runs one of `programs`, and nothing else that does more than read.
     pub(super) fn runs_only(&self, programs: &[&str]) -> bool {
+        self.runs(programs) && self.only_reads || self.runs_nothing_but(programs)
+    }
+
+    /// Whether it runs one of `programs`, and besides them only such as `cat` and `grep`.
+    pub(super) fn runs_nothing_but(&self, programs: &[&str]) -> bool {
         let is_harmless = |call: &Call| {
             let program = call.program();
             let is_inert = INERT.split_whitespace().any(|inert| inert == program);
             call.is_installed() && (is_inert || programs.contains(&program))
         };
-        self.runs(programs) && (self.only_reads || self.calls.iter().all(is_harmless))
+        self.runs(programs) && self.calls.iter().all(is_harmless)
     }
 }
 

@@ -84,11 +84,13 @@ impl Sandbox {
             level => level,
         };
         let writes = confinement == Confinement::Workspace;
+        let is_online = !boundary.is_offline()
+            || boundary.git_stays_online() && request.runs_nothing_but(&["gh", "git"]);
         let layout = Layout {
             writable: [vec!["/dev/null".into()], credentials.writable].concat(),
             sockets: SYSTEM_SOCKETS.iter().map(PathBuf::from).chain(credentials.sockets).collect(),
             terminals: writes,
-            network: (writes || request.reader_needs_network) && !boundary.is_offline(),
+            network: (writes || request.reader_needs_network) && is_online,
             // The gate has seen which processes these signal, such as one that runs in the background.
             signals: request.runs_only(&["kill", "killall", "pkill"]),
             ..Layout::default()

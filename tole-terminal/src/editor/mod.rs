@@ -10,6 +10,7 @@ use std::{
     io::{self, IsTerminal},
     path::{Path, PathBuf},
     thread,
+    time::Duration,
 };
 
 use complete::Completions;
@@ -17,7 +18,7 @@ use history::History;
 use keyboard::Keyboard;
 use paste::Watcher;
 use rustyline::{
-    Behavior, CompletionType, Config, Event, EventHandler, error::ReadlineError,
+    Behavior, CompletionType, Config, Event, EventHandler, ExternalPrinter, error::ReadlineError,
     history::MemHistory,
 };
 use tole_core::{Cancel, Prompt, SessionId, Steering};
@@ -25,21 +26,26 @@ use tole_core::{Cancel, Prompt, SessionId, Steering};
 use crate::{
     Screen, Style,
     line::{Input, Line},
-    tty,
+    safe, tty,
 };
 
 /// How long after Esc a key still counts as pressed with Alt.
 const ESCAPE_TIMEOUT_MS: u16 = 30;
+
+const NEWS_INTERVAL: Duration = Duration::from_secs(1);
+
+type Inner = rustyline::Editor<Completions, MemHistory>;
 
 /// Reads messages from the terminal on standard input, with history and Tab completion.
 ///
 /// While it lives, the terminal echoes no key by itself: keys go to [`during_turn`](Self::during_turn),
 /// or wait for the next read. Dropping it restores the terminal.
 pub struct Editor {
-    inner: rustyline::Editor<Completions, MemHistory>,
+    inner: Inner,
     screen: Screen,
     watcher: Watcher,
     history: History,
+    news: Option<Box<dyn FnMut() -> Option<String> + Send>>,
 }
 
 impl Editor {
@@ -64,7 +70,13 @@ impl Editor {
             screen: screen.clone(),
             watcher,
             history: History::new(history_folder.into()),
+            news: None,
         })
+    }
+
+    /// While it waits for a line, asks `news` each second, and shows what it gives above the prompt.
+    pub fn show_news(&mut self, news: impl FnMut() -> Option<String> + Send + 'static) {
+        self.news = Some(Box::new(news));
     }
 
     /// Keeps any line that holds one of `secrets` out of the history.
@@ -126,6 +138,28 @@ impl Editor {
         done
     }
 
+    fn with_news<T>(&mut self, read: impl FnOnce(&mut Inner) -> T) -> T {
+        let Some(news) = &mut self.news else { return read(&mut self.inner) };
+        let show = |text: String| Style::stdout().yellow(&safe(&text)) + "\n";
+        news().into_iter().for_each(|text| self.screen.print(&show(text)));
+        let Ok(mut printer) = self.inner.create_external_printer() else {
+            return read(&mut self.inner);
+        };
+        let ended = Cancel::new();
+        let watch = || {
+            while !ended.wait(NEWS_INTERVAL) {
+                // Whatever cannot be shown here is still in the inbox.
+                let _ = news().map(|text| printer.print(show(text)));
+            }
+        };
+        thread::scope(|scope| {
+            let _ = thread::Builder::new().spawn_scoped(scope, watch);
+            let line = read(&mut self.inner);
+            ended.cancel();
+            line
+        })
+    }
+
     fn edit(&mut self, completions: Completions) -> io::Result<Input> {
         self.inner.set_helper(Some(completions));
         let (start, cursor) = {
@@ -135,7 +169,8 @@ impl Editor {
         };
         self.watcher.start(&start);
         let prompt = ("> ", Style::stdout().prompt());
-        let read = self.inner.readline_with_initial(&prompt, start.text.split_at(cursor));
+        let read = self
+            .with_news(|inner| inner.readline_with_initial(&prompt, start.text.split_at(cursor)));
         tty::hold_keys();
         match read {
             Ok(text) => Ok(Input::Line(self.history.recognize(self.watcher.finish(text)))),

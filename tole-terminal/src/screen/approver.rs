@@ -21,6 +21,10 @@ pub(super) struct TerminalApprover<F> {
 }
 
 impl<F: FnMut(&[Rule]) -> io::Result<()> + Send> Approver for TerminalApprover<F> {
+    fn via(&self) -> Option<String> {
+        Some("terminal".to_owned())
+    }
+
     fn ask(&mut self, question: &Question, cancel: &Cancel) -> Answer {
         let Some(mut tty) = Tty::open() else { return Answer::Unattended };
         let mut state = self.state.lock();

@@ -2,9 +2,9 @@
 
 use super::{
     error::DocumentError,
-    extract::Lines,
+    lines::Lines,
     numbering::{Numbering, Properties},
-    office::{Archive, Xml, attribute, each_piece},
+    xml::{Archive, Xml, attribute, each_piece},
 };
 
 /// What is deleted or moved away, older formatting, and the second form of a drawing.

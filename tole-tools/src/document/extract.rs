@@ -1,21 +1,17 @@
-//! A document's text goes to a nameless temporary file and is paged from there, so memory does not
-//! grow with the document.
+//! One page of a document's text.
 
 use std::{
     fs::File,
-    io::{BufReader, BufWriter, Seek, Write},
-    time::{Duration, Instant},
+    io::{BufReader, Seek},
 };
 
 use tole_core::{Cancel, Secrets};
 use tole_shell::Boundary;
 
-use super::{error::DocumentError, kind::DocumentKind, office, pdf};
+use super::{error::DocumentError, kind::DocumentKind, lines::Lines, office, pdf};
 use crate::page::page;
 
 const FILE_BYTES_MAX: u64 = 256 << 20;
-const TEXT_BYTES_MAX: u64 = 128 << 20;
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Which part of a document's text is wanted.
 #[derive(Clone, Copy, Default)]
@@ -24,43 +20,6 @@ pub(crate) struct Place {
     pub(crate) page: Option<u64>,
     pub(crate) offset: Option<u64>,
     pub(crate) limit: Option<u64>,
-}
-
-/// Takes a document's text, a line at a time.
-pub(super) struct Lines<'a> {
-    file: BufWriter<File>,
-    pub(super) cancel: &'a Cancel,
-    deadline: Instant,
-    count: u64,
-    bytes: u64,
-    /// The first line of each page or sheet.
-    sections: Vec<u64>,
-}
-
-impl Lines<'_> {
-    /// Adds text, and ends its last line.
-    pub(super) fn push(&mut self, text: &str) -> Result<(), DocumentError> {
-        self.check_time()?;
-        self.count += text.split('\n').count() as u64;
-        self.bytes += text.len() as u64 + 1;
-        if self.bytes > TEXT_BYTES_MAX {
-            return Err(DocumentError::TooLarge { what: "its text", bytes_max: TEXT_BYTES_MAX });
-        }
-        Ok(writeln!(self.file, "{text}")?)
-    }
-
-    /// Begins a page or a sheet.
-    pub(super) fn section(&mut self, heading: &str) -> Result<(), DocumentError> {
-        self.sections.push(self.count + 1);
-        self.push(heading)
-    }
-
-    pub(super) fn check_time(&self) -> Result<(), DocumentError> {
-        match self.cancel.is_cancelled() || Instant::now() > self.deadline {
-            true => Err(DocumentError::Stopped),
-            false => Ok(()),
-        }
-    }
 }
 
 /// The start of a document's text, as `read_file` gives it. If there is more, the last line says how
@@ -86,14 +45,7 @@ pub(crate) fn document_page(
         return Err(DocumentError::TooLarge { what: "a document", bytes_max: FILE_BYTES_MAX });
     }
     file.rewind()?;
-    let mut lines = Lines {
-        file: BufWriter::new(tempfile::tempfile()?),
-        cancel,
-        deadline: Instant::now() + TIME_LIMIT,
-        count: 0,
-        bytes: 0,
-        sections: Vec::new(),
-    };
+    let mut lines = Lines::new(cancel)?;
     let about = match kind {
         DocumentKind::Pdf => pdf::read(file, boundary, &mut lines)?,
         DocumentKind::Office => office::read(file, &mut lines)?,

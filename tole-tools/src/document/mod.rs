@@ -4,10 +4,12 @@ mod docx;
 mod error;
 mod extract;
 mod kind;
+mod lines;
 mod numbering;
 mod office;
 mod pdf;
 mod sheet;
+mod xml;
 
 pub use error::DocumentError;
 pub use extract::first_page;

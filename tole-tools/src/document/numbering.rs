@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::{
     error::DocumentError,
-    office::{Archive, Xml, attribute, each_piece},
+    xml::{Archive, Xml, attribute, each_piece},
 };
 
 const LEVELS: usize = 9;

@@ -1,32 +1,17 @@
-//! The zip archive of a `.docx` or an `.xlsx`, and the XML in it.
+//! The zip archive of a `.docx` or an `.xlsx`.
 
 use std::{
-    borrow::Cow,
     fs::File,
     io::{self, BufReader, Read},
 };
 
-use quick_xml::{
-    Reader,
-    escape::{resolve_predefined_entity, unescape},
-    events::{BytesStart, Event},
-};
 use zip::{ZipArchive, result::ZipError};
 
-use super::{docx, error::DocumentError, extract::Lines, sheet};
+use super::{docx, error::DocumentError, lines::Lines, sheet, xml::Archive};
 
 /// Sheets are streamed. Every other part may be held in memory.
 const SHEETS_BYTES_MAX: u64 = 1 << 30;
 const OTHER_BYTES_MAX: u64 = 128 << 20;
-
-pub(super) type Archive = ZipArchive<BufReader<File>>;
-
-/// A piece of XML. Names are without their prefix.
-pub(super) enum Xml<'a> {
-    Start(&'a str, &'a BytesStart<'a>),
-    End(&'a str),
-    Text(&'a str),
-}
 
 /// Returns what the document is, in a few words.
 pub(super) fn read(file: File, lines: &mut Lines<'_>) -> Result<String, DocumentError> {
@@ -74,40 +59,4 @@ fn check_parts(archive: &mut Archive, lines: &Lines<'_>) -> Result<(), DocumentE
         }
     }
     Ok(())
-}
-
-/// Streams the part `name`, if there is one.
-pub(super) fn each_piece(
-    archive: &mut Archive,
-    name: &str,
-    mut visit: impl FnMut(Xml<'_>) -> Result<(), DocumentError>,
-) -> Result<(), DocumentError> {
-    let part = match archive.by_name(name) {
-        Err(ZipError::FileNotFound) => return Ok(()),
-        part => part.map_err(DocumentError::damaged)?,
-    };
-    let mut reader = Reader::from_reader(BufReader::new(part));
-    reader.config_mut().expand_empty_elements = true;
-    let mut buffer = Vec::new();
-    loop {
-        buffer.clear();
-        match reader.read_event_into(&mut buffer).map_err(DocumentError::damaged)? {
-            Event::Start(tag) => visit(Xml::Start(tag.local_name().as_ref(), &tag))?,
-            Event::End(tag) => visit(Xml::End(tag.local_name().as_ref()))?,
-            Event::Text(text) => visit(Xml::Text(&text))?,
-            Event::CData(text) => visit(Xml::Text(&text))?,
-            Event::GeneralRef(entity) => {
-                let character = entity.resolve_char_ref().ok().flatten().map(String::from);
-                let text = character.as_deref().or(resolve_predefined_entity(&entity));
-                visit(Xml::Text(text.unwrap_or_default()))?;
-            }
-            Event::Eof => return Ok(()),
-            _ => {}
-        }
-    }
-}
-
-pub(super) fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
-    let found = tag.attributes().flatten().find(|one| one.key.local_name().as_ref() == name)?;
-    unescape(&found.value).ok().map(Cow::into_owned)
 }

@@ -12,7 +12,7 @@ use tole_shell::{Boundary, Confinement, Exit, Program};
 
 use super::{
     error::DocumentError,
-    extract::{Lines, TIME_LIMIT},
+    lines::{Lines, TIME_LIMIT},
 };
 
 /// Mail programs and servers add bytes after a PDF's end marker.

@@ -8,7 +8,7 @@ use std::{
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 use tole_core::text::{clip, headline};
 
-use super::{error::DocumentError, extract::Lines};
+use super::{error::DocumentError, lines::Lines};
 
 /// As many as a sheet can have.
 const COLUMNS_MAX: usize = 16_384;

@@ -3,16 +3,14 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
-use tole_core::{Tool, text::headline};
+use tole_core::text::headline;
 use tole_os::{Lock, decode_text};
 
 use super::{
     change::{Line, MemoryChange},
     fact::Fact,
-    tool::{Action, MemoryTool},
 };
 use crate::files::{disk, format::Text};
 
@@ -75,21 +73,6 @@ impl Memory {
     /// The facts, oldest first.
     pub fn facts(&self) -> Result<Vec<Fact>, MemoryError> {
         Ok(self.text()?.lines().filter_map(Fact::parse).collect())
-    }
-
-    /// The tool `forget`.
-    pub fn forget_tool(&self) -> Arc<dyn Tool> {
-        Arc::new(MemoryTool::new(self.clone(), Action::Forget))
-    }
-
-    /// The tool `edit_memory`, for a host whose user has edited the text `before` into `after`. It
-    /// takes no arguments. Lines that other sessions have added since `before` was read stay.
-    pub fn edit_tool(&self, before: String, after: String) -> Arc<dyn Tool> {
-        Arc::new(MemoryTool::new(self.clone(), Action::Edit { before, after }))
-    }
-
-    pub(crate) fn remember_tool(&self) -> Arc<dyn Tool> {
-        Arc::new(MemoryTool::new(self.clone(), Action::Remember))
     }
 
     pub(super) fn data_dir(&self) -> &Path {

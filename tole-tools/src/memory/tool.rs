@@ -1,5 +1,7 @@
 //! `remember`, `forget`, and the person's own edit.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{
@@ -23,13 +25,30 @@ const AT_THE_END: usize = u32::MAX as usize;
 const MAY_BE_PLANTED: &str =
     "this turn read a web page or a server's answer, which may be what asks to change the memory";
 
-pub(super) enum Action {
+impl Memory {
+    /// The tool `forget`.
+    pub fn forget_tool(&self) -> Arc<dyn Tool> {
+        Arc::new(MemoryTool::new(self.clone(), Action::Forget))
+    }
+
+    /// The tool `edit_memory`, for a host whose user has edited the text `before` into `after`. It
+    /// takes no arguments. Lines that other sessions have added since `before` was read stay.
+    pub fn edit_tool(&self, before: String, after: String) -> Arc<dyn Tool> {
+        Arc::new(MemoryTool::new(self.clone(), Action::Edit { before, after }))
+    }
+
+    pub(crate) fn remember_tool(&self) -> Arc<dyn Tool> {
+        Arc::new(MemoryTool::new(self.clone(), Action::Remember))
+    }
+}
+
+enum Action {
     Remember,
     Forget,
     Edit { before: String, after: String },
 }
 
-pub(super) struct MemoryTool {
+struct MemoryTool {
     spec: ToolSpec,
     memory: Memory,
     action: Action,
@@ -41,7 +60,7 @@ struct Arguments {
 }
 
 impl MemoryTool {
-    pub(super) fn new(memory: Memory, action: Action) -> Self {
+    fn new(memory: Memory, action: Action) -> Self {
         let text = [("text", "string")];
         let spec = match action {
             Action::Remember => spec("remember", "Save a fact for all later sessions.", &text),

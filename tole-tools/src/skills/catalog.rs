@@ -15,7 +15,6 @@ use crate::{
     project,
 };
 
-pub(crate) const LOAD_SKILL: &str = "load_skill";
 const SKILL_FILE: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const SHARED_FOLDERS: [&str; 2] = [".claude/skills", ".agents/skills"];
 const SKILLS_MAX: usize = 500;

@@ -4,7 +4,8 @@ mod catalog;
 mod skill;
 mod tool;
 
-pub(crate) use catalog::{LOAD_SKILL, can_work};
+pub(crate) use catalog::can_work;
 pub use catalog::{SkillError, Skills};
+pub(crate) use skill::LOAD_SKILL;
 pub use skill::Skill;
 pub(crate) use tool::LoadSkill;

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tole_core::text::headline;
 
-use super::catalog::LOAD_SKILL;
-
+pub(crate) const LOAD_SKILL: &str = "load_skill";
 pub(super) const NAME_CHARS_MAX: usize = 64;
 const DESCRIPTION_CHARS_MAX: usize = 1024;
 const FILES_LISTED_MAX: usize = 30;

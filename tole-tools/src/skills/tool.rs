@@ -9,7 +9,7 @@ use tole_core::{
 };
 use tole_shell::Boundary;
 
-use super::catalog::{LOAD_SKILL, Skills};
+use super::{catalog::Skills, skill::LOAD_SKILL};
 use crate::{files::text::read_within, page::page, project, spec::spec};
 
 pub(crate) struct LoadSkill {

@@ -1,7 +1,7 @@
 use std::{
     collections::HashSet,
     fs::{self, File},
-    io::Read,
+    io::{Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -13,7 +13,7 @@ use tole_tools::{DocumentKind, first_page, image_type};
 use super::resource;
 use super::{
     error::{AttachCause, AttachError},
-    input::Input,
+    input::{Given, Input},
     mention::{Mention, mentions, resolve},
 };
 use crate::{assistant::Assistant, settings::Environment};
@@ -82,6 +82,11 @@ impl Composer {
             prompt = prompt.schema(schema);
         }
 
+        for given in &input.contents {
+            let refuse = |cause| AttachError { name: given.name.clone(), cause };
+            prompt = self.attach_given(prompt, given).map_err(refuse)?;
+        }
+
         let mut room = Prompt::ATTACHED_BYTES_MAX;
         let mut attached = HashSet::new();
         for file in files.into_iter().filter(|file| attached.insert(file.path.clone())) {
@@ -99,6 +104,26 @@ impl Composer {
             self.assistant.host.note(format!("Attached {} ({size} bytes)", file.name));
         }
         Ok(prompt)
+    }
+
+    fn attach_given(&self, prompt: Prompt, given: &Given) -> Result<Prompt, AttachCause> {
+        let Given { name, image_type, bytes } = given;
+        if let Some(media_type) = image_type.as_ref().filter(|named| named.starts_with("image/")) {
+            return Ok(prompt.attach_image(name, media_type, bytes.clone()));
+        }
+        let question = format!("{name} may hold secrets. Send it to the model?");
+        if tole_shell::is_secret(Path::new(name))
+            && self.assistant.host.confirm(question) != Some(true)
+        {
+            return Err(AttachCause::Secret);
+        }
+        let mut file = tempfile::tempfile()?;
+        file.write_all(bytes)?;
+        file.rewind()?;
+        Ok(match self.read(file, Prompt::ATTACHED_BYTES_MAX)? {
+            Content::Image(media_type, bytes) => prompt.attach_image(name, media_type, bytes),
+            Content::Text(text) => prompt.attach_text(name, text),
+        })
     }
 
     fn environment(&self) -> &Environment {
@@ -168,7 +193,7 @@ impl Composer {
 
     fn read(&self, mut file: File, room: usize) -> Result<Content, AttachCause> {
         let mut bytes = Vec::new();
-        file.by_ref().take(START_BYTES).read_to_end(&mut bytes)?;
+        (&mut file).take(START_BYTES).read_to_end(&mut bytes)?;
         if let Some(kind) = DocumentKind::of(&bytes) {
             let secrets = self.assistant.settings().secrets();
             return Ok(Content::Text(first_page(kind, file, &self.assistant.boundary(), secrets)?));

@@ -12,8 +12,17 @@ pub struct Input {
     pub(crate) pasted: Vec<String>,
     pub(crate) tail: Option<String>,
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) contents: Vec<Given>,
     #[cfg(feature = "schema")]
     pub(crate) schema: Option<std::sync::Arc<tole_core::Schema>>,
+}
+
+/// An attachment that is in no file.
+#[derive(Clone)]
+pub(crate) struct Given {
+    pub(crate) name: String,
+    pub(crate) image_type: Option<String>,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Input {
@@ -42,6 +51,18 @@ impl Input {
     /// Attaches a file. A relative path starts from the workspace.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.push(path.into());
+        self
+    }
+
+    /// Attaches `bytes` as [`file`](Self::file) would a file of this name that held them.
+    pub fn content(mut self, name: impl Into<String>, bytes: Vec<u8>) -> Self {
+        self.contents.push(Given { name: name.into(), image_type: None, bytes });
+        self
+    }
+
+    /// Attaches an image of a type such as `image/png`.
+    pub fn image(mut self, name: impl Into<String>, media_type: String, bytes: Vec<u8>) -> Self {
+        self.contents.push(Given { name: name.into(), image_type: Some(media_type), bytes });
         self
     }
 

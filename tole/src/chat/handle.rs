@@ -56,6 +56,14 @@ impl Chat {
     fn begin(assistant: &Assistant, pick: &Pick, stored: Stored) -> Result<Self, Error> {
         let mut given = assistant.clone();
         given.mode = Arc::new(Mutex::new(None));
+        Self::open_as_given(given, pick, stored)
+    }
+
+    pub(super) fn open_as_given(
+        mut given: Assistant,
+        pick: &Pick,
+        stored: Stored,
+    ) -> Result<Self, Error> {
         let cancel = given.host.cancel.get_or_insert_default().clone();
         let (setup, session) = open_session(&given, pick, stored)?;
         Ok(Self { given, setup, session, cancel, owes_mode: false })
@@ -147,7 +155,7 @@ impl Chat {
     }
 
     /// Switches to the profile of this name, or else to this model of the same server.
-    pub(crate) fn change_model(&mut self, name: &str) -> Result<(), Error> {
+    pub fn change_model(&mut self, name: &str) -> Result<(), Error> {
         let overrides = self.given.settings().overrides().clone();
         let overrides = match self.given.settings().values().profiles.contains_key(name) {
             true => Layer { profile: Some(name.into()), model: None, ..overrides },
@@ -176,7 +184,7 @@ impl Chat {
     }
 
     /// Does `work` so that `token` stops it, even if that fires before the work begins.
-    pub(crate) fn with_token<T>(&mut self, token: Cancel, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with_token<T>(&mut self, token: Cancel, work: impl FnOnce(&mut Self) -> T) -> T {
         let handle = mem::replace(&mut self.cancel, token);
         self.session.set_cancel_handle(self.cancel.clone());
         let done = work(self);

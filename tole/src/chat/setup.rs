@@ -78,4 +78,12 @@ impl Approver for Parking {
             answer => answer,
         }
     }
+
+    fn actor(&self) -> Option<String> {
+        self.approver.actor()
+    }
+
+    fn via(&self) -> Option<String> {
+        self.approver.via()
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tole_core::Tool;
 use tole_tools::Toolbox;
 
-use crate::{assistant::Assistant, error::Error, nearest::nearest};
+use crate::{assistant::Assistant, error::Error, nearest::nearest, schedule::tool::ScheduleTool};
 
 type Tools = Vec<Arc<dyn Tool>>;
 
@@ -27,9 +27,11 @@ pub(super) fn offered(assistant: &Assistant) -> Result<Tools, Error> {
     Ok(tools)
 }
 
-#[cfg_attr(not(any(feature = "sqlite", feature = "flows")), expect(unused_mut, unused_variables))]
 fn all(assistant: &Assistant, toolbox: &Toolbox) -> Result<Tools, Error> {
     let mut tools = toolbox.tools();
+    if assistant.scheduled.is_none() {
+        tools.push(Arc::new(ScheduleTool::new(assistant.clone())));
+    }
     #[cfg(feature = "sqlite")]
     tools.extend(assistant.sessions().recall_tools());
     #[cfg(feature = "flows")]
@@ -40,7 +42,9 @@ fn all(assistant: &Assistant, toolbox: &Toolbox) -> Result<Tools, Error> {
 }
 
 fn only(assistant: &Assistant, names: &[String]) -> Result<Tools, Error> {
-    let names: Vec<_> = names.iter().map(|name| name.trim()).filter(|n| !n.is_empty()).collect();
+    let mut names: Vec<_> =
+        names.iter().map(|name| name.trim()).filter(|n| !n.is_empty()).collect();
+    names.retain(|name| *name != "schedule" || assistant.scheduled.is_none());
     let fits = |name: &str, tool: &Arc<dyn Tool>| match name.strip_suffix('*') {
         Some(start) => tool.spec().name.starts_with(start),
         None => tool.spec().name == name,
@@ -64,7 +68,8 @@ fn only(assistant: &Assistant, names: &[String]) -> Result<Tools, Error> {
 fn warn_of_idle_rules(assistant: &Assistant, tools: &Tools) {
     let names = || tools.iter().map(|tool| &*tool.spec().name);
     for rule in &assistant.settings().values().deny {
-        let may_be_missing = rule.tool().contains('*') || ["gh", "git"].contains(&rule.tool());
+        let may_be_missing =
+            rule.tool().contains('*') || ["gh", "git", "schedule"].contains(&rule.tool());
         if !may_be_missing && names().all(|name| name != rule.tool()) {
             let nearest = nearest(rule.tool(), names());
             let nearest =

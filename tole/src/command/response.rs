@@ -5,7 +5,7 @@ use tole_core::{Mode, Policy, Rule, SessionId, SessionInfo, ToolSpec, Turn, Usag
 use tole_tools::{Fact, TurnDiff, Undone};
 
 use super::table::CommandHelp;
-use crate::chat::status::ChatStatus;
+use crate::{chat::status::ChatStatus, schedule::inbox::InboxItem};
 
 /// What a [`Command`](crate::Command) came to. In JSON it is `{type, value}`.
 #[derive(Clone, Debug, Serialize)]
@@ -65,6 +65,9 @@ pub enum Response {
     /// The host is to open an editor on the memory's text, and pass what is saved to
     /// [`Chat::edit_memory`](crate::Chat::edit_memory).
     EditMemory(String),
+    /// What is unread or waits. The host [marks it as read](crate::schedule::Schedules::mark_read)
+    /// once it has shown it.
+    Inbox(Vec<InboxItem>),
     /// The tokens used.
     Usage {
         /// By the last turn.

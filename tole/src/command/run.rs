@@ -23,6 +23,7 @@ use crate::{
     },
     error::Error,
     nearest::nearest,
+    schedule::standing::check_rename,
     undo::Revert,
 };
 
@@ -88,6 +89,7 @@ impl Command {
             (Action::Search, None) => Err(form("what to look for: /search TEXT"))?,
             (Action::Search, Some(text)) => search(chat, text)?,
             (Action::Memory, argument) => memory(chat, argument)?,
+            (Action::Inbox, _) => Response::Inbox(chat.assistant().schedules().inbox()?.whole()?),
             (Action::Usage, _) => Response::Usage {
                 turn: session.last_turn().usage.clone(),
                 session: session.facts().totals.clone(),
@@ -149,6 +151,7 @@ fn switch(chat: &mut Chat, wanted: &str) -> Responded {
 
 fn rename(chat: &mut Chat, name: Option<&str>) -> Responded {
     if let Some(name) = name.filter(|name| Some(*name) != chat.session.facts().name.as_deref()) {
+        check_rename(chat.session.record())?;
         chat.session.rename(name)?;
     }
     Ok(Response::Name { name: chat.session.facts().name.clone(), id: chat.session.id() })

@@ -24,6 +24,7 @@ pub(super) enum Action {
     Summarize,
     Search,
     Memory,
+    Inbox,
     Usage,
     Tools,
     Rules,
@@ -38,7 +39,7 @@ pub(super) enum Action {
 }
 
 /// Each command, what follows it, and what it does.
-const COMMANDS: [(Action, &str, &str, &str); 26] = [
+const COMMANDS: [(Action, &str, &str, &str); 27] = [
     (Action::New, "/new", "[NAME]", "Start another session"),
     (Action::Sessions, "/sessions", "[SESSION]", "List the sessions, or switch to one"),
     (Action::Name, "/name", "[NAME]", "Name this session"),
@@ -61,6 +62,7 @@ const COMMANDS: [(Action, &str, &str, &str); 26] = [
         "[forget TEXT]",
         "List what is remembered, or drop a fact; also edit and undo",
     ),
+    (Action::Inbox, "/inbox", "", "Read the reminders and results of schedules"),
     (Action::Usage, "/usage", "", "Show the tokens used"),
     (Action::Tools, "/tools", "", "List the model's tools"),
     (Action::Rules, "/rules", "[remove RULE]", "List what runs unasked, or take a rule back"),
@@ -125,6 +127,11 @@ impl Command {
         let known = COMMANDS.iter().find(|(_, known, ..)| *known == ours);
         let argument = Some(argument.trim()).filter(|text| !text.is_empty()).map(str::to_owned);
         Some(Self { action: known.map_or(Action::Skill, |known| known.0), name, argument })
+    }
+
+    /// Its name with the slash, also if it was written by another.
+    pub fn name(&self) -> &str {
+        COMMANDS.iter().find(|known| known.0 == self.action).map_or(&self.name, |known| known.1)
     }
 
     /// Whether it asks the model, so that it takes a while and can be cancelled.

@@ -10,8 +10,13 @@ use tole_provider_openai::OpenAi;
 use crate::{assistant::Assistant, error::Error, settings::Layer};
 
 impl Assistant {
-    /// This assistant with the profile that a session has used, unless the host has named one.
+    /// This assistant with the profile that a session has used, unless the host has named one. For
+    /// a run that a schedule waits for, it also has that schedule's rights and limits.
     pub fn for_session(&self, facts: &Facts) -> Result<Self, Error> {
+        self.bound_if_scheduled(facts)?.with_profile_of(facts)
+    }
+
+    fn with_profile_of(&self, facts: &Facts) -> Result<Self, Error> {
         let values = self.settings.values();
         let overrides = self.settings.overrides();
         let used = facts.model.as_ref().and_then(|used| used.profile.as_ref());

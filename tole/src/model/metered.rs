@@ -1,50 +1,46 @@
-//! Pricing each request, and keeping a home within its daily limits.
+//! Pricing each request, and keeping a home and a scheduled run within their limits.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use tole_audit::Price;
 use tole_core::{Cancel, Delta, Provider, ProviderError, Reply, Request, Usage};
 
 use super::ledger::{Ledger, Spent};
-use crate::settings::{Settings, SettingsError};
+use crate::{
+    schedule::definition::ScheduledRun,
+    settings::{Settings, SettingsError},
+};
 
 /// For a server that reports no tokens.
 const BYTES_PER_TOKEN: usize = 4;
 
 pub(super) struct Metered {
     inner: Arc<dyn Provider>,
-    ledger: Ledger,
     price: Option<Price>,
+    daily: DailyLimits,
+    run: Option<Arc<ScheduledRun>>,
+}
+
+pub(super) struct DailyLimits {
+    ledger: Ledger,
     tokens_max: Option<u64>,
     cost_max: Option<f64>,
 }
 
-impl Metered {
-    /// `reports_cost` says that the server is known to give each request's cost itself.
-    pub(super) fn new(
-        inner: Arc<dyn Provider>,
-        settings: &Settings,
-        reports_cost: bool,
-    ) -> Result<Self, SettingsError> {
-        let values = settings.values();
-        let price = values.prices.get(inner.model()).copied();
-        if values.max_daily_cost.is_some() && price.is_none() && !reports_cost {
-            return Err(SettingsError::NoPrice(inner.model().to_owned()));
-        }
-        Ok(Self {
-            inner,
+impl DailyLimits {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
             ledger: Ledger::new(&settings.folders().data),
-            price,
-            tokens_max: values.max_daily_tokens,
-            cost_max: values.max_daily_cost,
-        })
+            tokens_max: settings.values().max_daily_tokens,
+            cost_max: settings.values().max_daily_cost,
+        }
     }
 
     fn is_limited(&self) -> bool {
         self.tokens_max.is_some() || self.cost_max.is_some()
     }
 
-    fn check_limits(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), String> {
         if !self.is_limited() {
             return Ok(());
         }
@@ -62,13 +58,42 @@ impl Metered {
             _ => Ok(()),
         }
     }
+}
+
+impl Metered {
+    /// `reports_cost` says that the server is known to give each request's cost itself.
+    pub(super) fn new(
+        inner: Arc<dyn Provider>,
+        settings: &Settings,
+        run: Option<Arc<ScheduledRun>>,
+        reports_cost: bool,
+    ) -> Result<Self, SettingsError> {
+        let values = settings.values();
+        let price = values.prices.get(inner.model()).copied();
+        if values.max_daily_cost.is_some() && price.is_none() && !reports_cost {
+            return Err(SettingsError::NoPrice(inner.model().to_owned()));
+        }
+        Ok(Self { inner, price, daily: DailyLimits::new(settings), run })
+    }
+
+    fn check_limits(&self) -> Result<(), String> {
+        match &self.run {
+            Some(run) if run.tokens_used.load(Ordering::Relaxed) >= run.schedule.tokens_max => {
+                Err(format!("the run has reached its limit of {} tokens", run.schedule.tokens_max))
+            }
+            _ => self.daily.check(),
+        }
+    }
 
     /// Gives `usage` its cost, and counts it for the day.
     fn count(&self, mut usage: Usage, on_delta: &mut dyn FnMut(Delta<'_>)) -> Usage {
         usage.cost = usage.cost.or_else(|| self.price.map(|price| price.of(&usage)));
         let spent = Spent { tokens: usage.total_tokens(), cost: usage.cost.unwrap_or(0.0) };
-        if let Err(error) = self.ledger.add(spent)
-            && self.is_limited()
+        if let Some(run) = &self.run {
+            run.tokens_used.fetch_add(spent.tokens, Ordering::Relaxed);
+        }
+        if let Err(error) = self.daily.ledger.add(spent)
+            && self.daily.is_limited()
         {
             on_delta(Delta::Warning(&format!(
                 "this request is not counted for the daily limits: {error}"

@@ -10,7 +10,11 @@ use std::sync::Arc;
 
 use tole_core::{Provider, payload::ModelChoice};
 
-use self::{fallback::WithFallback, metered::Metered, renewing::Renewing};
+use self::{
+    fallback::WithFallback,
+    metered::{DailyLimits, Metered},
+    renewing::Renewing,
+};
 use crate::{assistant::Assistant, error::Error, settings::Layer};
 
 impl Assistant {
@@ -36,12 +40,19 @@ impl Assistant {
         Ok((Arc::new(WithFallback::new(first, profile, second)), choice))
     }
 
+    pub(crate) fn is_past_daily_limit(&self) -> bool {
+        DailyLimits::new(&self.settings).check().is_err()
+    }
+
     fn metered_model(
         &self,
         name: Option<&str>,
     ) -> Result<(Arc<dyn Provider>, Option<ModelChoice>), Error> {
         if let Some(own) = &self.own_provider {
-            return Ok((Arc::new(Metered::new(own.clone(), &self.settings, false)?), None));
+            return Ok((
+                Arc::new(Metered::new(own.clone(), &self.settings, self.scheduled.clone(), false)?),
+                None,
+            ));
         }
         let client = self.client(name)?;
         let choice = self.model_choice(&client);
@@ -50,6 +61,9 @@ impl Assistant {
             Some(_) => Arc::new(Renewing::new(client, self.clone())),
             None => Arc::new(client),
         };
-        Ok((Arc::new(Metered::new(client, &self.settings, reports_cost)?), Some(choice)))
+        Ok((
+            Arc::new(Metered::new(client, &self.settings, self.scheduled.clone(), reports_cost)?),
+            Some(choice),
+        ))
     }
 }

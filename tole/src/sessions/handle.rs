@@ -248,6 +248,20 @@ impl Sessions {
 
     /// Unless the server is the chosen store, it is asked only for what this machine lacks. So one
     /// that is slow or down costs a local session nothing.
+    /// The store that holds this session. Unlike [`find`](Self::find), it never lists the stores.
+    pub(crate) fn find_id(&self, id: SessionId) -> Result<&dyn Store, Error> {
+        let wanted = id.to_string();
+        match self.look_up(&wanted, find_session)? {
+            Lookup { found: Some((store, _)), .. } => Ok(store),
+            Lookup { outage: Some(outage), .. } => Err(outage.into()),
+            Lookup { .. } => Err(SessionsError::NotFound { wanted, nearest: None }.into()),
+        }
+    }
+
+    pub(crate) fn choose(&mut self, kind: &str) {
+        self.chosen = kind.parse().ok().or(self.chosen);
+    }
+
     fn look_up(&self, wanted: &str, find: Finder) -> Result<Lookup<'_>, Error> {
         self.home.recover();
         let among = |stores: &[&dyn Store]| -> Result<_, Error> {

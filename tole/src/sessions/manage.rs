@@ -8,7 +8,7 @@ use super::{
     intent::{Action, Intent},
     kind::StoreKind,
 };
-use crate::error::Error;
+use crate::{error::Error, schedule::standing::check_rename};
 
 /// What [`Sessions::move_to`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,9 @@ pub struct Moved {
 impl Sessions {
     /// Gives a session a name that no other has, in any store.
     pub fn rename(&self, id: SessionId, name: &str) -> Result<(), Error> {
-        Ok(self.open_idle(self.holder(id)?, id)?.rename(name)?)
+        let mut session = self.open_idle(self.holder(id)?, id)?;
+        check_rename(session.record())?;
+        Ok(session.rename(name)?)
     }
 
     /// Frees the space of a session's superseded bookkeeping, and returns its head.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, num::NonZero, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use tole_audit::Price;
 use tole_core::{AskFrom, Rule};
-use tole_tools::WebSearch;
+use tole_tools::{Notify, WebSearch};
 
 use super::{environment::Environment, error::SettingsError};
 use crate::sessions::StoreKind;
@@ -72,10 +72,12 @@ settings! {
         max_daily_tokens: u64,
         max_daily_cost: f64,
         web_search: WebSearch,
+        notify: Notify,
     }
     many {
         allow: Vec<Rule>,
         deny: Vec<Rule>,
+        acp_clients: Vec<String>,
         sandbox_writable: Vec<PathBuf>,
         headers: BTreeMap<String, String>,
         extra_body: BTreeMap<String, serde_json::Value>,
@@ -125,7 +127,7 @@ impl Layer {
         self
     }
 
-    pub(super) fn has_key(&self) -> bool {
+    pub(crate) fn has_key(&self) -> bool {
         self.api_key.is_some() || self.api_key_env.is_some() || self.api_key_command.is_some()
     }
 

@@ -60,6 +60,7 @@ impl Layer {
         found.extend(self.api_key.clone());
         found.extend(self.api_key_env.iter().filter_map(|name| environment.get(name).ok()?));
         found.extend(self.web_search.iter().flat_map(tole_tools::WebSearch::credentials));
+        found.extend(self.notify.iter().flat_map(tole_tools::Notify::credentials));
         #[cfg(feature = "mcp")]
         found.extend(self.mcp.values().flat_map(|server| server.credentials()));
         #[cfg(feature = "postgres")]

@@ -78,6 +78,12 @@ impl Settings {
         Self::resolve(folders, environment, own, overrides, secrets)
     }
 
+    /// The settings as a process with no variables would find them.
+    pub(crate) fn bare(&self, overrides: Layer) -> Result<Self, SettingsError> {
+        let Self { folders, own, secrets, .. } = self.clone();
+        Self::resolve(folders, Environment::default(), own, overrides, secrets)
+    }
+
     fn resolve(
         folders: Folders,
         environment: Environment,
@@ -98,6 +104,7 @@ impl Settings {
             secret_variables.extend(layer.api_key_env.clone());
             secret_variables
                 .extend(layer.web_search.iter().filter_map(|web| web.tavily_key_env.clone()));
+            secret_variables.extend(layer.notify.iter().filter_map(|to| to.token_env.clone()));
             #[cfg(feature = "mcp")]
             secret_variables
                 .extend(layer.mcp.values().flat_map(|server| server.secret_variables()));

@@ -6,6 +6,9 @@
 mod caching;
 mod chats;
 mod conversations;
+mod schedules;
+#[cfg(feature = "schema")]
+mod year;
 
 use std::fs;
 

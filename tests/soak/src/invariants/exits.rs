@@ -169,14 +169,18 @@ fn may_refuse(round: &Round<'_>, command: &Command) -> bool {
         Intent::RunFlow(_) => session.is_some(),
         // There may be nothing to resume, retry, undo or compare.
         Intent::Continue => command.args[0] != "resume" || !is_interrupted_turn(session),
-        Intent::Undo | Intent::Redo => true,
+        Intent::Undo | Intent::Redo | Intent::Schedule => true,
         Intent::Read => command.target.is_some(),
         Intent::Copy => command.args.last().is_some_and(|name| is_taken(name)),
-        Intent::Rename(name) => is_taken(name),
+        Intent::Rename(name) => {
+            is_taken(name) || session.is_some_and(|s| s.of_kind("schedule").next().is_some())
+        }
         Intent::Move(store) => session.is_some_and(|session| session.store == *store),
         // The session of an export may be there already, with other entries.
         Intent::Import => round.before.sessions.keys().any(|id| command.stdin.contains(id)),
-        Intent::Compact | Intent::Remove | Intent::Export | Intent::ListMessages => false,
+        Intent::Tick | Intent::Compact | Intent::Remove | Intent::Export | Intent::ListMessages => {
+            false
+        }
     }
 }
 

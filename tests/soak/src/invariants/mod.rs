@@ -5,6 +5,7 @@ mod evidence;
 mod exits;
 mod queries;
 mod record;
+mod schedules;
 mod storage;
 
 pub(crate) use evidence::Evidence;
@@ -25,6 +26,7 @@ pub(crate) const INVARIANTS: &[(&str, Check)] = &[
     ("effects and the record agree", effects::effects_are_recorded),
     ("an unknown outcome stops writes", effects::unknown_outcomes_stop_writes),
     ("files change only as recorded", effects::files_change_as_recorded),
+    ("each due time has one row", schedules::each_due_time_has_one_row),
     ("exit 0 was true", exits::success_was_true),
     ("a command fails only for a reason", exits::failures_have_a_reason),
     ("erased text is nowhere", storage::erased_text_is_nowhere),

@@ -12,7 +12,7 @@ pub(crate) mod salvage;
 pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod sql;
-mod table;
+pub(crate) mod table;
 pub(crate) mod usage;
 pub(crate) mod verify;
 

@@ -13,36 +13,35 @@ const PADDED_COLUMNS_MAX: usize = 80;
 /// Cutting stops here even if lines then wrap.
 const CUT_COLUMNS_MIN: usize = 8;
 /// Cells that are cut shorter than this say too little for a query's answer.
-#[cfg(feature = "sqlite")]
 const READABLE_COLUMNS_MIN: usize = 24;
 /// Accents and joined emoji take several characters to a column.
 const CHARS_PER_COLUMN_MAX: usize = 8;
 const GAP: &str = "  ";
 
-pub(super) type Paint = fn(Style, &str) -> String;
+pub(crate) type Paint = fn(Style, &str) -> String;
 
-pub(super) struct Cell {
+pub(crate) struct Cell {
     text: String,
     right: bool,
     paint: Paint,
 }
 
 impl Cell {
-    pub(super) fn text(text: impl AsRef<str>) -> Self {
+    pub(crate) fn text(text: impl AsRef<str>) -> Self {
         Self { text: safe_line(text.as_ref()).into(), right: false, paint: |_, text| text.into() }
     }
 
     /// Aligned to the right, and never cut.
-    pub(super) fn number(number: impl ToString) -> Self {
+    pub(crate) fn number(number: impl ToString) -> Self {
         Self { right: true, ..Self::text(number.to_string()) }
     }
 
-    pub(super) fn painted(self, paint: Paint) -> Self {
+    pub(crate) fn painted(self, paint: Paint) -> Self {
         Self { paint, ..self }
     }
 }
 
-pub(super) struct Table<W> {
+pub(crate) struct Table<W> {
     out: W,
     style: Style,
     held: Vec<Vec<Cell>>,
@@ -59,25 +58,24 @@ enum Layout {
 }
 
 impl<W: Write> Table<W> {
-    pub(super) fn new(out: W, style: Style, heads: &[impl AsRef<str>]) -> Self {
+    pub(crate) fn new(out: W, style: Style, heads: &[impl AsRef<str>]) -> Self {
         let heads = heads.iter().map(|head| Cell::text(head).painted(Style::bold)).collect();
         Self { out, style, held: vec![heads], held_bytes: 0, records_below: 0, layout: None }
     }
 
     /// Where the terminal is too narrow for the columns, prints each row as a record instead.
-    #[cfg(feature = "sqlite")]
-    pub(super) fn or_records(self) -> Self {
+    pub(crate) fn or_records(self) -> Self {
         Self { records_below: READABLE_COLUMNS_MIN, ..self }
     }
 
-    pub(super) fn row(&mut self, cells: Vec<Cell>) -> io::Result<()> {
+    pub(crate) fn row(&mut self, cells: Vec<Cell>) -> io::Result<()> {
         self.held_bytes += cells.iter().map(|cell| cell.text.len()).sum::<usize>();
         self.held.push(cells);
         let is_full = self.held.len() > MEASURED_ROWS || self.held_bytes > MEASURED_BYTES;
         if self.layout.is_some() || is_full { self.print_held() } else { Ok(()) }
     }
 
-    pub(super) fn finish(mut self) -> io::Result<()> {
+    pub(crate) fn finish(mut self) -> io::Result<()> {
         self.print_held()?;
         self.out.flush()
     }

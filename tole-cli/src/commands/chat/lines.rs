@@ -8,7 +8,7 @@ use tole_terminal::{Editor, Line, Screen, Style, safe};
 
 use super::{recap, responses, shell};
 use crate::{
-    commands::turn,
+    commands::{inbox, turn},
     error::{CliError, Exit, Result},
     output,
     signals::Signals,
@@ -138,6 +138,13 @@ impl Frontend {
             Response::Turn(turn) => self.conclude(&turn),
             Response::Edit(start) => self.edit(&start)?,
             Response::EditMemory(before) => self.edit_memory(&before)?,
+            Response::Inbox(items) => {
+                let assistant = self.chat.assistant();
+                match &mut self.editor {
+                    Some(editor) => editor.lend(|| inbox::go_through(assistant, &items, true))?,
+                    None => inbox::go_through(assistant, &items, false)?,
+                }
+            }
             Response::Entered { needs_recap, .. } => {
                 if !previous.is_empty() {
                     output::note(format!("To go back: /sessions {previous}"));

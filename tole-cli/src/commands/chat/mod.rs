@@ -2,8 +2,9 @@
 
 mod lines;
 mod recap;
-mod responses;
+pub(super) mod responses;
 mod shell;
+mod ticker;
 
 use std::io::{self, IsTerminal};
 
@@ -56,7 +57,13 @@ impl Args {
             pick => Chat::open(&assistant, pick)?,
         };
         let history = assistant.sessions().home().join("history");
-        let editor = is_typed.then(|| Editor::new(&screen, history)).transpose()?;
+        let mut editor = is_typed.then(|| Editor::new(&screen, history)).transpose()?;
+        if let Some(editor) = &mut editor {
+            // Nothing but the editor may write while a line is being typed.
+            let quiet = assistant.clone().on_event(|_| {});
+            editor.show_news(ticker::news(quiet.clone()));
+            ticker::start(quiet)?;
+        }
         let mut frontend = Frontend::new(chat, screen, signals, editor);
         if is_typed { frontend.converse() } else { frontend.follow_pipe() }
     }

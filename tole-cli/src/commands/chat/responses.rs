@@ -125,7 +125,7 @@ fn models(current: &str, profiles: &[(String, String)], others: &[String]) -> Ve
     [format!("* {}", safe_line(current))].into_iter().chain(rest).collect()
 }
 
-fn describe(mode: Mode) -> &'static str {
+pub(crate) fn describe(mode: Mode) -> &'static str {
     match mode {
         Mode::ReadOnly => "Nothing is changed: the model reads, and makes a plan.",
         Mode::Ask => "Write calls ask, unless a rule allows them.",

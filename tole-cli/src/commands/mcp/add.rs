@@ -7,7 +7,7 @@ use std::{
 use tole::{Assistant, settings::ImportedServers};
 use tole_tools::McpServer;
 
-use super::config_unchanged;
+use super::server::config_unchanged;
 use crate::{
     error::{CliError, Exit, Result},
     output,

@@ -25,7 +25,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, assistant: Assistant) -> Result {
         let name = &self.name;
-        let server = super::find(&assistant, name)?;
+        let server = super::server::find(&assistant, name)?;
         let failed = |error| CliError::new(format!("cannot sign in to `{name}`: {error}"));
         server.client().log_in(&open, &Cancel::new()).map_err(failed)?;
         let mut listed = server.refresh(&Cancel::new());

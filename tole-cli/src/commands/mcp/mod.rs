@@ -3,13 +3,11 @@
 mod add;
 mod list;
 mod login;
+mod server;
 
-use std::sync::Arc;
-
-use tole::Assistant;
 use tole_core::Cancel;
-use tole_tools::McpCatalog;
 
+use self::server::{config_unchanged, find};
 use crate::{
     error::{CliError, Exit, Result},
     flags::{Global, TurnFlags},
@@ -87,16 +85,4 @@ impl Args {
         }
         Ok(Exit::Done)
     }
-}
-
-fn find(assistant: &Assistant, name: &str) -> Result<Arc<McpCatalog>> {
-    let server = assistant.toolbox().mcp_server(name);
-    server.ok_or_else(|| {
-        CliError::usage(format!("there is no MCP server `{name}`"))
-            .hint("`tole mcp list` shows them")
-    })
-}
-
-fn config_unchanged(error: std::io::Error) -> CliError {
-    CliError::usage(format!("config.toml was not changed: {error}"))
 }
