@@ -98,7 +98,7 @@ fn a_bad_file_gets_its_cause_and_a_title_stays_text() {
     let world = World::new(STORES[0], []);
     world.write("diary.txt", "Dear diary");
     world.run(&["import", "absent.json"]).exits(1).says("absent.json: cannot read");
-    world.run(&["import", "."]).exits(1).says("one file");
+    world.run(&["import", "."]).exits(1).says("Skipped ./diary.txt");
     let failed = world.run(&["import", "diary.txt", "--json"]).exits(1).json();
     assert!(failed["error"].as_str().unwrap().contains("is not an export"));
 
@@ -143,4 +143,20 @@ fn an_import_that_loses_a_message_exits_1_each_time() {
     let report = world.run(&["import", "log.jsonl", "--json"]).exits(1).json();
     assert_eq!(report["lost"], json!({"broken records": 2}));
     assert_eq!(report["sessions"][0]["is_new"], false);
+}
+
+#[test]
+fn a_folder_gives_each_log_once_and_names_the_other_files() {
+    let world = World::new("sqlite", []);
+    for file in FILES {
+        world.write(&format!("logs/deep/{file}"), std::fs::read(fixture(file)).unwrap());
+    }
+    world.write("logs/notes.md", "# Notes");
+    std::os::unix::fs::symlink("..", world.work.join("logs/circle")).unwrap();
+    let first = world.run(&["import", "logs", "--json"]).ok().says("Skipped logs/notes.md").json();
+    assert_eq!(first["files"].as_array().unwrap().len(), FILES.len());
+    let count = first["sessions"].as_array().unwrap().len();
+    world.run(&["import", "logs"]).ok().prints(&format!("0 new, {count} already here"));
+    world.run(&["report", "-f", "md"]).ok().prints(&format!("- sessions: {count}\n"));
+    world.run(&["import", "logs/deep", "logs/notes.md"]).exits(1);
 }

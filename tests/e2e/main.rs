@@ -18,6 +18,7 @@ mod jobs;
 mod mcp;
 mod memory;
 mod models;
+mod oversight;
 mod postgres;
 mod profiles;
 #[cfg(all(unix, feature = "jsonl", feature = "sqlite"))]

@@ -65,6 +65,12 @@ fn a_killed_run_is_resumed_by_the_next_tick_and_holds_up_no_other() {
         world.run(&["inbox"]).ok().prints("Tea").prints("Receipt: 1 call");
         assert_eq!(inbox(&world), json!([]));
         world.run(&["verify"]).ok();
+        let run = world.sql("SELECT session FROM occurrences WHERE schedule = 'pay'");
+        let run = run[0]["session"].as_str().unwrap();
+        world
+            .run(&["rm", run, "--yes"])
+            .ok()
+            .prints("(schedule/pay), which a schedule links to it");
     }
 }
 

@@ -50,7 +50,8 @@ pub use export::{Format, export};
 pub use fork::fork;
 #[cfg(feature = "sqlite")]
 pub use index::{
-    Hit, Index, IndexEvent, Query, ReadHistory, SearchHistory, Sql, UsageBy, UsageRow, csv_line,
+    Blame, Hit, Index, IndexEvent, Overview, Query, ReadHistory, SearchHistory, Sql, UsageBy,
+    UsageRow, csv_line,
 };
 pub use listing::{Listing, list};
 pub use partial::Partial;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tole_core::{
-    Call, CallStatus, DecidedBy, Decision, Outcome, Payload, Reply, Risk, Seq, Usage,
+    Call, CallId, CallStatus, DecidedBy, Decision, Outcome, Payload, Reply, Risk, Seq, Usage,
     payload::{Approval, JobStatus, Notice, Origin, ToolResult},
     text::duration,
 };
@@ -26,6 +26,12 @@ pub struct Row {
     pub risk: Option<Risk>,
     /// The particulars, in a line.
     pub detail: String,
+    /// The call that it is about.
+    pub call: Option<CallId>,
+    /// How that call ended, if this is its result.
+    pub status: Option<CallStatus>,
+    /// The files that the call changed.
+    pub files: Vec<String>,
     /// What goes below that line.
     pub blocks: Vec<Block>,
 }
@@ -61,6 +67,8 @@ pub enum Block {
     },
     /// A call that was asked for.
     Call {
+        /// Its id.
+        id: CallId,
         /// The tool.
         tool: String,
         /// The arguments as they were sent.
@@ -106,7 +114,18 @@ impl Row {
     pub(crate) fn new(label: &str, tone: Tone, detail: impl Into<String>) -> Self {
         let label = label.to_owned();
         let detail = detail.into();
-        Self { seq: 0, at: String::new(), label, tone, risk: None, detail, blocks: Vec::new() }
+        Self {
+            seq: 0,
+            at: String::new(),
+            label,
+            tone,
+            risk: None,
+            detail,
+            call: None,
+            status: None,
+            files: Vec::new(),
+            blocks: Vec::new(),
+        }
     }
 
     fn with(mut self, block: Block) -> Self {
@@ -119,8 +138,13 @@ impl Row {
     }
 
     fn with_calls(self, calls: Vec<Call>) -> Self {
-        let block = |call: Call| Block::Call { tool: call.tool, arguments: call.arguments };
+        let block =
+            |call: Call| Block::Call { id: call.id, tool: call.tool, arguments: call.arguments };
         calls.into_iter().map(block).fold(self, Self::with)
+    }
+
+    fn about(self, call: CallId) -> Self {
+        Self { call: Some(call), ..self }
     }
 
     fn at_tier(self, risk: impl Into<Option<Risk>>) -> Self {
@@ -152,7 +176,7 @@ fn describe(payload: Payload) -> Option<Row> {
         }
         Payload::Approval(body) => approval(body),
         Payload::ToolStarted(call) => {
-            Row::new("started", Tone::Quiet, call.tool).at_tier(call.risk)
+            Row::new("started", Tone::Quiet, call.tool).at_tier(call.risk).about(call.call)
         }
         Payload::ToolResult(body) => result(body),
         Payload::Summary(summary) => {
@@ -204,13 +228,14 @@ fn reply(reply: Reply) -> Row {
 }
 
 fn approval(approval: Approval) -> Row {
-    let Approval { tool, risk, decision, decided_by, reason, .. } = approval;
+    let Approval { call, tool, risk, decision, decided_by, reason, actor, via, .. } = approval;
     if decided_by == DecidedBy::Import {
-        return Row::new("imported", Tone::Quiet, dotted([tool, reason]));
+        return Row::new("imported", Tone::Quiet, dotted([tool, reason])).about(call);
     }
     let tone = if decision == Decision::Allowed { Tone::Good } else { Tone::Bad };
-    Row::new(decision.as_str(), tone, dotted([tool, format!("by {decided_by}"), reason]))
-        .at_tier(risk)
+    let who = [actor, via.map(|via| format!("via {via}"))].map(Option::unwrap_or_default);
+    let parts = [tool, format!("by {decided_by}"), reason].into_iter().chain(who);
+    Row::new(decision.as_str(), tone, dotted(parts)).at_tier(risk).about(call)
 }
 
 fn result(result: ToolResult) -> Row {
@@ -222,8 +247,13 @@ fn result(result: ToolResult) -> Row {
         CallStatus::Skipped => ("skipped", Tone::Warning),
     };
     let took = result.duration_ms.map(duration).unwrap_or_default();
-    let row = Row::new(label, tone, dotted([result.tool, took]))
-        .with(Block::Output { text: result.output });
+    let exit = result.exit_code.map(|code| format!("exit {code}")).unwrap_or_default();
+    let sandbox = result.sandbox.map(|level| format!("sandbox: {level}")).unwrap_or_default();
+    let mut row = Row::new(label, tone, dotted([result.tool, took, exit, sandbox]))
+        .with(Block::Output { text: result.output })
+        .about(result.call);
+    row.status = Some(result.status);
+    row.files = result.changes.iter().map(|file| file.path.clone()).collect();
     let changes = result.changes.iter().map(|file| format!("{} {}\n", file.change, file.path));
     match result.details.as_ref().and_then(|details| details.get("diff")) {
         Some(Value::String(diff)) if !diff.is_empty() => {
@@ -250,7 +280,8 @@ fn notice(notice: Notice) -> Option<Row> {
         }
         Notice::Resumed => warning("resumed", String::new()),
         Notice::Rewound { to } => warning("retry", format!("answering seq {to} again")),
-        Notice::Asked { risk, why, .. } => quiet("asked", why).at_tier(risk),
+        Notice::Asked { call, risk, why, .. } => quiet("asked", why).at_tier(risk).about(call),
+        Notice::Parked { call, .. } => quiet("parked", "until a person answers".into()).about(call),
         Notice::AttemptFailed { cause, .. } => warning("attempt failed", cause),
         Notice::FellBack { profile, cause, .. } => {
             warning("fell back", format!("to the profile {profile}: {cause}"))

@@ -66,7 +66,7 @@ fn switch_to_wal(connection: &Connection) -> Result<()> {
     }
 }
 
-fn back_up(source: &Connection, to: &Path) -> Result<()> {
+pub(crate) fn back_up(source: &Connection, to: &Path) -> Result<()> {
     let partial = to.with_extension("partial");
     let file = tole_os::private_file().create(true).truncate(true).open(&partial)?;
     let name = partial.as_os_str().as_encoded_bytes();

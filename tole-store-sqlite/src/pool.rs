@@ -73,7 +73,7 @@ impl Connections {
         Ok(slot.insert(kept.map_or_else(|| self.open(), Ok)?))
     }
 
-    fn open(&self) -> Result<Connection> {
+    pub(crate) fn open(&self) -> Result<Connection> {
         wal::set_aside_if_stale(&self.path)?;
         let open = || Connection::open(&self.path, self.latest());
         let connection = match open() {

@@ -50,6 +50,17 @@ impl SqliteStore {
         self.0.checkpoint().map_err(|error| error.on("empty the WAL of", self.path()))
     }
 
+    /// Writes a copy of the database as it is at one instant, while others may write to it. If there
+    /// is no database, nothing is written.
+    pub fn copy_to(&self, path: &Path) -> Result<(), StorageError> {
+        let copy = || crate::migrate::back_up(&self.0.open()?, path);
+        // The copy needs a connection that is in no transaction.
+        match self.0.read(|_| Ok(()))? {
+            Some(()) => copy().map_err(|error| error.on("copy", self.path())),
+            None => Ok(()),
+        }
+    }
+
     /// The copies that were made before migrations, and a WAL that was set aside because a backup
     /// was restored beside it. Removing a session leaves them as they are.
     pub fn backups(&self) -> Vec<PathBuf> {

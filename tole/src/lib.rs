@@ -22,6 +22,7 @@
 
 mod assistant;
 mod attach;
+mod backup;
 mod chat;
 mod client;
 mod command;

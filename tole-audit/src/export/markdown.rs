@@ -30,7 +30,7 @@ fn write_row(row: &Row, out: &mut dyn Write) -> io::Result<()> {
     for block in &row.blocks {
         match block {
             Block::Said { text } => quote(text, out)?,
-            Block::Call { tool, arguments } => {
+            Block::Call { tool, arguments, .. } => {
                 writeln!(out, "\nCalls {}:", inline(tool))?;
                 fence("json", arguments, out)?;
             }
@@ -46,7 +46,7 @@ fn write_row(row: &Row, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Text on one line that no renderer takes for markup.
-fn inline(text: &str) -> String {
+pub(crate) fn inline(text: &str) -> String {
     let chars: Vec<char> = visible(text).replace('\n', " ").chars().collect();
     let mut escaped = String::new();
     for (i, &c) in chars.iter().enumerate() {

@@ -3,7 +3,8 @@
 mod html;
 mod json;
 mod lossless;
-mod markdown;
+pub(crate) mod markdown;
+pub(crate) mod markup;
 mod openai;
 mod report;
 
@@ -22,7 +23,7 @@ use report::Report;
 pub enum Format {
     /// The whole timeline as Markdown.
     Markdown,
-    /// The whole timeline as one HTML page, which runs nothing and loads nothing.
+    /// A summary and the timeline as one HTML page, which runs nothing and loads nothing.
     Html,
     /// Every entry and blob as JSON lines, from which the session can be rebuilt with its hashes.
     Jsonl,

@@ -9,6 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{
     Connection, ErrorCode, Statement,
+    config::DbConfig,
     hooks::{AuthAction, AuthContext, Authorization},
     limits::Limit,
     types::ValueRef,
@@ -65,6 +66,8 @@ impl Sql {
         missing: Missing,
     ) -> rusqlite::Result<Self> {
         db.execute_batch("PRAGMA query_only = ON")?;
+        // Otherwise a misspelt name in double quotes is taken for a string, and matches nothing.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         db.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, QUERY_BYTES_MAX)?;
         db.set_limit(Limit::SQLITE_LIMIT_LENGTH, VALUE_BYTES_MAX)?;
@@ -167,6 +170,11 @@ impl Query<'_> {
         }
         if self.missing.is_empty() { Ok(()) } else { Err(Error::Incomplete(self.missing)) }
     }
+}
+
+/// `text` as a string in SQL.
+pub(super) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn authorize(context: AuthContext<'_>) -> Authorization {

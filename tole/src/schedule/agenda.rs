@@ -7,6 +7,7 @@ use std::{
     collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use jiff::Timestamp;
@@ -41,6 +42,10 @@ impl Agenda {
     /// `None` if it is missing or unreadable, and must be made anew.
     pub(super) fn notes(&self) -> Option<Notes> {
         serde_json::from_slice(&fs::read(self.folder.join("agenda.json")).ok()?).ok()
+    }
+
+    pub(super) fn changed_at(&self) -> Option<SystemTime> {
+        fs::metadata(self.folder.join("agenda.json")).ok()?.modified().ok()
     }
 
     pub(super) fn change(&self, change: impl FnOnce(&mut Notes)) -> Result<Notes, Error> {

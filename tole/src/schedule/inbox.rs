@@ -1,6 +1,6 @@
 //! The results that nobody has read, and the questions that wait.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -55,8 +55,7 @@ impl Schedules<'_> {
         Ok(())
     }
 
-    /// As [`inbox`](Self::inbox), as far as ticks have recorded it. It writes nothing, and with
-    /// nothing unread it opens no session, so it can be polled.
+    /// As [`inbox`](Self::inbox), as far as ticks have recorded it. It writes nothing.
     pub fn peek(self) -> Result<Partial<Vec<InboxItem>>, Error> {
         let mut inbox = Partial { found: Vec::new(), missing: Vec::new() };
         let notes = self.agenda().notes().unwrap_or_default();
@@ -70,6 +69,12 @@ impl Schedules<'_> {
         }
         inbox.found.sort_by_key(|item| item.due);
         Ok(inbox)
+    }
+
+    /// Until this changes, [`peek`](Self::peek) has nothing new. It reads no store, so it is cheap
+    /// to poll.
+    pub fn changed_at(self) -> Option<SystemTime> {
+        self.agenda().changed_at()
     }
 
     /// Takes these items out of the inbox. A question stays until it is answered.

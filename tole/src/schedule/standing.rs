@@ -177,6 +177,11 @@ fn is_schedule(facts: &Facts) -> bool {
     has_name && facts.origin == Some(Origin::New) && facts.inherited_before == 0
 }
 
+/// The run that an entry of a schedule is about.
+pub(crate) fn run_of(entry: &Entry) -> Option<SessionId> {
+    Line::of(entry).ok()??.session
+}
+
 /// Refuses to rename a schedule.
 pub(crate) fn check_rename(record: &dyn Record) -> Result<(), ScheduleError> {
     match Standing::read(record) {

@@ -24,4 +24,7 @@ pub enum SessionsError {
     /// The server's URL cannot be used. The text never shows the password.
     #[error("{0}")]
     InvalidUrl(String),
+    /// The text is not what [`Sessions::checkpoint`](crate::Sessions::checkpoint) gave.
+    #[error("this is not a whole checkpoint: {0}")]
+    InvalidCheckpoint(String),
 }

@@ -258,6 +258,17 @@ impl Sessions {
         }
     }
 
+    /// Copies the SQLite store, as it is at one instant, into the folder `home`.
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
+    pub(crate) fn copy_database(&self, home: &Path) -> Result<(), Error> {
+        #[cfg(feature = "sqlite")]
+        self.home
+            .database
+            .iter()
+            .try_for_each(|database| database.copy_to(&home.join("tole.db")))?;
+        Ok(())
+    }
+
     pub(crate) fn choose(&mut self, kind: &str) {
         self.chosen = kind.parse().ok().or(self.chosen);
     }

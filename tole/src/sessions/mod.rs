@@ -1,6 +1,7 @@
 //! The sessions of one home, in all of its stores: see [`Sessions`].
 
 mod chats;
+mod checkpoint;
 mod erase;
 pub(crate) mod error;
 mod handle;
@@ -16,6 +17,7 @@ mod remains;
 mod verify;
 mod view;
 
+pub use checkpoint::{Checkpoint, SinceCheckpoint};
 pub use erase::Erased;
 pub use error::SessionsError;
 pub use handle::{Sessions, SessionsBuilder};

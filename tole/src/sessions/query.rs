@@ -1,10 +1,17 @@
 //! SQL, search and token totals over all sessions.
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{self, Path},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde_json::{Map, Value};
 use tole_audit::{
-    Error as AuditError, Hit, Partial, Period, Price, ReadHistory, SearchHistory, UsageBy, UsageRow,
+    Blame, Error as AuditError, Hit, Overview, Partial, Period, Price, ReadHistory, SearchHistory,
+    UsageBy, UsageRow,
 };
 use tole_core::Tool;
 use tole_tools::Memory;
@@ -136,6 +143,30 @@ impl Sessions {
             rows => rows,
         };
         Ok(self.with_unavailable(rows?))
+    }
+
+    /// What needs a look, what it cost and what was done, over all sessions of a period.
+    pub fn overview(
+        &self,
+        period: &Period,
+        prices: &BTreeMap<String, Price>,
+    ) -> Result<Partial<Overview>, Error> {
+        self.prepare_query()?;
+        Ok(self.with_unavailable(self.home.index().overview(period, prices)?))
+    }
+
+    /// The calls that changed a file, newest first. The file need not exist any more.
+    pub fn why(&self, path: &Path) -> Result<Partial<Vec<Blame>>, Error> {
+        self.prepare_query()?;
+        let path = path::absolute(path).map_err(Error::io(format!("find {}", path.display())))?;
+        // The record has real paths, so links are followed as far as the path still exists.
+        let real = |start: &Path| {
+            let mut real = dunce::canonicalize(start).ok()?;
+            real.extend(path.strip_prefix(start).ok()?);
+            Some(real)
+        };
+        let real = path.ancestors().find_map(real).unwrap_or(path.clone());
+        Ok(self.with_unavailable(self.home.index().why(&real)?))
     }
 
     /// The tools `search_history` and `read_history`, which let a model recall all sessions and the

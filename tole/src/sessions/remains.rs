@@ -9,6 +9,7 @@ use tole_core::{
 };
 
 use super::home::Home;
+use crate::schedule::standing::run_of;
 
 const MEMORY_TOOL: &str = "remember";
 /// A shorter line of the person's could be in another session by chance.
@@ -24,6 +25,8 @@ pub enum Remainder {
     Copy(SessionInfo),
     /// A flow run that it started, or the session that started it.
     FlowRun(SessionInfo),
+    /// The schedule whose inbox has its result, or a run of that schedule.
+    Schedule(SessionInfo),
     /// A session that quotes it: in the results of a search, or as the source of a flow.
     Quote(SessionInfo),
     /// The file of facts, which has one that this session remembered.
@@ -42,6 +45,8 @@ struct Traces {
     labels: Vec<String>,
     /// The sessions that its calls started.
     runs: HashSet<SessionId>,
+    /// The runs that it started as a schedule.
+    scheduled: HashSet<SessionId>,
     /// The starts of its first messages, as JSON spells them.
     quotes: Vec<String>,
     facts: Vec<String>,
@@ -80,6 +85,7 @@ pub(super) fn find(
 
 impl Traces {
     fn add(&mut self, entry: &Entry) {
+        self.scheduled.extend(run_of(entry));
         match entry.read() {
             Ok(Payload::Notice(
                 Notice::Begun { name: Some(name), .. } | Notice::Renamed { name },
@@ -107,7 +113,9 @@ impl Traces {
     fn found_in(&self, store: &dyn Store, other: SessionInfo, id: SessionId) -> Option<Remainder> {
         let full_id = id.to_string();
         let mut is_run = self.runs.contains(&other.id);
+        let mut is_scheduled = self.scheduled.contains(&other.id);
         let is_quoted = !is_run
+            && !is_scheduled
             && any_entry(store, other.id, |entry| {
                 let json = entry.payload.as_str();
                 if entry.kind == "tool_result"
@@ -119,9 +127,11 @@ impl Traces {
                         return true;
                     }
                 }
-                self.quotes.iter().any(|quote| json.contains(quote))
+                is_scheduled = run_of(entry) == Some(id);
+                is_scheduled || self.quotes.iter().any(|quote| json.contains(quote))
             });
         match (is_run, is_quoted) {
+            _ if is_scheduled => Some(Remainder::Schedule(other)),
             (true, _) => Some(Remainder::FlowRun(other)),
             (false, true) => Some(Remainder::Quote(other)),
             (false, false) => None,

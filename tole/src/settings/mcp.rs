@@ -40,7 +40,12 @@ impl ImportedServers {
     pub fn parse(text: &str) -> io::Result<Self> {
         let parsed = text
             .parse::<Value>()
-            .or_else(|error| format!("{{{text}}}").parse().map_err(|_| error))?;
+            .or_else(|error| format!("{{{text}}}").parse().map_err(|_| error))
+            .map_err(|error| {
+                io::Error::other(format!(
+                    "it is not plain JSON ({error}); take out comments, trailing commas and any ``` lines"
+                ))
+            })?;
         let tables = ["/mcpServers", "/servers", "/mcp/servers"].map(|place| parsed.pointer(place));
         let table = tables.into_iter().flatten().next().unwrap_or(&parsed).as_object();
         let mut imported = Self::default();

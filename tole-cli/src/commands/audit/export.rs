@@ -1,4 +1,4 @@
-use super::report::buffered;
+use super::printing::buffered;
 use crate::{
     error::{Exit, Result},
     flags::find_or_last,

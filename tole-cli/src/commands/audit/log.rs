@@ -10,7 +10,7 @@ use tole_audit::{Block, Row, Timeline, Tone};
 use tole_core::{StorageError, text::headline};
 use tole_terminal::{Style, safe, safe_line};
 
-use super::report::buffered;
+use super::printing::{buffered, local_time};
 use crate::{
     error::{Exit, Result},
     flags::find_or_last,
@@ -90,10 +90,15 @@ struct Printer {
 impl Printer {
     fn row(&mut self, row: &Row, out: &mut impl Write) -> io::Result<()> {
         let style = self.style;
-        let (day, time) = row.at.split_once('T').unwrap_or(("", &row.at));
+        // A file or a pipe gets UTC, so that it reads the same anywhere.
+        let at = match style.width() {
+            Some(_) => local_time(&row.at, "%F (%Z)\t%T"),
+            None => row.at.replacen('T', " (UTC)\t", 1),
+        };
+        let (day, time) = at.split_once('\t').unwrap_or(("", &at));
         if day != self.day {
             day.clone_into(&mut self.day);
-            writeln!(out, "{}", style.bold(&format!("{} (UTC)", safe_line(day))))?;
+            writeln!(out, "{}", style.bold(&safe_line(day)))?;
         }
         let place = format!("{:>5} {}", row.seq, safe_line(time.get(..8).unwrap_or(time)));
         let label = safe_line(&row.label);
@@ -119,7 +124,7 @@ impl Printer {
         let style = self.style;
         let (mark, shown) = match block {
             Block::Said { text } => ("│", safe(text).into()),
-            Block::Call { tool, arguments } => {
+            Block::Call { tool, arguments, .. } => {
                 let arguments =
                     if self.full { arguments.clone() } else { headline(arguments, LINE_CHARS_MAX) };
                 ("→", format!("{} {}", style.bold(&safe_line(tool)), safe_line(&arguments)))

@@ -1,10 +1,13 @@
 //! The commands that read and manage the record.
 
+mod backup;
+mod checkpoint;
 pub(crate) mod compact;
 pub(crate) mod export;
 pub(crate) mod fork;
 pub(crate) mod log;
 pub(crate) mod r#move;
+mod printing;
 pub(crate) mod rename;
 mod report;
 pub(crate) mod rm;
@@ -15,6 +18,7 @@ pub(crate) mod sql;
 pub(crate) mod table;
 pub(crate) mod usage;
 pub(crate) mod verify;
+mod why;
 
 use crate::{error::Result, flags::Global};
 
@@ -25,7 +29,11 @@ pub(crate) enum Command {
     Search(search::Args),
     Sql(sql::Args),
     Usage(usage::Args),
+    Report(report::Args),
+    Why(why::Args),
     Verify(verify::Args),
+    Checkpoint(checkpoint::Args),
+    Backup(backup::Args),
     Export(export::Args),
     Fork(fork::Args),
     Rename(rename::Args),
@@ -44,6 +52,10 @@ impl Command {
             Self::Search(args) => args.run(assistant),
             Self::Sql(args) => args.run(assistant),
             Self::Usage(args) => args.run(assistant),
+            Self::Report(args) => args.run(assistant),
+            Self::Why(args) => args.run(assistant),
+            Self::Checkpoint(args) => args.run(assistant),
+            Self::Backup(args) => args.run(assistant),
             Self::Verify(args) => args.run(assistant),
             Self::Export(args) => args.run(assistant),
             Self::Fork(args) => args.run(assistant),

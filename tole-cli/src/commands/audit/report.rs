@@ -1,24 +1,51 @@
-//! What these commands share in how they print and end.
+use tole::Assistant;
 
-use std::io::{self, BufWriter, Write};
+use crate::{error::Result, flags::PeriodFlags};
 
-use crate::error::{CliError, Exit, Result};
-
-/// For output of many lines. Flush it, or a failure to write the last of them goes unreported.
-pub(super) fn buffered() -> impl Write {
-    BufWriter::with_capacity(64 << 10, io::stdout())
+/// Print one page on all sessions of a period: what needs a look, the cost, and what was done
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tole report --since 7d > week.html
+  tole report --since yesterday --format md")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    period: PeriodFlags,
+    /// The form to print [default: md at a terminal, else html]
+    #[arg(long, short, value_enum, ignore_case = true)]
+    format: Option<Format>,
 }
 
-/// As in `1 entry` and `2 entries`.
-pub(super) fn count(n: u64, one: &str, many: &str) -> String {
-    format!("{n} {}", if n == 1 { one } else { many })
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One page that runs and loads nothing, with the SQL of each section
+    Html,
+    /// Markdown, with fewer rows
+    #[value(alias = "markdown")]
+    Md,
 }
 
-/// Ends a command that has printed what it could read. Its JSON value is printed already, so what
-/// is missing goes to stderr alone.
-pub(super) fn conclude(missing: Vec<String>) -> Result {
-    if missing.is_empty() {
-        return Ok(Exit::Done);
+impl Args {
+    #[cfg(not(feature = "sqlite"))]
+    pub(crate) fn run(self, _: &Assistant) -> Result {
+        Err(crate::hints::not_built("sqlite", "`tole report`"))
     }
-    Ok(CliError::from(tole_audit::Error::Incomplete(missing)).report(false))
+
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        use std::io::{self, IsTerminal, Write};
+
+        let prices = &assistant.settings().values().prices;
+        let overview = assistant.sessions().overview(&self.period.local()?, prices)?;
+        let mut out = super::printing::buffered();
+        match self.format.unwrap_or(if io::stdout().is_terminal() {
+            Format::Md
+        } else {
+            Format::Html
+        }) {
+            Format::Html => overview.found.write_html(&mut out)?,
+            Format::Md => overview.found.write_markdown(&mut out)?,
+        }
+        out.flush()?;
+        super::printing::conclude(overview.missing)
+    }
 }

@@ -63,6 +63,9 @@ fn explain(remainder: &Remainder) -> String {
         Remainder::FlowRun(other) => {
             format!("is still in {}, which a flow run links to it", describe(other))
         }
+        Remainder::Schedule(other) => {
+            format!("is still in {}, which a schedule links to it", describe(other))
+        }
         Remainder::Quote(other) => format!("is still in {}, which quotes it", describe(other)),
         Remainder::Memory(file) => format!("is still in the remembered facts, {}", shown(file)),
         Remainder::Backup(file) => format!("may be in the backup {}", shown(file)),

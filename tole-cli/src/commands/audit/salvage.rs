@@ -2,7 +2,7 @@ use serde_json::json;
 use tole::Assistant;
 use tole_audit::Salvaged;
 
-use super::report::count;
+use super::printing::count;
 use crate::{
     error::{Exit, Result},
     output,

@@ -43,7 +43,7 @@ impl Args {
         } else {
             show(&hits)?;
         }
-        super::report::conclude(missing)
+        super::printing::conclude(missing)
     }
 }
 

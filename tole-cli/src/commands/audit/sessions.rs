@@ -7,7 +7,7 @@ use tole_core::{SessionInfo, Status};
 use tole_terminal::Style;
 
 use super::{
-    report::{buffered, conclude},
+    printing::{buffered, conclude},
     table::{Cell, Table},
 };
 use crate::{error::Result, flags::PeriodFlags, output};

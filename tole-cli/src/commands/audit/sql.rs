@@ -50,7 +50,7 @@ mod built {
 
     use super::{
         super::{
-            report::{buffered, conclude},
+            printing::{buffered, conclude},
             table::{Cell, Table},
         },
         Args, Assistant, Result,

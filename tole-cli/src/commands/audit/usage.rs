@@ -41,7 +41,7 @@ mod built {
 
     use super::{
         super::{
-            report::{buffered, conclude, count},
+            printing::{buffered, conclude, count},
             table::{Cell, Table},
         },
         Args, Assistant, By, Result,

@@ -1,10 +1,12 @@
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 use tole::Assistant;
 use tole::sessions::Check;
 use tole_core::{Digest, SessionId, StorageError, Verification};
 use tole_terminal::{Style, safe_line};
 
-use super::report::count;
+use super::printing::count;
 use crate::{
     error::{CliError, Exit, Result},
     flags::find_or_last,
@@ -15,7 +17,7 @@ use crate::{
 /// Check the hash chain, and that no Destructive call ran without a person's yes
 ///
 /// The chain shows any edit. A cut tail or a rewritten chain shows only against a head hash that
-/// was kept elsewhere: give that as --head.
+/// was kept elsewhere: give that as --head, or all of them as --checkpoint.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tole verify
@@ -31,6 +33,9 @@ pub(crate) struct Args {
     /// A head hash from an earlier check, which the chain must still hold
     #[arg(long, value_name = "HASH", requires = "one", value_parser = hash)]
     head: Option<Digest>,
+    /// A file from `tole checkpoint`, or - for stdin: every session in it must still hold its head
+    #[arg(long, value_name = "FILE", conflicts_with = "one")]
+    checkpoint: Option<PathBuf>,
     /// Print {session, sound, entries, seq, hash, fault, torn_tail}; for every session, an array
     #[arg(long)]
     json: bool,
@@ -43,6 +48,9 @@ fn hash(text: &str) -> std::result::Result<Digest, tole_core::InvalidId> {
 
 impl Args {
     pub(crate) fn run(self, assistant: &Assistant) -> Result {
+        if let Some(file) = &self.checkpoint {
+            return super::checkpoint::verify(assistant, file, self.json);
+        }
         if self.session.is_none() && !self.last {
             return self.all(assistant);
         }

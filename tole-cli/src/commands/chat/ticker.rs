@@ -61,7 +61,14 @@ impl Ticker {
 /// Words the items of the inbox that it has not told of yet.
 pub(super) fn news(assistant: Assistant) -> impl FnMut() -> Option<String> + Send {
     let mut told = HashSet::new();
+    let mut seen = None;
     move || {
+        let changed = assistant.schedules().changed_at()?;
+        // A file's time is coarse, so a fresh one may yet stand for one more change.
+        let is_fresh = changed.elapsed().is_ok_and(|age| age < Duration::from_secs(3));
+        if seen.replace(changed) == Some(changed) && !is_fresh {
+            return None;
+        }
         let items = assistant.schedules().peek().ok()?.found;
         let new: Vec<_> = items.iter().rev().filter(|item| !told.contains(*item)).collect();
         let mut lines: Vec<_> = new.iter().take(SHOWN_MAX).rev().map(|item| brief(item)).collect();

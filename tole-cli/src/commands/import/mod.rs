@@ -1,13 +1,18 @@
+mod bar;
+mod files;
+
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
 };
 
 use serde_json::json;
-use tole_import::{Error, Imported, Importer, Progress, Report};
-use tole_terminal::{Style, safe_line};
+use tole::Assistant;
+use tole_import::{Error, Imported, Importer, Report};
+use tole_terminal::safe_line;
 
+use self::bar::Bar;
 use crate::{
     error::{CliError, Exit, Result},
     flags::Global,
@@ -21,20 +26,20 @@ Code or Codex, or the conversations.json of a ChatGPT export. No imported call i
 Examples:
   tole import rollout.jsonl --name old   Then `tole chat --session old` continues it
   tole import conversations.json         A session for each conversation
+  tole import ~/.claude/projects         Every log in a folder
   gunzip -c work.jsonl.gz | tole import -";
-
-const BAR_CELLS_MAX: usize = 30;
 
 /// Import tole's export or another tool's log
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// The file, or - for piped input
-    file: PathBuf,
+    /// Files and folders, or - for piped input
+    #[arg(required = true)]
+    path: Vec<PathBuf>,
     /// Name the session; further conversations of the file get NAME-2, NAME-3 and so on
     #[arg(long)]
     name: Option<String>,
-    /// Print {session, format, sessions, skipped, lost}
+    /// Print {session, format, sessions, skipped, lost}; for several files, {sessions, files, skipped_files}
     #[arg(long)]
     json: bool,
 }
@@ -44,15 +49,84 @@ impl Args {
         let assistant = global.assistant()?;
         // An import needs no model, but the key that a command gives is a secret too.
         let _ = assistant.client(None);
+        match &self.path[..] {
+            [file] if !file.is_dir() => self.one(&assistant, file),
+            _ if self.name.is_some() => Err(CliError::usage("--name goes with one file")),
+            _ => self.several(&assistant),
+        }
+    }
+
+    fn import(
+        &self,
+        assistant: &Assistant,
+        path: &Path,
+    ) -> Result<std::result::Result<Report, Error>> {
         let mut bar = Bar::new();
         let importer = Importer::new(assistant.sessions().for_new()?)
             .beside(&assistant.sessions().reachable())
             .secrets(assistant.settings().secrets().clone())
             .on_progress(move |progress| bar.show(progress));
         let importer = self.name.iter().fold(importer, Importer::name);
-        let imported = open(&self.file).map_err(Error::Read).and_then(|file| importer.run(file));
-        let report = imported.map_err(|error| explain(error, &self.file))?;
+        Ok(open(path).map_err(Error::Read).and_then(|file| importer.run(file)))
+    }
 
+    /// A folder holds more than logs, so a file in one that is no log is no failure.
+    fn several(&self, assistant: &Assistant) -> Result {
+        let mut sessions = Vec::new();
+        let mut files = Vec::new();
+        let mut skipped = Vec::new();
+        let mut is_whole = true;
+        for found in files::find(&self.path) {
+            let (path, is_named, imported) = match found {
+                Ok(file) => (file.path.clone(), file.is_named, self.import(assistant, &file.path)?),
+                Err((folder, error)) => (folder, true, Err(Error::Read(error))),
+            };
+            let shown = path.display().to_string();
+            match imported {
+                Ok(report) => {
+                    for (what, count) in &report.lost {
+                        is_whole = false;
+                        output::warn(format!("{shown}: the import lacks {what}: {count}"));
+                    }
+                    let Report { format, skipped, lost, .. } = &report;
+                    files.push(
+                        json!({"path": shown, "format": format, "skipped": skipped, "lost": lost}),
+                    );
+                    sessions.extend(report.sessions);
+                }
+                Err(Error::Session(error @ tole_core::Error::Storage(_))) => {
+                    return Err(error.into());
+                }
+                Err(error) => {
+                    let is_log =
+                        path.extension().is_some_and(|end| end == "json" || end == "jsonl")
+                            && !matches!(error, Error::UnknownFormat | Error::Empty { .. });
+                    is_whole &= !is_named && !is_log;
+                    let cause = match error {
+                        Error::UnknownFormat => "it is in no format that tole reads".to_owned(),
+                        error => error.to_string(),
+                    };
+                    output::note(format!("Skipped {shown}: {cause}"));
+                    skipped.push(json!({"path": shown, "cause": cause}));
+                }
+            }
+        }
+        let new = sessions.iter().filter(|session| session.is_new).count();
+        if self.json {
+            output::json(&json!({"sessions": sessions, "files": files, "skipped_files": skipped}))?;
+        } else {
+            let known = sessions.len() - new;
+            output::line(format!(
+                "Sessions: {new} new, {known} already here. Files: {} read, {} skipped.",
+                files.len(),
+                skipped.len()
+            ))?;
+        }
+        Ok(if is_whole && !sessions.is_empty() { Exit::Done } else { Exit::Failed })
+    }
+
+    fn one(&self, assistant: &Assistant, file: &Path) -> Result {
+        let report = self.import(assistant, file)?.map_err(|error| explain(error, file))?;
         let mut fields = json!(report);
         fields["session"] = json!(report.sessions.first().map(|first| first.id));
         let told = match self.json {
@@ -66,7 +140,7 @@ impl Args {
         }
         let lost: Vec<_> =
             report.lost.iter().map(|(what, count)| format!("{what}: {count}")).collect();
-        let path = self.file.display();
+        let path = file.display();
         Err(CliError::new(format!(
             "{path}: the import is not complete; it lacks {}",
             lost.join("; ")
@@ -119,46 +193,11 @@ fn explain(error: Error, path: &Path) -> CliError {
     let failed = CliError::new(format!("{}: {error}", path.display()));
     match error {
         Error::Session(error) => error.into(),
-        Error::Read(_) => failed.hint("give the path of one file, or - for piped input"),
+        Error::Read(_) => failed.hint("give the path of a file or a folder, or - for piped input"),
         Error::Encoding { .. } | Error::TooLong { .. } => failed,
         Error::BadExport { .. } => {
             failed.hint("nothing was imported; make the export again with `tole export`")
         }
         _ => failed.hint("nothing was imported; `tole import --help` lists the formats"),
-    }
-}
-
-/// A progress bar on a terminal's stderr, which erases itself when dropped.
-struct Bar {
-    /// `None` without a terminal.
-    cells: Option<usize>,
-    percent: Option<u64>,
-}
-
-impl Bar {
-    /// What stands around the cells.
-    const FRAME: &str = "Importing [] 100% ";
-
-    fn new() -> Self {
-        let room = Style::stderr().width().and_then(|width| width.checked_sub(Self::FRAME.len()));
-        Self { cells: room.map(|room| room.min(BAR_CELLS_MAX)), percent: None }
-    }
-
-    fn show(&mut self, progress: Progress) {
-        let Some(cells) = self.cells else { return };
-        let percent = progress.done_bytes.saturating_mul(100) / progress.total_bytes.max(1);
-        if self.percent.replace(percent) != Some(percent) {
-            let done = "#".repeat(cells * percent as usize / 100);
-            let line = format!("\rImporting [{done:-<cells$}] {percent:>3}%");
-            let _ = io::stderr().write_all(line.as_bytes());
-        }
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        if let Some(cells) = self.cells.filter(|_| self.percent.is_some()) {
-            let _ = write!(io::stderr(), "\r{}\r", " ".repeat(cells + Self::FRAME.len() - 1));
-        }
     }
 }

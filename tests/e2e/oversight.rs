@@ -1,0 +1,169 @@
+//! `why`, `report`, `checkpoint` and `backup`.
+#![cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tole_mock::Response;
+
+use crate::support::{STORES, World, installed, sh, wait_until};
+
+const HOSTILE: &str = "<script>alert(1)</script> | ![x](http://example.com/x.png)";
+
+/// The session `work`: a file is written, changed by a command and not deleted.
+fn worked(store: &str) -> World {
+    let script = [
+        Response::call("write_file", json!({"path": "a.txt", "content": "one\n"})).usage(1000, 100),
+        Response::text(format!("**Done** {HOSTILE}")).usage(2000, 200),
+        Response::call("run_command", json!({"command": "echo two >> a.txt"}))
+            .and_call("delete_file", json!({"path": "a.txt"})),
+        Response::text("Changed."),
+        Response::stall(),
+    ];
+    let world = World::new(store, script);
+    world.run(&["run", HOSTILE, "-s", "work", "--yes"]).ok();
+    world.run(&["run", "Add a line", "-s", "work", "--allow", "run_command"]).exits(3);
+    world
+}
+
+#[test]
+fn why_names_each_change_of_that_file_and_of_no_other() {
+    for store in STORES {
+        let world = worked(store);
+        world.run(&["fork", "work"]).ok();
+        fs::remove_file(world.work.join("a.txt")).unwrap();
+        let changes = world.run(&["why", "./a.txt", "--json"]).ok().json();
+        let told =
+            |one: &Value| json!([one["change"], one["tool"], one["decided_by"], one["request"]]);
+        let expected = [
+            json!(["modified", "run_command", "rule", "Add a line"]),
+            json!(["created", "write_file", "policy", HOSTILE]),
+        ];
+        assert_eq!(changes.as_array().unwrap().iter().map(told).collect::<Vec<_>>(), expected);
+        world
+            .run(&["why", "a.txt"])
+            .ok()
+            .prints("run_command echo two >> a.txt")
+            .prints(", terminal");
+        for other in ["../a.txt", "docs/a.txt", "it's a.txt"] {
+            assert_eq!(world.run(&["why", other, "--json"]).ok().json(), json!([]));
+        }
+    }
+}
+
+#[test]
+fn a_report_puts_trouble_first_and_its_sql_runs() {
+    for store in STORES {
+        let world = worked(store);
+        world.config("[prices.m]\ninput = 100\noutput = 1000\n");
+        let text = world.run(&["report", "--since", "1d", "--format", "md"]).ok().stdout;
+        let usage = world.run(&["usage", "--json"]).ok().json();
+        let cost = format!("- cost: {:.2}\n", usage[0]["cost"].as_f64().unwrap());
+        for part in
+            ["- to look at: 1\n", "- commands: 1\n", "- files changed: 1\n", &cost, "### Denials"]
+        {
+            assert!(text.contains(part), "{part} in {text}");
+        }
+        assert!(text.find("delete").unwrap() < text.find("By model").unwrap());
+        world.run(&["report", "--until", "2020-01", "-f", "md"]).ok().prints("- sessions: 0");
+
+        let page = world.run(&["report"]).ok().prints("<rect width=\"100.0%\"").stdout;
+        let session = world
+            .run(&["export", "work", "-f", "html"])
+            .ok()
+            .prints("<strong>Done</strong>")
+            .stdout;
+        assert_eq!(session.matches(" card").count(), 3);
+        for page in [&page, &session] {
+            assert!(
+                page.contains("&lt;script&gt;")
+                    && !page.contains("<script")
+                    && !page.contains("<img")
+            );
+        }
+        let queries: Vec<_> = page.split("<summary>SQL</summary><pre>").skip(1).collect();
+        assert_eq!(queries.len(), 11);
+        for query in queries {
+            world.sql(
+                &query.split("</pre>").next().unwrap().replace("&lt;", "<").replace("&gt;", ">"),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_checkpoint_shows_a_cut_tail_and_a_session_that_vanished() {
+    let world = worked("jsonl");
+    world.run(&["fork", "work", "--name", "erased"]).ok();
+    world.run(&["fork", "work", "--name", "moved"]).ok();
+    let heads = world.run(&["checkpoint"]).ok().stdout;
+    world.write("heads", format!("\u{feff}{}\r\n", heads.replace('\n', "\r\n")));
+    let verify = || world.run(&["verify", "--checkpoint", "heads"]);
+    world.run(&["rm", "erased", "--yes"]).ok();
+    world.run(&["move", "moved", "--to", "sqlite"]).ok();
+    world.run(&["rename", "moved", "grown"]).ok();
+    verify().ok().prints("erased").says("3 sessions");
+
+    let id = world.sql("SELECT id FROM sessions WHERE name = 'work'")[0]["id"].clone();
+    let log = world.home.join(format!("sessions/{}.jsonl", id.as_str().unwrap()));
+    let text = fs::read_to_string(&log).unwrap();
+    fs::write(&log, String::from_iter(text.split_inclusive('\n').take(3))).unwrap();
+    world.run(&["verify"]).ok();
+    verify().exits(1).prints("is sound up to");
+    world.run(&["report"]).ok();
+    fs::remove_file(&log).unwrap();
+    verify().exits(1).prints("no record of a removal");
+
+    world.write("heads", String::from_iter(heads.split_inclusive('\n').take(2)));
+    verify().exits(2).says("its first line says otherwise");
+}
+
+#[test]
+fn the_recipe_that_signs_a_checkpoint_works() {
+    if !installed("ssh-keygen") {
+        return;
+    }
+    let world = worked("sqlite");
+    let recipes = include_str!("../../docs/audit.md").split("```sh\n");
+    let recipe = recipes.into_iter().find(|block| block.contains("-Y sign")).unwrap();
+    sh(&world, "mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519");
+    let script = format!("set -e\n{}echo checked", recipe.split("```").next().unwrap());
+    assert!(sh(&world, &script).contains("checked"));
+}
+
+#[test]
+fn a_backup_of_a_live_home_is_a_home() {
+    for store in STORES {
+        let mut world = worked(store);
+        world.run(&["fork", "work", "--name", "erased"]).ok();
+        world.run(&["rm", "erased", "--yes"]).ok();
+        world
+            .run(&[
+                "schedule",
+                "add",
+                "tea",
+                "--at",
+                &jiff::Timestamp::now().to_string(),
+                "--remind",
+                "Tea",
+            ])
+            .ok();
+        fs::write(world.home.join("memory.md"), "- Likes tea\n").unwrap();
+        let mut live = world.tole(&["run", "Still going", "-s", "work"]).spawn().unwrap();
+        wait_until("the request", || world.mock.requests().len() == 5);
+        world.write("heads", world.run(&["checkpoint"]).ok().stdout);
+        world.run(&["backup", "../copy"]).ok().says("Copied 2 sessions");
+        world.run(&["backup", "../copy"]).exits(1).says("not empty");
+        live.kill().unwrap();
+        live.wait().unwrap();
+
+        fs::remove_dir_all(&world.home).unwrap();
+        world.home = world.root().join("copy");
+        world.run(&["verify", "--checkpoint", "heads"]).ok();
+        assert_eq!(world.sql("SELECT count(*) AS n FROM removals"), json!([{"n": 1}]));
+        world.run(&["memory"]).ok().prints("Likes tea");
+        world.run(&["tick"]).ok();
+        world.run(&["inbox"]).ok().prints("Tea");
+        world.run(&["log", "work"]).ok().prints("Still going");
+    }
+}
