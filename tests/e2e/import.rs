@@ -156,7 +156,7 @@ fn a_folder_gives_each_log_once_and_names_the_other_files() {
     let first = world.run(&["import", "logs", "--json"]).ok().says("Skipped logs/notes.md").json();
     assert_eq!(first["files"].as_array().unwrap().len(), FILES.len());
     let count = first["sessions"].as_array().unwrap().len();
-    world.run(&["import", "logs"]).ok().prints(&format!("0 new, {count} already here"));
+    world.run(&["import", "logs"]).ok().prints(&format!("0 new, 0 grown, {count} already here"));
     world.run(&["report", "-f", "md"]).ok().prints(&format!("- sessions: {count}\n"));
     world.run(&["import", "logs/deep", "logs/notes.md"]).exits(1);
 }

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tole_mock::Response;
 
-use crate::support::{STORES, World, installed, sh, wait_until};
+use crate::support::{STORES, World, binary, installed, sh, wait_until};
 
 const HOSTILE: &str = "<script>alert(1)</script> | ![x](http://example.com/x.png)";
 
@@ -127,7 +127,11 @@ fn the_recipe_that_signs_a_checkpoint_works() {
     let recipes = include_str!("../../docs/audit.md").split("```sh\n");
     let recipe = recipes.into_iter().find(|block| block.contains("-Y sign")).unwrap();
     sh(&world, "mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519");
-    let script = format!("set -e\n{}echo checked", recipe.split("```").next().unwrap());
+    let script = format!(
+        "set -e\ntole() {{ {} \"$@\"; }}\n{}echo checked",
+        binary(),
+        recipe.split("```").next().unwrap()
+    );
     assert!(sh(&world, &script).contains("checked"));
 }
 
@@ -166,4 +170,17 @@ fn a_backup_of_a_live_home_is_a_home() {
         world.run(&["inbox"]).ok().prints("Tea");
         world.run(&["log", "work"]).ok().prints("Still going");
     }
+}
+
+#[test]
+fn sql_has_the_usual_functions_and_takes_no_name_for_a_string() {
+    let world = worked("sqlite");
+    let query = "SELECT median(value) AS m, sqrt(max(value)) AS s, sqrt(-1) AS n, \
+        sum(('a' || value) REGEXP '^a[12]$') AS r FROM generate_series(1, 4)";
+    assert_eq!(world.sql(query), json!([{"m": 2.5, "s": 2.0, "n": null, "r": 2}]));
+    world.run(&["sql", "SELECT 1 FROM messages WHERE \"rol\" = 'user'"]).exits(1).says("rol");
+    let begun = &world.entries("work")[0]["payload"];
+    assert_eq!(begun["version"], env!("CARGO_PKG_VERSION"));
+    let actor = world.sql("SELECT actor FROM approvals")[0]["actor"].to_string();
+    assert!(actor.ends_with(&format!("@{}\"", begun["host"].as_str().unwrap())), "{actor}");
 }

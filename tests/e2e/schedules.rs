@@ -89,7 +89,7 @@ fn a_destructive_call_waits_in_the_inbox_for_a_person() {
     let mut pty = Pty::start(&world, &["inbox"], |_| {});
     pty.shows("Go to the question of tidy");
     thread::sleep(Duration::from_millis(700));
-    pty.keys("y\r").shows("Destructive");
+    pty.keys("y\r").shows("Type yes");
     thread::sleep(Duration::from_millis(700));
     pty.keys("yes\r").shows("Receipt: 1 call (delete_file ×1); 1 file changed").exits(0);
     assert_eq!((world.read("a.txt"), inbox(&world)), (None, json!([])));

@@ -59,6 +59,8 @@ pub fn fork(
         title: None,
         workspace: scribe.facts().workspace.clone(),
         model: None,
+        host: None,
+        version: None,
     };
     scribe.write(now, begun)?;
     scribe.finish()?;

@@ -267,14 +267,20 @@ fn notice(notice: Notice) -> Option<Row> {
     let quiet = |label, detail: String| Row::new(label, Tone::Quiet, detail);
     let warning = |label, detail: String| Row::new(label, Tone::Warning, detail);
     Some(match notice {
-        Notice::Begun { origin, source, name, workspace, .. } => {
+        Notice::Begun { origin, source, name, workspace, host, version, .. } => {
             let label = match origin {
                 Origin::Fork => "forked",
                 Origin::Import => "imported",
                 Origin::Salvage => "salvaged",
                 _ => "begun",
             };
-            let parts = [("from", source), ("named", name), ("in", workspace)];
+            let parts = [
+                ("from", source),
+                ("named", name),
+                ("in", workspace),
+                ("on", host),
+                ("tole", version),
+            ];
             let said = |(word, value): (_, Option<_>)| Some(format!("{word} {}", value?));
             quiet(label, dotted(parts.into_iter().filter_map(said)))
         }

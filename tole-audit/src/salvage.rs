@@ -260,6 +260,8 @@ impl Salvage<'_> {
             title: None,
             workspace: None,
             model: None,
+            host: None,
+            version: None,
         };
         self.scribe.write(SystemTime::now(), begun)?;
         self.scribe.finish()?;

@@ -29,6 +29,12 @@ pub enum Notice {
         /// The model that it talks to. Without one, that of the entries before it holds.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         model: Option<ModelChoice>,
+        /// The machine that it began on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        host: Option<String>,
+        /// The version of tole that began it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        version: Option<String>,
     },
     /// An unfinished turn goes on.
     Resumed,

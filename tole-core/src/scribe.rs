@@ -1,8 +1,8 @@
 use std::{collections::VecDeque, mem, time::SystemTime};
 
 use crate::{
-    Commit, Digest, Durability, Entry, EntryId, Error, Facts, Head, Outcome, Payload, Secrets, Seq,
-    SessionId, Storage, Store,
+    Commit, Digest, Durability, Entry, EntryId, Error, Facts, Head, Outcome, Payload, Record,
+    Secrets, Seq, SessionId, Storage, Store,
     machine::Input,
     payload::{Notice, TurnEnd, User},
     recordable::{self, check_name, check_payload_size},
@@ -24,6 +24,8 @@ pub struct Scribe {
     state: State,
     batch: Vec<Entry>,
     batch_bytes: usize,
+    /// Entries of a session that others can see go in one commit.
+    batch_bytes_max: usize,
     secrets: Secrets,
     /// The messages that wait to steer the open turn.
     queued: VecDeque<User>,
@@ -32,15 +34,36 @@ pub struct Scribe {
 impl Scribe {
     /// Starts the session `id` in `store`.
     pub fn new(store: &dyn Store, id: SessionId) -> Result<Self, Error> {
-        let storage = store.create(id)?;
-        Ok(Self {
+        Ok(Self::on(store.create(id)?, State::default(), BATCH_BYTES))
+    }
+
+    /// Adds to the session `id`, all at [`finish`](Self::finish) or nothing.
+    pub fn append(store: &dyn Store, id: SessionId) -> Result<Self, Error> {
+        let storage = store.open(id)?;
+        let state = State::of(storage.head())?;
+        Ok(Self::on(storage, state, usize::MAX))
+    }
+
+    fn on(storage: Box<dyn Storage>, state: State, batch_bytes_max: usize) -> Self {
+        Self {
             storage,
-            state: State::default(),
+            state,
             batch: Vec::new(),
             batch_bytes: 0,
+            batch_bytes_max,
             secrets: Secrets::new(),
             queued: VecDeque::new(),
-        })
+        }
+    }
+
+    /// The session as its store has it.
+    pub fn record(&self) -> &dyn Record {
+        &*self.storage
+    }
+
+    /// The seq of the last entry so far.
+    pub fn seq(&self) -> Seq {
+        self.state.seq
     }
 
     /// Keeps these secrets out of every new entry and blob. [`copy`](Self::copy) cannot change
@@ -141,7 +164,7 @@ impl Scribe {
 
     /// The newest entry always stays behind, to carry the registers in the last commit.
     fn push(&mut self, entry: Entry) -> Result<(), Error> {
-        if let Some(last) = self.batch.last().filter(|_| self.batch_bytes >= BATCH_BYTES) {
+        if let Some(last) = self.batch.last().filter(|_| self.batch_bytes >= self.batch_bytes_max) {
             let prev_seq = self.storage.head().seq;
             let seq = last.seq;
             let commit =

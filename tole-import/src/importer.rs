@@ -8,7 +8,7 @@ use tole_core::{MemoryStore, Scribe, Secrets, SessionId, Store};
 use crate::{
     Error, Format, Progress, Report,
     detect::detect,
-    formats::{chatgpt, claude, codex, openai, own, pi},
+    formats::{chatgpt, claude, claude_ai, codex, gemini, llm, openai, opencode, own, pi},
     source::Source,
     target::{Target, begun},
 };
@@ -74,10 +74,19 @@ impl<'a> Importer<'a> {
             Format::ClaudeCode => (2, claude::import),
             Format::Codex => (2, codex::import),
             Format::ChatGpt => (1, chatgpt::import),
+            Format::ClaudeAi => (1, claude_ai::import),
+            Format::Gemini => (2, gemini::import),
+            Format::Opencode => (1, opencode::import),
+            Format::Llm => (1, llm::import),
         };
         source.report_progress(passes);
         let mut target = Target::new(self.store, self.others, self.name, format, self.secrets);
         import(&mut source, &mut target)?;
+        if let Some(mut again) = target.again() {
+            source.report_progress(passes);
+            import(&mut source, &mut again)?;
+            return again.into_report();
+        }
         target.into_report()
     }
 }

@@ -23,6 +23,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod detect;
+mod earlier;
 mod elements;
 mod formats;
 mod importer;

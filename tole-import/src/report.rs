@@ -26,6 +26,15 @@ pub enum Format {
     Codex,
     /// The `conversations.json` of a ChatGPT export.
     ChatGpt,
+    /// The `conversations.json` of a Claude.ai export.
+    #[serde(rename = "claude-ai")]
+    ClaudeAi,
+    /// A session of Gemini CLI.
+    Gemini,
+    /// What `opencode export` prints.
+    Opencode,
+    /// What `llm logs --json` prints.
+    Llm,
 }
 
 impl fmt::Display for Format {
@@ -87,10 +96,13 @@ pub enum Error {
     Read(#[from] io::Error),
     /// The file is none of the [`Format`]s.
     #[error(
-        "the file is not an export of tole or ChatGPT, a list of OpenAI messages, or a session of \
-         pi, Claude Code or Codex"
+        "the file is not an export of tole, ChatGPT, Claude.ai, opencode or llm, a list of OpenAI \
+         messages, or a session of pi, Claude Code, Codex or Gemini CLI"
     )]
     UnknownFormat,
+    /// It is a store's own file, which lacks the session's attachments or is no JSON.
+    #[error("the file is {0}; import what {1} prints")]
+    NotExported(&'static str, &'static str),
     /// The file holds the records of a log, but not one to a line.
     #[error(
         "the file holds {0} records, but not one on each line; `jq -c '[.] | flatten[]' FILE` \

@@ -69,6 +69,21 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// The whole text, if it begins as a JSON object does.
+    pub(crate) fn object(&mut self) -> Result<Option<String>, Error> {
+        let mut lines = self.lines()?;
+        if !lines.skip_blank()? || !lines.text.fill_buf()?.starts_with(b"{") {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        let place = "the file".to_owned();
+        if lines.text.take(RECORD_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 > RECORD_BYTES_MAX
+        {
+            return Err(Error::TooLong { place, bytes_max: RECORD_BYTES_MAX });
+        }
+        decode_text(&bytes).map(Some).map_err(|cause| Error::Encoding { place, cause })
+    }
+
     pub(crate) fn lines(&mut self) -> io::Result<Lines<'_>> {
         Ok(Lines { text: self.text()?, number: 0 })
     }

@@ -1,6 +1,6 @@
 //! Where sessions go, what they are called, and whether they are there already.
 
-use std::time::SystemTime;
+use std::{mem, time::SystemTime};
 
 use sha2::{Digest as _, Sha256};
 use tole_core::{
@@ -8,20 +8,28 @@ use tole_core::{
     payload::{Notice, Origin},
 };
 
-use crate::{Error, Format, Imported, Report, report::Skipped};
+use crate::{Error, Format, Imported, Report, earlier::Earlier, report::Skipped};
 
 /// Makes a session's id from its content, which is how a second import finds the first.
 #[derive(Default)]
-pub(crate) struct Fingerprint(Sha256);
+pub(crate) struct Fingerprint {
+    hash: Sha256,
+    /// Made from the first record alone, so it stays the same while a log grows.
+    first: Option<SessionId>,
+}
 
 impl Fingerprint {
     pub(crate) fn add(&mut self, record: &str) {
-        self.0.update(record);
-        self.0.update("\n");
+        self.hash.update(record);
+        self.hash.update("\n");
+        if self.first.is_none() {
+            let hash = self.hash.clone().chain_update("and whatever follows");
+            self.first = Some(Self { hash, first: None }.id());
+        }
     }
 
     pub(crate) fn id(self) -> SessionId {
-        let hash = self.0.finalize();
+        let hash = self.hash.finalize();
         let uuid = uuid::Builder::from_custom_bytes(std::array::from_fn(|at| hash[at]));
         SessionId::from_u128(uuid.into_uuid().as_u128())
     }
@@ -38,6 +46,10 @@ pub(crate) struct Target<'a> {
     named: u64,
     format: Format,
     sessions: Vec<Imported>,
+    /// The logs that have gone another way than the session of their first record.
+    pub(crate) diverged: Vec<SessionId>,
+    /// What an earlier reading of the file has done.
+    done: Vec<Imported>,
     pub(crate) skipped: Skipped,
     pub(crate) secrets: Secrets,
 }
@@ -51,7 +63,49 @@ impl<'a> Target<'a> {
         secrets: Secrets,
     ) -> Self {
         let skipped = Skipped::new(secrets.clone());
-        Self { store, others, name, named: 0, format, sessions: Vec::new(), skipped, secrets }
+        Self {
+            store,
+            others,
+            name,
+            named: 0,
+            format,
+            sessions: Vec::new(),
+            diverged: Vec::new(),
+            done: Vec::new(),
+            skipped,
+            secrets,
+        }
+    }
+
+    /// For a second reading, if this one found logs that need a session of their own.
+    pub(crate) fn again(&mut self) -> Option<Self> {
+        let again = Self::new(
+            self.store,
+            self.others.clone(),
+            self.name.clone(),
+            self.format,
+            self.secrets.clone(),
+        );
+        (!self.diverged.is_empty()).then(|| Self {
+            diverged: mem::take(&mut self.diverged),
+            done: mem::take(&mut self.sessions),
+            ..again
+        })
+    }
+
+    /// Starts the session of a log that may grow, or goes on with it.
+    pub(crate) fn begin_log(&mut self, fingerprint: Fingerprint) -> Result<Option<Draft>, Error> {
+        let first = fingerprint.first;
+        let whole = fingerprint.id();
+        let has_own_session = self.diverged.contains(&whole) || self.find(whole)?.is_some();
+        let Some(id) = first.filter(|_| !has_own_session) else { return self.begin(whole) };
+        let holder =
+            self.find(id)?.and_then(|(kind, _)| self.stores().find(|store| store.kind() == kind));
+        let Some(store) = holder else { return self.begin(id) };
+        let scribe = Scribe::append(store, id)?.secrets(self.secrets.clone());
+        let growth =
+            Growth { earlier: Earlier::read(scribe.record())?, whole, store: store.kind().into() };
+        Ok(Some(Draft { scribe, id, name: None, title: None, growth: Some(growth) }))
     }
 
     fn stores(&self) -> impl Iterator<Item = &'a dyn Store> {
@@ -77,7 +131,7 @@ impl<'a> Target<'a> {
             return Ok(None);
         }
         let scribe = Scribe::new(self.store, id)?.secrets(self.secrets.clone());
-        Ok(Some(Draft { scribe, id, name: None, title: None }))
+        Ok(Some(Draft { scribe, id, name: None, title: None, growth: None }))
     }
 
     fn is_taken(&self, name: &str) -> Result<bool, Error> {
@@ -122,7 +176,20 @@ impl<'a> Target<'a> {
         at: SystemTime,
         inherited_gaps: u64,
     ) -> Result<(), Error> {
-        let Draft { mut scribe, id, name, title } = draft;
+        let Draft { mut scribe, id, name, title, growth } = draft;
+        if let Some(Growth { store, .. }) = growth {
+            let Facts { name, title, .. } = scribe.facts().clone();
+            let before = scribe.record().head().seq;
+            if scribe.seq() > before {
+                scribe.end_turn(at, Outcome::Cancelled)?;
+            }
+            let entries = scribe.seq() - before;
+            if entries > 0 {
+                scribe.finish()?;
+            }
+            self.sessions.push(Imported { id, name, title, store, entries, is_new: false });
+            return Ok(());
+        }
         let name = self.choose_name(name.map(|name| self.secrets.redact(&name).into_owned()))?;
         scribe.end_turn(at, Outcome::Cancelled)?;
         let (seq, _) = scribe.write(at, begun(self.format, name.clone(), title))?;
@@ -138,7 +205,13 @@ impl<'a> Target<'a> {
         self.sessions.is_empty()
     }
 
-    pub(crate) fn into_report(self) -> Result<Report, Error> {
+    pub(crate) fn into_report(mut self) -> Result<Report, Error> {
+        for done in self.done {
+            self.sessions
+                .iter_mut()
+                .filter(|own| own.id == done.id)
+                .for_each(|own| own.clone_from(&done));
+        }
         let Skipped { all: skipped, lost, .. } = self.skipped;
         if self.sessions.is_empty() {
             return Err(Error::Empty { skipped });
@@ -152,10 +225,28 @@ pub(crate) struct Draft {
     pub(crate) scribe: Scribe,
     pub(crate) name: Option<String>,
     pub(crate) title: Option<String>,
+    /// Set if the session exists, and the log may add to it.
+    pub(crate) growth: Option<Growth>,
     id: SessionId,
+}
+
+pub(crate) struct Growth {
+    pub(crate) earlier: Earlier,
+    /// The id that the log's own session would have.
+    pub(crate) whole: SessionId,
+    store: String,
 }
 
 pub(crate) fn begun(format: Format, name: Option<String>, title: Option<String>) -> Notice {
     let source = Some(format.to_string());
-    Notice::Begun { origin: Origin::Import, source, name, title, workspace: None, model: None }
+    Notice::Begun {
+        origin: Origin::Import,
+        source,
+        name,
+        title,
+        workspace: None,
+        model: None,
+        host: None,
+        version: None,
+    }
 }

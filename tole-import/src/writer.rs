@@ -8,16 +8,17 @@ use std::{
 };
 
 use tole_core::{
-    Call, CallId, CallStatus, EntryId, Outcome, Payload, Reply, Secrets, SessionId,
+    Call, CallId, CallStatus, EntryId, Outcome, Payload, Reply, Secrets, SessionId, Usage,
     payload::{Approval, Context, Notice, Summary, ToolResult, User},
     text::clip,
 };
 
 use crate::{
     Error,
+    earlier::{Compared, NO_RESULT},
     json::add_paragraph,
     report::Skipped,
-    target::{Draft, Target},
+    target::{Draft, Fingerprint, Target},
 };
 
 /// How many messages, and bytes, may come between a call and its result. A later one is a note.
@@ -28,7 +29,6 @@ const CALLS_MAX: usize = 1024;
 const REPLY_BYTES_MAX: usize = 16 << 20;
 const TEXT_BYTES_MAX: usize = 8 << 20;
 const TITLE_BYTES_MAX: usize = 4096;
-const NO_RESULT: &str = "The imported log holds no result for this call.";
 
 enum Item {
     User(String),
@@ -77,6 +77,8 @@ pub(crate) struct Writer {
     secrets: Secrets,
     /// `None` if the session exists. The conversation is still read, to say what it lacks.
     draft: Option<Draft>,
+    /// Set once the log has gone another way than the session that it was to add to.
+    diverged: Option<SessionId>,
     held: VecDeque<(SystemTime, Item)>,
     /// The time of what is being read, and of what was last written.
     now: SystemTime,
@@ -89,9 +91,24 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) fn begin(target: &mut Target<'_>, id: SessionId) -> Result<Self, Error> {
+        let draft = target.begin(id)?;
+        Ok(Self::on(draft, target))
+    }
+
+    /// For a log that may have grown since an earlier import.
+    pub(crate) fn begin_log(
+        target: &mut Target<'_>,
+        fingerprint: Fingerprint,
+    ) -> Result<Self, Error> {
+        let draft = target.begin_log(fingerprint)?;
+        Ok(Self::on(draft, target))
+    }
+
+    fn on(draft: Option<Draft>, target: &mut Target<'_>) -> Self {
         let now = SystemTime::now();
-        Ok(Self {
-            draft: target.begin(id)?,
+        Self {
+            draft,
+            diverged: None,
             skipped: mem::take(&mut target.skipped),
             secrets: target.secrets.clone(),
             held: VecDeque::new(),
@@ -101,7 +118,7 @@ impl Writer {
             has_messages: false,
             waiting_anchors: Vec::new(),
             anchors: HashMap::new(),
-        })
+        }
     }
 
     pub(crate) fn skipped(&mut self) -> &mut Skipped {
@@ -204,6 +221,13 @@ impl Writer {
         }
     }
 
+    /// The tokens of the last reply, unless something else has been said since.
+    pub(crate) fn usage(&mut self, usage: Usage) {
+        if let Some((_, Item::Reply(held))) = self.held.back_mut() {
+            held.reply.usage = Some(usage);
+        }
+    }
+
     /// Whether a call with this id has no result yet.
     pub(crate) fn awaits(&self, id: &str) -> bool {
         let is_open = |(call, result): (&Call, &Option<_>)| {
@@ -274,8 +298,10 @@ impl Writer {
         while !self.held.is_empty() {
             self.write_oldest()?;
         }
+        self.write_late_results(self.written_at)?;
         self.end_turn()?;
         target.skipped = self.skipped;
+        target.diverged.extend(self.diverged);
         let Some(draft) = self.draft else { return Ok(()) };
         if !self.has_messages {
             target.skipped.add("conversations without a message");
@@ -316,7 +342,12 @@ impl Writer {
 
     fn write_reply(&mut self, at: SystemTime, held: Held) -> Result<(), Error> {
         let Held { mut reply, results } = held;
-        if reply.text.trim().is_empty() && reply.calls.is_empty() && reply.reasoning.is_none() {
+        let is_billed = reply.usage.as_ref().is_some_and(|usage| usage.total_tokens() > 0);
+        if reply.text.trim().is_empty()
+            && reply.calls.is_empty()
+            && reply.reasoning.is_none()
+            && !is_billed
+        {
             self.skipped().add("empty messages");
             return Ok(());
         }
@@ -343,16 +374,43 @@ impl Writer {
 
     fn end_turn(&mut self) -> Result<(), Error> {
         let outcome = if self.is_answered { Outcome::Done } else { Outcome::Cancelled };
-        let Some(draft) = &mut self.draft else { return Ok(()) };
+        // A turn that is open in a session to which nothing has been added is not the log's.
+        let is_own = |draft: &&mut Draft| draft.scribe.seq() > draft.scribe.record().head().seq;
+        let Some(draft) = self.draft.as_mut().filter(is_own) else { return Ok(()) };
         Ok(draft.scribe.end_turn(self.written_at, outcome)?)
     }
 
+    fn write_late_results(&mut self, at: SystemTime) -> Result<(), Error> {
+        if let Some(Draft { scribe, growth: Some(growth), .. }) = &mut self.draft {
+            for text in mem::take(&mut growth.earlier.late_results) {
+                scribe.write(at, Notice::Note { text })?;
+            }
+        }
+        Ok(())
+    }
+
     fn write(&mut self, at: SystemTime, payload: impl Into<Payload>) -> Result<(), Error> {
-        let Some(draft) = &mut self.draft else { return Ok(()) };
         let payload = payload.into();
+        let growth = self.draft.as_mut().and_then(|draft| draft.growth.as_mut());
+        let known = match growth
+            .map(|growth| (growth.earlier.compare(&payload, &self.secrets), growth.whole))
+        {
+            Some((Compared::Known(None), _)) => return Ok(()),
+            Some((Compared::Known(id), _)) => id,
+            Some((Compared::Different, whole)) => {
+                self.diverged = Some(whole);
+                self.draft = None;
+                None
+            }
+            Some((Compared::New, _)) | None => self.write_late_results(at).map(|()| None)?,
+        };
+        let Some(draft) = &mut self.draft else { return Ok(()) };
         // A window must not begin with a result whose call was folded away.
         let can_begin_window = !matches!(payload, Payload::Approval(_) | Payload::ToolResult(_));
-        let (_, id) = draft.scribe.write(at, payload)?;
+        let id = match known {
+            Some(id) => id,
+            None => draft.scribe.write(at, payload)?.1,
+        };
         if can_begin_window {
             self.anchors.extend(self.waiting_anchors.drain(..).map(|key| (key, id)));
         }

@@ -23,9 +23,9 @@ pub(crate) fn tools(cora: Helper) -> [Arc<dyn Tool>; 3] {
         let spec = spec(name, description, &[("query", "string")]);
         Arc::new(Lookup { spec, command, cora: cora.clone() })
     };
-    let review = "Review the uncommitted changes, or those since the branch base.";
+    let review = "Review changes, since base or HEAD.";
     [
-        lookup("cora_search", "Find a code symbol by name.", "explore"),
+        lookup("cora_search", "Find a symbol.", "explore"),
         lookup("cora_brain", "Find code by meaning.", "brain"),
         Arc::new(Review { spec: spec("cora_review", review, &[("base?", "string")]), cora }),
     ]

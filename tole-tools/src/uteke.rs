@@ -19,11 +19,11 @@ const CONTENT_BYTES_MAX: usize = 100_000;
 const SLUG_BYTES_MAX: usize = 200;
 
 pub(crate) fn tools(uteke: Helper) -> [Arc<dyn Tool>; 3] {
-    let recall = spec("uteke_recall", "Search notes and documents.", &[("query", "string")]);
+    let recall = spec("uteke_recall", "Search notes.", &[("query", "string")]);
     let remember = spec("uteke_remember", "Store a note.", &[("text", "string")]);
     let mut document = spec(
         "uteke_document",
-        "Manage stored documents.",
+        "Stored documents.",
         &[("action", "string"), ("slug?", "string"), ("content?", "string")],
     );
     document.parameters["properties"]["action"]["enum"] = json!(["get", "list", "save", "delete"]);

@@ -250,6 +250,7 @@ impl Assistant {
             .on_event(move |event| on_event(event))
             .cancel_handle(self.host.cancel.clone().unwrap_or_default())
             .secrets(self.settings.secrets().clone());
+        let builder = whoami::hostname().into_iter().fold(builder, SessionBuilder::host);
         Ok(if self.has_workspace() { builder.workspace(self.new_workspace()?) } else { builder })
     }
 

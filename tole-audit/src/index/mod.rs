@@ -5,6 +5,7 @@
 mod check;
 mod csv;
 mod database;
+mod functions;
 mod handle;
 mod overview;
 mod read_tool;

@@ -49,10 +49,7 @@ impl ReadHistory {
             },
             "required": ["session", "seq"],
         });
-        Self {
-            stores,
-            spec: ToolSpec::new(READ_TOOL, "Read the messages around a hit.", parameters),
-        }
+        Self { stores, spec: ToolSpec::new(READ_TOOL, "Read around a hit.", parameters) }
     }
 }
 

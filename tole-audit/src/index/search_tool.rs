@@ -47,7 +47,7 @@ impl SearchHistory {
             },
             "required": ["query"],
         });
-        let description = "Search past conversations and memory by keywords, between dates.";
+        let description = "Search past chats and memory.";
         Self {
             index: Index::new(home, stores),
             facts: Box::new(Vec::new),

@@ -65,6 +65,7 @@ impl Sql {
         index: Index,
         missing: Missing,
     ) -> rusqlite::Result<Self> {
+        super::functions::add(&db)?;
         db.execute_batch("PRAGMA query_only = ON")?;
         // Otherwise a misspelt name in double quotes is taken for a string, and matches nothing.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;

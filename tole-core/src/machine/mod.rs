@@ -307,7 +307,7 @@ impl State {
 
     fn notice(&mut self, entry: &Entry, notice: &Notice) -> Checked {
         match notice {
-            Notice::Begun { origin, source, name, title, workspace, model } => {
+            Notice::Begun { origin, source, name, title, workspace, model, .. } => {
                 self.require_idle()?;
                 let Op { unreported, read_untrusted, .. } = self.op;
                 self.op = Op { unreported, read_untrusted, ..Op::default() };

@@ -58,6 +58,7 @@ pub struct SessionBuilder {
     name: Option<String>,
     workspace: Option<String>,
     model: Option<ModelChoice>,
+    host: Option<String>,
 }
 
 impl Default for SessionBuilder {
@@ -77,6 +78,7 @@ impl Default for SessionBuilder {
             name: None,
             workspace: None,
             model: None,
+            host: None,
         }
     }
 }
@@ -179,6 +181,11 @@ impl SessionBuilder {
         Self { model: Some(model), ..self }
     }
 
+    /// The name of this machine, which a new session records.
+    pub fn host(self, name: impl Into<String>) -> Self {
+        Self { host: Some(name.into()), ..self }
+    }
+
     /// Gives an open session this provider, tools, approver, policy, limits and system prompt. It
     /// keeps its lock, its events and its steering, and gains these secrets.
     pub fn apply_to(self, session: &mut Session) {
@@ -237,6 +244,7 @@ impl SessionBuilder {
         let name = self.name.take();
         let workspace = self.workspace.take();
         let model = self.model.take();
+        let host = self.host.take();
         name.as_deref().map_or(Ok(()), check_name)?;
         let id = SessionId::from_u128(self.clock.uuid());
         let mut session = self.build(id, store.create(id)?)?;
@@ -247,6 +255,8 @@ impl SessionBuilder {
             title: None,
             workspace,
             model,
+            host,
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
         };
         session.journal.commit_as(vec![begun.into()], None, durability)?;
         Ok(session)

@@ -135,6 +135,8 @@ fn a_copy_begins_idle_without_the_rules_or_name_of_its_source() {
         title: None,
         workspace: None,
         model: None,
+        host: None,
+        version: None,
     };
     scribe.write(now, begun).unwrap();
     assert!(rig.store.read(id).is_err(), "it appears only when finished");

@@ -141,6 +141,8 @@ impl<'a, 'c> LoopSession<'a, 'c> {
         let origin = Origin::New;
         let begun = Notice::Begun {
             model: None,
+            host: None,
+            version: None,
             origin,
             source: None,
             name: None,

@@ -1,13 +1,16 @@
 //! The export of ChatGPT: an array of conversations, each a tree of messages.
 
-use std::{cmp::Reverse, collections::HashSet, iter, ops::ControlFlow};
+use std::{cmp::Reverse, collections::HashSet, iter};
 
 use serde_json::{Map, Value};
 use tole_core::Reply;
 
-use super::blocks::{ABANDONED, text_call, thought};
+use super::{
+    blocks::{ABANDONED, text_call, thought},
+    conversations,
+};
 use crate::{
-    Error, elements,
+    Error,
     json::{self, word},
     report::Skipped,
     source::Source,
@@ -16,22 +19,7 @@ use crate::{
 };
 
 pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result<(), Error> {
-    let walked = elements::each(source, &mut |_, text| {
-        match json::parse(text) {
-            Some(conversation) => import_one(&conversation, target)?,
-            None => json::count_unreadable(text, &mut target.skipped),
-        }
-        Ok(ControlFlow::Continue(()))
-    });
-    match walked {
-        Err(error @ (Error::Json(_) | Error::Encoding { .. } | Error::TooLong { .. }))
-            if !target.is_empty() =>
-        {
-            target.skipped.lose(&format!("the rest of the file ({error})"));
-            Ok(())
-        }
-        walked => walked,
-    }
+    conversations::each(source, target, import_one)
 }
 
 fn import_one(conversation: &Value, target: &mut Target<'_>) -> Result<(), Error> {
@@ -45,7 +33,7 @@ fn import_one(conversation: &Value, target: &mut Target<'_>) -> Result<(), Error
     for message in &messages {
         fingerprint.add(&text(&message["content"], &mut Skipped::default()));
     }
-    let mut writer = Writer::begin(target, fingerprint.id())?;
+    let mut writer = Writer::begin_log(target, fingerprint)?;
 
     writer.title(word(&conversation["title"]));
     writer.at(json::time(&conversation["create_time"]));

@@ -122,7 +122,7 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     let chain = if of_subagent { side } else { main };
     let live = chain.live();
 
-    let mut writer = Writer::begin(target, chain.fingerprint.id())?;
+    let mut writer = Writer::begin_log(target, chain.fingerprint)?;
     let mut last_reply = Value::Null;
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
@@ -182,9 +182,23 @@ fn read_user(record: &Value, content: &Value, writer: &mut Writer) {
         writer.summary(text, None);
     } else if record["isMeta"] == true {
         writer.skipped().add(INJECTED);
+    } else if text.starts_with("<bash-std") {
+        writer.note(text);
     } else {
-        writer.user(text);
+        writer.user(as_typed(&text));
     }
+}
+
+/// Without what an editor put before it, and with a `!command` as it was typed.
+fn as_typed(mut text: &str) -> String {
+    for tag in ["ide_opened_file", "ide_selection", "ide_diagnostics"] {
+        let inside = text.trim_start().strip_prefix(&format!("<{tag}>"));
+        let after = inside.and_then(|inside| inside.split_once(&format!("</{tag}>")));
+        text = after.map_or(text, |(_, after)| after.trim_start());
+    }
+    let command =
+        text.strip_prefix("<bash-input>").and_then(|rest| rest.split_once("</bash-input>"));
+    command.map_or(text.to_owned(), |(command, rest)| format!("!{command}{rest}"))
 }
 
 /// A slash command as it was typed, if the person added words to it.

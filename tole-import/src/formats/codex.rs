@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde_json::Value;
-use tole_core::Reply;
+use tole_core::{Reply, Usage};
 
 use super::blocks::{INJECTED, call, starts_with_any, text_call, thought, user_text};
 use crate::{
@@ -43,7 +43,7 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     }
     drop(lines);
 
-    let mut writer = Writer::begin(target, fingerprint.id())?;
+    let mut writer = Writer::begin_log(target, fingerprint)?;
     let mut model = String::new();
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
@@ -60,6 +60,9 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
                 writer.skipped().add("items of turns that were rolled back");
             }
             "response_item" => read(item, &model, &mut writer),
+            "event_msg" if let Some(usage) = usage(&item["info"]["last_token_usage"]) => {
+                writer.usage(usage)
+            }
             // Without words it is encrypted, and the turns before it are the better context.
             "compacted" if !word(&item["message"]).trim().is_empty() => {
                 writer.summary(word(&item["message"]).into(), None);
@@ -69,6 +72,14 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
         writer.advance()?;
     }
     writer.finish(target)
+}
+
+fn usage(counts: &Value) -> Option<Usage> {
+    let count = |key| json::count(&counts[key]);
+    let mut usage = Usage::new(count("input_tokens")?, count("output_tokens")?);
+    usage.cached_tokens = count("cached_input_tokens").unwrap_or(0);
+    usage.reasoning_tokens = count("reasoning_output_tokens").unwrap_or(0);
+    Some(usage)
 }
 
 fn is_typed(item: &Value) -> bool {

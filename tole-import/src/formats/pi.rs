@@ -44,7 +44,7 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
     let live = tree.branch(tree.last());
     let anchors: HashSet<_> = kept_from.values().collect();
 
-    let mut writer = Writer::begin(target, fingerprint.id())?;
+    let mut writer = Writer::begin_log(target, fingerprint)?;
     let mut lines = source.lines()?;
     while let Some(line) = lines.next()? {
         let Some(entry) = line.record(writer.skipped()) else { continue };

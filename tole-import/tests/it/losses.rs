@@ -40,7 +40,7 @@ fn two_turns() -> Vec<Value> {
 fn a_claude_code_line_that_is_no_prompt_abandons_nothing_by_naming_an_old_parent() {
     let command = "<command-name>/review</command-name><command-args>the menu</command-args>";
     for (text, shown) in [
-        ("<bash-input>ls</bash-input>", Some("user: <bash-input>ls</bash-input>")),
+        ("<bash-input>ls</bash-input>", Some("user: !ls")),
         (command, Some("user: /review the menu")),
         ("<command-name>/exit</command-name>", None),
     ] {

@@ -3,6 +3,7 @@
 mod files;
 mod formats;
 mod losses;
+mod more_formats;
 mod own;
 
 use std::io::Cursor;

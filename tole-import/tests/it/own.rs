@@ -31,6 +31,8 @@ fn exported(store: &MemoryStore, id: SessionId) -> String {
             title: None,
             workspace,
             model: None,
+            host: None,
+            version: None,
         }
         .into(),
         Notice::RuleAdded { rule: "write_file".parse().unwrap() }.into(),

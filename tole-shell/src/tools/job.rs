@@ -48,8 +48,7 @@ impl Arguments {
 impl JobTool {
     /// The tool, for the `jobs` that the command tools were given.
     pub fn new(jobs: Jobs) -> Self {
-        let description =
-            "Stop a background command, or read its output: the end, or from a byte offset.";
+        let description = "Read or stop a background command.";
         let parameters = json!({
             "type": "object",
             "properties": {

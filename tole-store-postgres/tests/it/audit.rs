@@ -53,6 +53,8 @@ fn the_views_give_the_same_rows_as_sqlites() {
         title: None,
         workspace: None,
         model: None,
+        host: None,
+        version: None,
     };
     let own = r#"{"model":"judge","usage":{"input_tokens":5},"note":"\ud83d \ud83e\udd80 \udd80"}"#;
     let own = Payload::Other { kind: "step".into(), json: Json::from_text(own.into()).unwrap() };

@@ -43,7 +43,7 @@ impl ReadFile {
     pub(crate) fn new(boundary: Boundary) -> Self {
         let spec = spec(
             "read_file",
-            "Read text, PDF, docx, xlsx or an image. offset and limit count lines.",
+            "Read text, PDF, docx, xlsx or an image. offset is a line.",
             &[
                 ("path", "string"),
                 ("offset?", "integer"),

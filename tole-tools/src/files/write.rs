@@ -82,7 +82,7 @@ impl ChangeFile {
             }
             Action::Edit => spec(
                 "edit_file",
-                "Replace old_text in a file. It must match exactly, and once unless replace_all.",
+                "Replace old_text, which must match exactly.",
                 &[
                     path,
                     ("old_text", "string"),

@@ -63,8 +63,8 @@ impl MemoryTool {
     fn new(memory: Memory, action: Action) -> Self {
         let text = [("text", "string")];
         let spec = match action {
-            Action::Remember => spec("remember", "Save a fact for all later sessions.", &text),
-            Action::Forget => spec("forget", "Drop an outdated fact, by a part of it.", &text),
+            Action::Remember => spec("remember", "Save a fact for later chats.", &text),
+            Action::Forget => spec("forget", "Drop the fact that holds text.", &text),
             Action::Edit { .. } => spec("edit_memory", "Save the user's own edit.", &[]),
         };
         Self { spec, memory, action }

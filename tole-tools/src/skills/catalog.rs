@@ -23,10 +23,10 @@ const SKILLS_MAX: usize = 500;
 const BUILT_IN: [(&str, &str, &str); 3] = [
     (
         "cora-review-responder",
-        "Review a PR with cora and post the findings.",
+        "Review a PR and post findings.",
         include_str!("cora-review-responder.md"),
     ),
-    ("docs-qna", "Answer from uteke and cora, with citations.", include_str!("docs-qna.md")),
+    ("docs-qna", "Answer from uteke and cora.", include_str!("docs-qna.md")),
     ("fix-gh-issue", "Fix a GitHub issue and open a PR.", include_str!("fix-gh-issue.md")),
 ];
 

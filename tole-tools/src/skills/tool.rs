@@ -28,7 +28,7 @@ struct Arguments {
 impl LoadSkill {
     pub(crate) fn new(skills: Skills, boundary: Boundary) -> Self {
         let arguments = [("name", "string"), ("file?", "string"), ("offset?", "integer")];
-        Self { spec: spec(LOAD_SKILL, "Get a skill's instructions.", &arguments), skills, boundary }
+        Self { spec: spec(LOAD_SKILL, "Read a skill.", &arguments), skills, boundary }
     }
 }
 

@@ -136,8 +136,16 @@ fn changes_from_before_the_session_began_are_not_undone() {
         scribe.copy(entry.unwrap()).unwrap();
     }
     let (source, name, title, workspace) = Default::default();
-    let begun =
-        Notice::Begun { origin: Origin::Import, source, name, title, workspace, model: None };
+    let begun = Notice::Begun {
+        origin: Origin::Import,
+        source,
+        name,
+        title,
+        workspace,
+        model: None,
+        host: None,
+        version: None,
+    };
     scribe.write(SystemTime::now(), begun).unwrap();
     scribe.finish().unwrap();
 

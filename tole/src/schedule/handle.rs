@@ -128,7 +128,8 @@ impl Schedules<'_> {
     pub(super) fn builder(self) -> SessionBuilder {
         let on_event = self.assistant.host.on_event.clone();
         let secrets = self.assistant.settings().secrets().clone();
-        Session::builder().secrets(secrets).on_event(move |event| on_event(event))
+        let builder = Session::builder().secrets(secrets).on_event(move |event| on_event(event));
+        whoami::hostname().into_iter().fold(builder, SessionBuilder::host)
     }
 
     /// Opens a schedule to write, waiting up to `patience` for another writer. `None` if the

@@ -59,17 +59,14 @@ struct Arguments {
 
 impl ScheduleTool {
     pub(crate) fn new(assistant: Assistant) -> Self {
+        // Every byte goes with every request, so what few calls need is taken but not announced.
         let text = json!({"type": "string"});
         let properties = json!({
-            "action": {"type": "string", "enum": ["add", "list", "pause", "resume", "rm"]},
-            "name": text, "at": text, "every": text, "cron": text, "tz": text,
-            "remind": text, "prompt": text, "flow": text,
-            "allow": {"type": "array", "items": text},
-            "network": {"type": "boolean"},
+            "action": text, "name": text, "at": text, "every": text, "cron": text, "tz": text,
+            "remind": text, "prompt": text, "flow": text, "allow": {"type": "array", "items": text},
         });
-        let description = "Reminders and unattended runs. add takes name (one word), when: at \
-            (\"friday 9:00\", \"in 2h\", a date), every (\"1d\") or cron, and what: remind (text), \
-            prompt, or a saved flow. A run only reads unless allow has rules like write_file:a.md.";
+        let description = "Reminders and later runs. action: add, list, pause, resume, rm. \
+            at: fri 9:00, in 2h, a date. allow: tools a run may use.";
         let schema = json!({"type": "object", "properties": properties, "required": ["action"]});
         Self { spec: ToolSpec::new("schedule", description, schema), assistant }
     }

@@ -21,7 +21,7 @@ use crate::{
 
 const EXAMPLES: &str = "\
 The format is told from the content: tole's own export, OpenAI messages, a session of pi, Claude
-Code or Codex, or the conversations.json of a ChatGPT export. No imported call is ever run.
+Code, Codex or Gemini CLI, or an export of ChatGPT, Claude.ai, opencode or llm. No imported call is ever run.
 
 Examples:
   tole import rollout.jsonl --name old   Then `tole chat --session old` continues it
@@ -115,9 +115,10 @@ impl Args {
         if self.json {
             output::json(&json!({"sessions": sessions, "files": files, "skipped_files": skipped}))?;
         } else {
-            let known = sessions.len() - new;
+            let grown = sessions.iter().filter(|session| session.entries > 0).count() - new;
+            let known = sessions.len() - new - grown;
             output::line(format!(
-                "Sessions: {new} new, {known} already here. Files: {} read, {} skipped.",
+                "Sessions: {new} new, {grown} grown, {known} already here. Files: {} read, {} skipped.",
                 files.len(),
                 skipped.len()
             ))?;
@@ -158,6 +159,8 @@ impl Args {
             let title = title.as_ref().map(|title| format!(": {title}")).unwrap_or_default();
             let line = if *is_new {
                 format!("Imported {id}{name}, {entries} entries from {}{title}", report.format)
+            } else if *entries > 0 {
+                format!("Added {entries} entries to {id}{name}{title}")
             } else {
                 format!("Already here as {id}{name}{title}")
             };
