@@ -177,7 +177,9 @@ impl Salvage<'_> {
                 calls.clone_from(&reply.calls);
             }
             Payload::HostCall(host) => {
-                self.end_turn()?;
+                if !self.scribe.takes_host_call() {
+                    self.end_turn()?;
+                }
                 calls.clone_from(&host.calls);
             }
             Payload::User(_) | Payload::Notice(Notice::Begun { .. } | Notice::Rewound { .. }) => {
@@ -187,7 +189,10 @@ impl Salvage<'_> {
             _ => {}
         }
         let asks = matches!(payload, Payload::User(_));
-        let answers = matches!(payload, Payload::ToolResult(_));
+        let answered = match &payload {
+            Payload::ToolResult(result) => Some(result.call.clone()),
+            _ => None,
+        };
         let Some(seq) = fitted(self.scribe.rewrite(entry.id, parent, entry.at.clone(), payload))?
         else {
             return Ok(false);
@@ -195,10 +200,11 @@ impl Salvage<'_> {
         if asks {
             self.request = Some((entry.id, seq));
         }
-        if answers {
-            self.open_calls.pop_front();
+        if let Some(place) = self.open_calls.iter().position(|c| Some(&c.id) == answered.as_ref()) {
+            self.open_calls.remove(place);
         }
-        self.open_calls.extend(calls);
+        // As in the session's state, the newest calls are the first to be closed.
+        calls.into_iter().rev().for_each(|call| self.open_calls.push_front(call));
         Ok(true)
     }
 

@@ -87,6 +87,9 @@ pub enum Error {
     /// There is no message to answer again.
     #[error("the session has no message to answer again")]
     NothingToRetry,
+    /// The session was settled while an [`OpenCall`](crate::OpenCall) ran.
+    #[error("the call was closed as unknown while it ran, so its result cannot be recorded")]
+    CallClosed,
     /// Only the session itself writes this kind of entry.
     #[error("only the session itself can record this `{0}` entry")]
     Reserved(String),

@@ -78,7 +78,7 @@ pub use schema::{Schema, SchemaError};
 pub use scribe::Scribe;
 pub use scripted::ScriptedProvider;
 pub use secrets::Secrets;
-pub use session::{Limits, Session, SessionBuilder};
+pub use session::{Limits, OpenCall, Session, SessionBuilder};
 pub use state::Facts;
 pub use steering::{JobNotifier, Steering};
 pub use store::{Durability, Finding, Removal, Repair, Storage, Store};

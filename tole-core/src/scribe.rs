@@ -83,6 +83,11 @@ impl Scribe {
         self.state.op.ended.is_none()
     }
 
+    /// Whether a host's call can follow: no turn is open, and every open call is running.
+    pub fn takes_host_call(&self) -> bool {
+        !self.in_turn() && self.state.pending.iter().all(|call| call.has_started())
+    }
+
     /// Adds an entry as it is, seq and hash included, and returns its payload.
     pub fn copy(&mut self, entry: Entry) -> Result<Payload, Error> {
         entry.check_hash(&self.state.hash)?;

@@ -187,7 +187,7 @@ impl State {
                 pending.push(Pending { call: call.into(), ..parse(key, json)? });
             }
         }
-        pending.sort_by_key(|call| call.position);
+        pending.sort_by_key(|call| (std::cmp::Reverse(call.seq), call.position));
         Ok(Self {
             seq: head.seq,
             hash: head.hash,

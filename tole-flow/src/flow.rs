@@ -110,14 +110,14 @@ impl Flow {
     }
 
     /// Every node's id and kind, by id.
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = (&str, Kind)> {
+    pub fn nodes(&self) -> impl Iterator<Item = (&str, Kind)> {
         self.pipeline.nodes.values().map(|node| (&*node.id, node.kind))
     }
 
     /// The models that it asks: those that its judges name, and `None` for the user's own.
     pub fn models(&self) -> BTreeSet<Option<&str>> {
         let nodes = self.pipeline.nodes.values();
-        let asking = nodes.filter(|node| node.kind.asks_model() && node.function.is_none());
+        let asking = nodes.filter(|node| node.needs_model());
         asking.map(|node| node.judge.as_ref().and_then(|judge| judge.model.as_deref())).collect()
     }
 

@@ -96,9 +96,11 @@ pub(crate) struct History {
     pub(crate) nodes: HashMap<String, NodeHistory>,
     /// The run's result, or where it last stopped, unless it has been set going since.
     pub(crate) end: Option<Result<Value, Stop>>,
-    /// The step of the call that has no result yet.
-    pub(crate) open: Option<Step>,
-    /// Whether that call was denied only because nobody could be asked.
+    /// The step of each call that has no result yet.
+    pub(crate) open: HashMap<CallId, Step>,
+    /// The steps that have, or may have, changed something outside.
+    pub(crate) effects: HashSet<Step>,
+    /// Whether the latest call was denied only because nobody could be asked.
     unattended: bool,
     keeps_values: bool,
 }
@@ -223,7 +225,8 @@ impl History {
                 node.duration_ms = duration_ms;
             }
             RunEntry::Skipped { node } => self.node(&node).skipped = true,
-            RunEntry::Signal { node, signal, payload } => {
+            RunEntry::Signal { node, signal, payload, redo } => {
+                self.forget(&redo);
                 let gate = self.node(&node);
                 let waited = gate.gate.as_ref().and_then(|(_, since)| between(since, &entry.at));
                 gate.duration_ms = waited.unwrap_or(0);
@@ -235,13 +238,29 @@ impl History {
                 self.unknown.remove(&step);
                 self.end = None;
                 match settlement {
-                    Settlement::Retry => {}
+                    Settlement::Retry => drop(self.effects.remove(&step)),
                     Settlement::Result(result) => self.finish(step, StepOutcome::Output(result)),
                     Settlement::Fail => self.finish(step, StepOutcome::Abandoned),
                 }
             }
             RunEntry::Stopped { stop } => self.apply_stop(stop, entry),
             RunEntry::Done { result } => self.end = Some(Ok(result)),
+        }
+    }
+
+    /// Lets these nodes run anew. A gate keeps an answer that it was given ahead of time.
+    fn forget(&mut self, nodes: &[String]) {
+        for id in nodes {
+            self.outcomes.retain(|step, _| step.node != *id);
+            self.conversations.retain(|step, _| step.node != *id);
+            self.failures.retain(|step, _| step.node != *id);
+            let Some(past) = self.nodes.remove(id) else { continue };
+            if past.gate.is_some() {
+                self.signals.remove(id);
+            }
+            if past.usage != Usage::default() {
+                self.node(id).usage = past.usage;
+            }
         }
     }
 
@@ -273,16 +292,18 @@ impl History {
                 self.end = None
             }
             Payload::HostCall(call) => {
-                self.open = step_of(&call);
-                if let Some(step) = &self.open {
-                    self.nodes.entry(step.node.clone()).or_default();
+                if let Some((id, step)) = step_of(&call) {
+                    self.node(&step.node);
+                    self.open.insert(id, step);
                 }
             }
             Payload::Approval(approval) => self.unattended = approval.unattended,
             // A call is unknown from its start, until a result says otherwise.
             Payload::ToolStarted(started) if started.risk > Risk::ReadOnly => {
-                let unknown = (started.call, "tole was stopped while the call ran".to_owned());
-                self.unknown.extend(self.open.clone().map(|step| (step, unknown)));
+                let Some(step) = self.open.get(&started.call) else { return };
+                let cause = "tole was stopped while the call ran".to_owned();
+                self.effects.insert(step.clone());
+                self.unknown.insert(step.clone(), (started.call, cause));
             }
             Payload::ToolResult(result) => self.apply_result(result),
             _ => {}
@@ -290,7 +311,7 @@ impl History {
     }
 
     fn apply_result(&mut self, result: ToolResult) {
-        let Some(step) = self.open.take() else { return };
+        let Some(step) = self.open.remove(&result.call) else { return };
         self.add_time(&step, result.duration_ms.unwrap_or(0));
         if let Some(conversation) = step.caller().and_then(|caller| self.conversation(&caller)) {
             conversation.marks.extend(result.marks);
@@ -302,6 +323,10 @@ impl History {
             return;
         }
         self.unknown.remove(&step);
+        if result.status == CallStatus::Error && step.call.is_none() {
+            // It said that it failed, so a resume would make it again too.
+            self.effects.remove(&step);
+        }
         if !(self.unattended && result.status == CallStatus::Denied)
             && let Some(outcome) = StepOutcome::of(result.status, result.output, result.details)
         {
@@ -323,10 +348,11 @@ impl History {
 
 /// The step that made a call, or `None` for a call of the session's other users, such as a command
 /// typed in a chat. Its label may well be the id of a node, but a node calls only these tools.
-fn step_of(call: &HostCall) -> Option<Step> {
+fn step_of(call: &HostCall) -> Option<(CallId, Step)> {
     let step: Step = call.label.parse().ok()?;
-    let tool = &*call.calls.first()?.tool;
-    (step.call.is_some() || [EXTERNAL_CALL, TRY_DRAFT, SAVE_DRAFT].contains(&tool)).then_some(step)
+    let first = call.calls.first()?;
+    let is_nodes = [EXTERNAL_CALL, TRY_DRAFT, SAVE_DRAFT].contains(&&*first.tool);
+    (step.call.is_some() || is_nodes).then(|| (first.id.clone(), step))
 }
 
 fn between(earlier: &str, later: &str) -> Option<u64> {

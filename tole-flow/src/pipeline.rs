@@ -1,6 +1,6 @@
 //! What a `pipeline.yaml` says, less its notes.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::{BTreeMap, BTreeSet}, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -74,6 +74,19 @@ impl Pipeline {
             && self.references().all(|reference| reference.node.as_deref() != Some(gate))
     }
 
+    /// The nodes that follow or read `id`, directly or not, in the order in which they run.
+    pub(crate) fn dependents(&self, id: &str) -> Vec<String> {
+        let mut reached = BTreeSet::from([id]);
+        let mut dependents = Vec::new();
+        for node in self.scheduled() {
+            if node.dependencies().any(|earlier| reached.contains(&**earlier)) {
+                reached.insert(&node.id);
+                dependents.push(node.id.clone());
+            }
+        }
+        dependents
+    }
+
     /// Every reference that a run evaluates.
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
         self.scheduled().flat_map(Node::evaluated)
@@ -128,6 +141,10 @@ pub(crate) struct Node {
     pub(crate) condition: Option<String>,
     pub(crate) turns_max: u32,
     pub(crate) signal: String,
+    /// If a gate has `notify`: its `message_template`, which may be empty.
+    pub(crate) notify: Option<String>,
+    /// The section of a skill that it was compiled from.
+    pub(crate) section: Option<String>,
     /// The sources of its incoming edges, and whether each edge says `fan_out`.
     pub(crate) after: BTreeMap<String, bool>,
     /// The input that a fan-out takes its list from.
@@ -135,6 +152,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// Whether tole asks a model for it. A judge in Python asks its own.
+    pub(crate) fn needs_model(&self) -> bool {
+        self.kind.asks_model() && self.function.is_none()
+    }
+
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
         self.inputs.iter().map(|(_, reference)| reference).chain(&self.when)
     }

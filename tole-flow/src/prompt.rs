@@ -3,6 +3,7 @@
 use std::{fmt::Write, ops::Range};
 
 use serde_json::Value;
+use tole_core::text::headline;
 
 /// Each placeholder's place, and the path in it.
 fn placeholders(template: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
@@ -17,6 +18,38 @@ fn placeholders(template: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
 /// The first name of each path.
 pub(crate) fn variables(template: &str) -> impl Iterator<Item = &str> {
     placeholders(template).filter_map(|(_, path)| path.split('.').next())
+}
+
+/// The first Jinja statement, or placeholder with a filter or an index, neither of which is applied.
+pub(crate) fn unsupported_tag(template: &str) -> Option<String> {
+    let tag = |start: usize, close: &str| {
+        let rest = &template[start..];
+        rest[2..].find(close).map(|end| &rest[..end + 4])
+    };
+    let is_expression = |tag: &&str| {
+        let inside = tag[2..].trim_start();
+        let rest = inside.trim_start_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
+        rest.len() < inside.len() && rest.trim_start().starts_with(['|', '[', '('])
+    };
+    let statement = template.find("{%").and_then(|start| tag(start, "%}"));
+    let mut expressions = template.match_indices("{{").map_while(|(start, _)| tag(start, "}}"));
+    statement.or_else(|| expressions.find(is_expression)).map(|tag| headline(tag, 60))
+}
+
+/// A gate's notice, in which `{name}` and `{{ name }}` take a value. Other names stay as they are.
+pub(crate) fn render_notice(template: &str, values: &Value) -> String {
+    let template = template.replace("{{", "{").replace("}}", "}");
+    let mut pieces = template.split('{');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let filled = piece.split_once('}').and_then(|(path, rest)| {
+            let value = path.trim().split('.').try_fold(values, |value, key| value.get(key))?;
+            let shown = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            Some(headline(&shown, 200) + rest)
+        });
+        text += &filled.unwrap_or_else(|| format!("{{{piece}"));
+    }
+    text
 }
 
 /// The placeholders of the variables in `kept` stay as they are.

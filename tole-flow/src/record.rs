@@ -39,7 +39,14 @@ pub(crate) enum RunEntry {
     #[serde(rename = "flow_skipped")]
     Skipped { node: String },
     #[serde(rename = "flow_signal")]
-    Signal { node: String, signal: String, payload: Value },
+    Signal {
+        node: String,
+        signal: String,
+        payload: Value,
+        /// If it takes the place of an earlier answer: the nodes that therefore run anew.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        redo: Vec<String>,
+    },
     #[serde(rename = "flow_settled")]
     Settled { step: Step, call: CallId, settlement: Settlement },
     #[serde(rename = "flow_stopped")]

@@ -158,6 +158,9 @@ pub struct Gate {
     pub schema: Value,
     /// When it times out, in the form of [`timestamp`](tole_core::timestamp).
     pub deadline: String,
+    /// What the person is to be told, if the gate has `notify`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
 }
 
 impl Gate {

@@ -8,15 +8,12 @@ use tole_shell::Boundary;
 use tole_tools::McpServer;
 
 use crate::{
-    Error, Flow, Gate, Kind, Outcome, Problem, Progress, Report, Settlement, Severity, Stop,
+    Error, Flow, Gate, Outcome, Problem, Progress, Report, Settlement, Severity, Stop,
     history::History,
     limits::check_size,
     needs,
-    pipeline::Node,
-    problem::suggest,
     python::Outlines,
     record::{RUNNER, RunEntry, require_unused, set_job},
-    report::check_payload,
     run::{self, Resources},
     services::Services,
 };
@@ -79,7 +76,44 @@ impl Runner {
         self
     }
 
-    /// How many judges and loops may run at once; 8 by default, and 256 at most.
+    /// The model of this judge or loop, whatever the pipeline names. An error says what to set.
+    pub fn node_model(
+        mut self,
+        node: impl Into<String>,
+        model: Result<Arc<dyn Provider>, String>,
+    ) -> Self {
+        self.services.node_models.insert(node.into(), model);
+        self
+    }
+
+    /// Takes the user's word that this external call only reads. It then needs no approval, runs
+    /// beside others, and is made again if its outcome is unknown.
+    pub fn read_only(mut self, node: impl Into<String>) -> Self {
+        self.services.read_only.insert(node.into());
+        self
+    }
+
+    /// Has [`start`](Self::start) answer every gate with this signal ahead of time.
+    pub fn answer(mut self, signal: impl Into<String>, payload: Value) -> Self {
+        self.services.answers.insert(signal.into(), payload);
+        self
+    }
+
+    /// How many external calls of a wave or a fan-out may run at once, whatever their tier; 256 at
+    /// most. By default only those that are ReadOnly run side by side.
+    pub fn parallel(mut self, calls: NonZeroUsize) -> Self {
+        self.services.parallel = Some(calls.min(CONCURRENCY_MAX));
+        self
+    }
+
+    /// Is told each time that a run is left waiting at a gate, also when it waited there before.
+    pub fn on_gate(mut self, on_gate: impl Fn(&Session, &Gate) + Send + Sync + 'static) -> Self {
+        self.services.on_gate = Arc::new(on_gate);
+        self
+    }
+
+    /// How many judges and loops may run at once, and how many ReadOnly calls; 8 by default, and
+    /// 256 at most.
     pub fn concurrency(mut self, concurrency: NonZeroUsize) -> Self {
         self.services.concurrency = concurrency.min(CONCURRENCY_MAX);
         self
@@ -127,7 +161,8 @@ impl Runner {
         if !problems.is_empty() {
             return Err(Error::Invalid { path: flow.path().to_owned(), problems });
         }
-        flow.models().into_iter().try_for_each(|name| self.services.model(name).map(drop))
+        let mut asking = flow.pipeline.nodes.values().filter(|node| node.needs_model());
+        asking.try_for_each(|node| self.services.model_of(node).map(drop))
     }
 
     /// Runs `flow` as far as it goes, on a session that has no job yet. If the input does not fit,
@@ -143,6 +178,7 @@ impl Runner {
         flow.check_input(&input)?;
         refuse_secrets(session, "the input", &input)?;
         flow.sources.refuse_secrets(session.secrets())?;
+        let answers = self.early_answers(session, flow, &History::default())?;
         let resources = Resources::new(&self.services, flow, session);
         let offered: Vec<_> = session.tools().map(|spec| &*spec.name).collect();
         let absent_tools = resources.absent_tools(&offered);
@@ -151,9 +187,11 @@ impl Runner {
         let blobs = [session.put_blob(json!(*flow.sources).to_string().as_bytes())?];
         RunEntry::Begun { name: flow.name().to_owned(), input, blobs }.write(session)?;
         set_job(session, &title(flow), JobStatus::Running, Durability::Flushed)?;
+        answers.iter().try_for_each(|answer| answer.write(session))?;
         let history = History::read(session.record())?;
         let end = run::walk(&resources, &history, session)?;
-        record_end(session, &title(flow), end)
+        let report = record_end(session, &title(flow), end)?;
+        Ok(self.announce(session, report))
     }
 
     fn start_again(
@@ -162,7 +200,7 @@ impl Runner {
         flow: &Flow,
         input: &Value,
     ) -> Result<Report, Error> {
-        let (history, stored) = reopen(session)?;
+        let (mut history, stored) = reopen(session)?;
         if stored.name() != flow.name() || history.input != *input {
             return Err(Error::Refused(format!(
                 "the session holds another run, of `{}` on its own input; name a new session",
@@ -173,6 +211,11 @@ impl Runner {
             let text = "the files have changed, and this run keeps those that it began with".into();
             (self.services.on_progress)(&Progress::Warning { text });
         }
+        let answers = self.early_answers(session, &stored, &history)?;
+        if !answers.is_empty() {
+            answers.iter().try_for_each(|answer| answer.write(session))?;
+            history = History::read(session.record())?;
+        }
         self.drive(session, &stored, history)
     }
 
@@ -181,49 +224,6 @@ impl Runner {
     pub fn resume(&self, session: &mut Session) -> Result<Report, Error> {
         let (mut history, flow) = reopen(session)?;
         history.end.take_if(|end| matches!(end, Err(Stop::Failed { .. })));
-        self.drive(session, &flow, history)
-    }
-
-    /// Answers the first gate that still lacks `signal`, even one that is not reached yet, and
-    /// runs on. A signal that comes after the timeout fails the run. If no gate lacks it, and one
-    /// has this very payload, the run just goes on.
-    pub fn signal(
-        &self,
-        session: &mut Session,
-        signal: &str,
-        payload: Value,
-    ) -> Result<Report, Error> {
-        self.signal_gate(session, signal, None, payload)
-    }
-
-    /// Like [`signal`](Self::signal), for the gate with this id alone. That makes it safe to
-    /// repeat where several gates share a signal.
-    pub fn signal_gate(
-        &self,
-        session: &mut Session,
-        signal: &str,
-        gate: Option<&str>,
-        payload: Value,
-    ) -> Result<Report, Error> {
-        let (history, flow) = reopen(session)?;
-        let is_over = match &history.end {
-            Some(Err(Stop::Gate(gate))) => gate.is_overdue(),
-            end => matches!(end, Some(Err(Stop::Abandoned { .. }))),
-        };
-        let open = if is_over { None } else { open_gate(&flow, &history, signal, gate, &payload)? };
-        let Some(node) = open.filter(|node| !history.gate(&node.id).is_some_and(Gate::is_overdue))
-        else {
-            return self.drive(session, &flow, history);
-        };
-        if let Some(Err(stop @ Stop::Failed { .. })) = &history.end {
-            return Err(Error::Refused(format!("the run waits for no signal, since {stop}")));
-        }
-        refuse_secrets(session, "the payload", &payload)?;
-        check_payload(signal, &run::payload_schema(&flow.pipeline, node), &payload)?;
-        drop(history);
-        RunEntry::Signal { node: node.id.clone(), signal: signal.to_owned(), payload }
-            .write(session)?;
-        let history = History::read(session.record())?;
         self.drive(session, &flow, history)
     }
 
@@ -271,7 +271,7 @@ impl Runner {
             _ => true,
         };
         if let Some(end) = history.end.take().filter(stands) {
-            return Ok(Report::new(session.id(), end));
+            return Ok(self.announce(session, Report::new(session.id(), end)));
         }
         if session.status() != Status::Interrupted {
             set_job(session, &title(flow), JobStatus::Running, Durability::Written)?;
@@ -280,7 +280,15 @@ impl Runner {
             Some(stop) => Err(stop),
             None => run::walk(&Resources::new(&self.services, flow, session), &history, session)?,
         };
-        record_end(session, &title(flow), end)
+        let report = record_end(session, &title(flow), end)?;
+        Ok(self.announce(session, report))
+    }
+
+    fn announce(&self, session: &Session, report: Report) -> Report {
+        if let Some(Stop::Gate(gate)) = &report.stop {
+            (self.services.on_gate)(session, gate);
+        }
+        report
     }
 }
 
@@ -289,7 +297,7 @@ fn title(flow: &Flow) -> String {
 }
 
 /// The record keeps no key, so the run would go on with another value than the one it was given.
-fn refuse_secrets(session: &Session, what: &str, value: &Value) -> Result<(), Error> {
+pub(crate) fn refuse_secrets(session: &Session, what: &str, value: &Value) -> Result<(), Error> {
     if !session.secrets().found_in(&value.to_string()) {
         return Ok(());
     }
@@ -330,32 +338,4 @@ pub(crate) fn record_end(
     entry.write(session)?;
     set_job(session, title, status, Durability::Flushed)?;
     Ok(Report::new(session.id(), end))
-}
-
-/// The gate that a signal is for, or `None` if the signal only repeats an earlier one.
-fn open_gate<'a>(
-    flow: &'a Flow,
-    history: &History,
-    signal: &str,
-    id: Option<&str>,
-    payload: &Value,
-) -> Result<Option<&'a Node>, Error> {
-    let gates: Vec<_> = flow.pipeline.scheduled().filter(|n| n.kind == Kind::HitlGate).collect();
-    let is_meant = |gate: &&Node| gate.signal == signal && id.is_none_or(|id| id == gate.id);
-    let meant: Vec<_> = gates.iter().copied().filter(is_meant).collect();
-    let answer = |gate: &Node| history.signals.get(&gate.id).map(|signal| &signal.payload);
-    let is_open = |gate: &&Node| !history.is_skipped(&gate.id) && answer(gate).is_none();
-    let open = meant.iter().copied().find(is_open);
-    if open.is_some() || meant.iter().any(|gate| answer(gate) == Some(payload)) {
-        return Ok(open);
-    }
-    Err(Error::Refused(match id {
-        _ if gates.is_empty() => "the pipeline has no gate".to_owned(),
-        _ if !meant.is_empty() => format!("no gate waits for the signal `{signal}` any more"),
-        Some(id) => format!("the pipeline has no gate `{id}` with the signal `{signal}`"),
-        None => {
-            let fix = suggest(signal, gates.iter().map(|gate| &*gate.signal));
-            format!("the pipeline has no signal `{signal}`; {fix}")
-        }
-    }))
 }

@@ -1,13 +1,14 @@
 //! What the host gives a run: models, MCP servers and Python.
 
-use std::{collections::BTreeMap, ffi::OsString, num::NonZeroUsize, path::Path, sync::Arc};
+use std::{collections::{BTreeMap, BTreeSet}, ffi::OsString, num::NonZeroUsize, path::Path, sync::Arc};
 
-use tole_core::{Provider, Secrets};
+use serde_json::Value;
+use tole_core::{Provider, Secrets, Session};
 use tole_shell::Boundary;
 use tole_tools::McpServer;
 
 use crate::{
-    Error,
+    Error, Gate,
     pipeline::{Binding, Node},
     progress::OnProgress,
     python::{Launch, Role, Worker},
@@ -15,12 +16,22 @@ use crate::{
 };
 
 type Models = dyn Fn(Option<&str>) -> Result<Arc<dyn Provider>, String> + Send + Sync;
+type OnGate = dyn Fn(&Session, &Gate) + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Services {
     pub(crate) models: Arc<Models>,
     pub(crate) servers: BTreeMap<String, McpServer>,
+    /// By node, in place of what `models` gives.
+    pub(crate) node_models: BTreeMap<String, Result<Arc<dyn Provider>, String>>,
+    /// The external calls that the user says only read.
+    pub(crate) read_only: BTreeSet<String>,
+    /// The answers that a new run is given ahead of time, by signal.
+    pub(crate) answers: BTreeMap<String, Value>,
     pub(crate) concurrency: NonZeroUsize,
+    /// How many external calls of any tier run at once, if the user has said.
+    pub(crate) parallel: Option<NonZeroUsize>,
+    pub(crate) on_gate: Arc<OnGate>,
     pub(crate) on_progress: OnProgress,
     pub(crate) python: OsString,
     pub(crate) boundary: Boundary,
@@ -33,6 +44,11 @@ impl Default for Services {
             models: Arc::new(|_| Err("the pipeline needs a model, and none is set".into())),
             servers: BTreeMap::new(),
             concurrency: const { NonZeroUsize::new(8).expect("8 is not 0") },
+            node_models: BTreeMap::new(),
+            read_only: BTreeSet::new(),
+            answers: BTreeMap::new(),
+            parallel: None,
+            on_gate: Arc::new(|_, _| {}),
             on_progress: Arc::new(|_| {}),
             python: if cfg!(windows) { "python" } else { "python3" }.into(),
             boundary: Boundary::new(),
@@ -45,6 +61,14 @@ impl Services {
     /// The model of this name, or for `None` the user's own.
     pub(crate) fn model(&self, name: Option<&str>) -> Result<Arc<dyn Provider>, Error> {
         (self.models)(name).map_err(Error::NoModel)
+    }
+
+    /// The model of a judge or a loop.
+    pub(crate) fn model_of(&self, node: &Node) -> Result<Arc<dyn Provider>, Error> {
+        match self.node_models.get(&node.id) {
+            Some(chosen) => chosen.clone().map_err(Error::NoModel),
+            None => self.model(node.judge.as_ref().and_then(|judge| judge.model.as_deref())),
+        }
     }
 
     pub(crate) fn worker(

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tole_core::{Record, Usage};
+use tole_core::{Record, SessionId, SessionInfo, Status, Store, Usage};
 
 use crate::{Error, Kind, Outcome, Stop, history::History, step::Step};
 
@@ -63,6 +63,19 @@ pub enum NodeState {
 }
 
 impl RunStatus {
+    /// Reads the run `id` of `store`, and the state of its session.
+    pub fn find(store: &dyn Store, id: SessionId) -> Result<(Status, Self), Error> {
+        let mut record = store.read(id)?;
+        let mut state = SessionInfo::new(id, store.kind(), record.head()).state;
+        if state == Status::Interrupted {
+            // Only a listing tells whether a process holds the session.
+            let listed = store.list()?.into_iter().find(|info| info.id == id);
+            state = listed.map_or(state, |info| info.state);
+            record = store.read(id)?;
+        }
+        Ok((state, Self::read(&*record, state == Status::Running)?))
+    }
+
     /// Reads a run. `has_writer` says whether a process is working on it, in which case a call
     /// without a result is still running, and otherwise was interrupted.
     ///
@@ -71,7 +84,7 @@ impl RunStatus {
     pub fn read(record: &dyn Record, has_writer: bool) -> Result<Self, Error> {
         let mut history = History::read_outline(record)?;
         let flow = history.flow(record)?;
-        if let Some(step) = history.open.as_ref().filter(|_| has_writer) {
+        for step in history.open.values().filter(|_| has_writer) {
             history.unknown.remove(step);
         }
         let end = match history.first_unknown().map(Err).or(history.end.take()) {

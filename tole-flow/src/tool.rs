@@ -4,15 +4,18 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::{Value, json};
 use tole_core::{
-    Cancel, Output, Permit, Plan, Preview, Recovery, Risk, SessionBuilder, SessionId, Store, Tool,
+    Cancel, Output, Permit, Plan, Preview, Recovery, Risk, SessionBuilder, SessionId, Status, Store, Tool,
     ToolContext, ToolError, ToolSpec, text::headline,
 };
 
-use crate::{Error, Flow, Kind, Outcome, Report, RunStatus, Runner, Stop};
+use crate::{Error, Flow, Kind, Outcome, Progress, Report, RunStatus, Runner, Stop};
 
 const PREFIX: &str = "flow__";
 /// What the longest name that OpenAI's API takes leaves after the prefix.
 const NAME_BYTES_MAX: usize = 64 - PREFIX.len();
+
+pub(crate) const STILL_RUNNING: &str =
+    "It is still running. Do not start it again: ask `flow_status` about this `run` in a while.";
 
 type Prepare = dyn Fn(&Flow) -> Result<(Runner, SessionBuilder), String> + Send + Sync;
 
@@ -71,15 +74,42 @@ impl FlowTool {
         input: Value,
         workspace: &Path,
         cancel: &Cancel,
+        on_progress: impl Fn(&Progress) + Send + Sync + 'static,
     ) -> Result<(Report, Value), Error> {
         let (runner, builder) = (self.prepare)(&self.flow).map_err(Error::Refused)?;
+        let hosts_listener = runner.services.on_progress.clone();
+        let runner = runner.on_progress(move |progress| {
+            hosts_listener(progress);
+            on_progress(progress);
+        });
         let builder = builder.name(name).workspace(workspace).cancel_handle(cancel.token());
         let report = runner.start(&mut builder.draft(&*self.store)?, &self.flow, input)?;
         let mut told = json!(report);
+        told["run"] = name.into();
         if let Some(stop) = &report.stop {
             told["next"] = self.advice(stop, name).into();
         }
         Ok((report, told))
+    }
+
+    /// Where the run with this name or id stands, in the form that [`launch`](Self::launch) tells
+    /// it. `None` unless it is a run of this flow.
+    pub(crate) fn status(&self, run: &str) -> Option<Value> {
+        let id = run.parse().ok().or_else(|| self.store.named(run).ok().flatten())?;
+        let (state, status) = RunStatus::find(&*self.store, id).ok()?;
+        let RunStatus { name, outcome, result, stop, nodes } = status;
+        let next = match (&stop, outcome, state) {
+            (Some(stop), ..) => Some(self.advice(stop, run)),
+            (None, Some(_), _) => None,
+            (None, None, Status::Running) => Some(STILL_RUNNING.to_owned()),
+            (None, None, _) => Some(self.advice(&Stop::Interrupted, run)),
+        };
+        (name == self.flow.name()).then(|| {
+            json!({
+                "run": run, "session": id, "outcome": outcome, "result": result, "stop": stop,
+                "nodes": nodes, "next": next,
+            })
+        })
     }
 
     fn look_up(&self, name: &str) -> Result<Recovery, Error> {
@@ -116,7 +146,7 @@ impl Tool for FlowTool {
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
         let name = permit.memo().and_then(Value::as_str).unwrap_or_default();
         let (report, told) =
-            self.launch(name, permit.arguments().clone(), context.workspace(), context.cancel())?;
+            self.launch(name, permit.arguments().clone(), context.workspace(), context.cancel(), |_| {})?;
         let output = match report.stop {
             None | Some(Stop::Gate(_)) => Output::ok(told.to_string()),
             Some(Stop::Unknown { .. } | Stop::Interrupted) => Output::unknown(told.to_string()),

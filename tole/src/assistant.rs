@@ -71,6 +71,8 @@ pub struct Assistant {
     #[cfg(feature = "flows")]
     pub(crate) on_flow_progress: Listener<tole_flow::Progress>,
     #[cfg(feature = "flows")]
+    pub(crate) flow_parallel: Option<std::num::NonZeroUsize>,
+    #[cfg(feature = "flows")]
     pub(crate) flow_next_step: fn(&tole_flow::Stop, &str) -> Option<String>,
 }
 
@@ -116,6 +118,8 @@ impl Assistant {
             mode: Arc::default(),
             #[cfg(feature = "flows")]
             on_flow_progress: Arc::new(|_| {}),
+            #[cfg(feature = "flows")]
+            flow_parallel: None,
             #[cfg(feature = "flows")]
             flow_next_step: |_, _| None,
         }

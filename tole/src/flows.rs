@@ -8,11 +8,11 @@ use std::{
 };
 
 use tole_core::{
-    Facts, Session, SessionBuilder, SessionId, SessionInfo, Status, payload::ModelChoice,
+    Digest, Facts, Session, SessionBuilder, SessionId, SessionInfo, Status, payload::ModelChoice, text::headline,
 };
-use tole_flow::{Flow, FlowTool, Progress, RunStatus, Runner, Stop};
+use tole_flow::{Flow, FlowTool, Gate, Kind, Progress, RunStatus, Runner, Stop};
 
-use crate::{assistant::Assistant, error::Error};
+use crate::{assistant::Assistant, error::Error, settings::NodeSettings};
 
 /// Finds flows, and sets their runs up as the assistant's settings say.
 ///
@@ -39,6 +39,12 @@ impl Assistant {
         listener: impl Fn(&Progress) + Send + Sync + 'static,
     ) -> Self {
         self.on_flow_progress = Arc::new(listener);
+        self
+    }
+
+    /// Lets a flow make this many external calls at once, also those that are not ReadOnly.
+    pub fn flow_parallel(mut self, calls: NonZeroUsize) -> Self {
+        self.flow_parallel = Some(calls);
         self
     }
 
@@ -81,6 +87,12 @@ impl Flows<'_> {
         if let Some(concurrency) = environment.get::<NonZeroUsize>("TOLE_FLOW_CONCURRENCY")? {
             runner = runner.concurrency(concurrency);
         }
+        runner = self.0.flow_parallel.into_iter().fold(runner, Runner::parallel);
+        if self.0.scheduled.is_none() {
+            // A schedule tells of its own runs.
+            let assistant = self.0.clone();
+            runner = runner.on_gate(move |session, gate| assistant.flows().notify(session, gate));
+        }
         let servers = self.0.settings().values().mcp.iter().filter(|(_, server)| !server.disabled);
         Ok(servers.fold(runner, |runner, (name, server)| runner.mcp(name, server.clone())))
     }
@@ -107,11 +119,56 @@ impl Flows<'_> {
             let found = models.get(&model.map(str::to_owned)).cloned();
             found.unwrap_or_else(|| Err("the run needs a model that was not set up".into()))
         });
+        let runner = self.with_node_settings(runner, flow);
         let builder = self.0.session_builder()?.tools(self.0.toolbox().only(flow.tools()).tools());
         #[cfg(feature = "sqlite")]
         let builder = builder.tools(self.0.sessions().recall_tools());
         let builder = choice.iter().cloned().fold(builder, SessionBuilder::model_choice);
         Ok((runner, builder.tools(self.0.own_tools.clone()), choice))
+    }
+
+    /// Applies the user's `[flows.PIPELINE.NODE]` tables.
+    fn with_node_settings(self, mut runner: Runner, flow: &Flow) -> Runner {
+        for (id, settings) in self.0.settings().values().flows.get(flow.name()).into_iter().flatten()
+        {
+            let NodeSettings { model, profile, read_only } = settings;
+            let kind = flow.nodes().find(|(node, _)| node == id).map(|(_, kind)| kind);
+            let names_model = model.is_some() || profile.is_some();
+            match kind {
+                Some(Kind::ExternalCall) if !names_model => {
+                    runner = if *read_only { runner.read_only(id) } else { runner };
+                }
+                Some(Kind::LlmJudge | Kind::AgentLoop) if !read_only => {
+                    let chosen = match profile {
+                        Some(profile) => self.0.on_profile(profile),
+                        None => Ok(self.0.clone()),
+                    };
+                    let provider = chosen.and_then(|assistant| assistant.model(model.as_deref()));
+                    let provider = provider.map(|(provider, _)| provider);
+                    let provider = provider.map_err(|error| format!("`{id}`: {error}"));
+                    runner = if names_model { runner.node_model(id, provider) } else { runner };
+                }
+                _ => self.0.host.warn(format!(
+                    "[flows.{}.{id}] is ignored: `model` and `profile` are for a judge or a loop of \
+                     that id, and `read_only` is for an external call",
+                    flow.name()
+                )),
+            }
+        }
+        runner
+    }
+
+    /// Puts a gate's notice in the inbox, once.
+    fn notify(self, session: &Session, gate: &Gate) {
+        let Some(notice) = &gate.notice else { return };
+        let next = (self.0.flow_next_step)(&Stop::Gate(gate.clone().into()), &session.handle());
+        let next = next.unwrap_or_else(|| format!("it waits for the signal `{}`", gate.signal));
+        let text = format!("{}\nThe run {}: {next}", headline(notice, 2000), session.handle());
+        let reached = Digest::of(format!("{} {}", gate.node, gate.deadline));
+        let name = format!("gate-{}-{:.6}", session.id().short(), reached.to_string());
+        if let Err(error) = self.0.schedules().remind_now(&name, text, session.workspace()) {
+            self.0.host.warn(format!("the notice of the gate `{}` was not sent: {error}", gate.node));
+        }
     }
 
     /// Opens the run with this name or id, with the flow and the profile that it began with.

@@ -70,15 +70,16 @@ pub(crate) struct Transition {
     replaced: usize,
 }
 
-/// Works out the commit that writes `inputs`. Each input closes at most one call, so only the first
-/// few open calls are copied, and a step costs the same however many there are.
+/// Works out the commit that writes `inputs`. In a turn each input closes at most the first call, so
+/// only the first few are copied, and a step costs the same however many there are.
 pub(crate) fn step(state: &State, inputs: &[Input]) -> Result<Transition, InvalidTransition> {
+    let copied = if state.in_turn() { inputs.len() + 1 } else { state.pending.len() };
     let mut next = State {
         seq: state.seq,
         hash: state.hash,
         lane: state.lane.clone(),
         op: state.op.clone(),
-        pending: state.pending.iter().take(inputs.len() + 1).cloned().collect(),
+        pending: state.pending.iter().take(copied).cloned().collect(),
         facts: state.facts.clone(),
     };
     let replaced = next.pending.len();
@@ -191,7 +192,8 @@ impl State {
                 self.op.steps = self.op.steps.saturating_add(1);
             }
             Payload::HostCall(host) => {
-                self.require_idle()?;
+                require(self.op.ended.is_some(), "a turn is open")?;
+                require(self.pending.iter().all(Pending::has_started), "a call has not started")?;
                 self.open_calls(entry.seq, &host.calls)?;
             }
             Payload::Approval(approval) => self.decide(approval)?,
@@ -228,8 +230,9 @@ impl State {
         require(self.op.ended.is_none(), "no turn is open")
     }
 
+    /// The new calls go before those that are running, since only the first call can be decided.
     fn open_calls(&mut self, seq: Seq, calls: &[Call]) -> Checked {
-        let mut ids = HashSet::new();
+        let mut ids: HashSet<_> = self.pending.iter().map(|pending| &pending.call).collect();
         let distinct =
             calls.iter().all(|call| !call.id.as_str().is_empty() && ids.insert(&call.id));
         require(distinct, "its calls need distinct ids")?;
@@ -241,6 +244,7 @@ impl State {
             stage: Stage::Requested,
             starts: 0,
         }));
+        self.pending.rotate_right(calls.len());
         Ok(())
     }
 
@@ -286,7 +290,12 @@ impl State {
     }
 
     fn finish(&mut self, result: &ToolResult) -> Checked {
-        let stage = self.next_call(&result.call)?.stage;
+        // A host's calls may run side by side, and end in any order.
+        let may_end = |(place, pending): &(usize, &Pending)| {
+            pending.call == result.call && (*place == 0 || !self.in_turn() && pending.has_started())
+        };
+        let found = self.pending.iter().enumerate().find(may_end);
+        let (place, &Pending { stage, .. }) = found.ok_or("its call is not the next open one")?;
         let fits = match (stage, result.status) {
             (Stage::Denied, status) => status == CallStatus::Denied,
             (_, CallStatus::Denied) => false,
@@ -294,7 +303,7 @@ impl State {
             (_, status) => matches!(status, CallStatus::Error | CallStatus::Skipped),
         };
         require(fits, "its status does not fit what was decided and started")?;
-        self.pending.pop_front();
+        self.pending.remove(place);
         if let Some(title) = &result.background {
             self.facts.background.insert(result.call.clone(), headline(title, TITLE_CHARS_MAX));
         }
@@ -386,6 +395,10 @@ impl State {
 }
 
 impl Pending {
+    pub(crate) fn has_started(&self) -> bool {
+        matches!(self.stage, Stage::Started { .. })
+    }
+
     /// The result of a call that nobody will run or look into any more.
     pub(crate) fn abandon(&self) -> ToolResult {
         let (status, output) = match self.stage {

@@ -52,9 +52,15 @@ struct Witness {
 impl Witness {
     fn saw(&mut self, payload: Payload) {
         match payload {
-            Payload::Assistant(Reply { calls, .. }) | Payload::HostCall(HostCall { calls, .. }) => {
+            Payload::Assistant(Reply { calls, .. }) => {
                 assert!(self.open.is_empty());
                 self.open.extend(calls.into_iter().map(|call| (call.id, (None, false))));
+            }
+            Payload::HostCall(HostCall { calls, .. }) => {
+                assert!(self.open.values().all(|(unused_approval, _)| unused_approval.is_none()));
+                for call in calls {
+                    assert!(self.open.insert(call.id, (None, false)).is_none());
+                }
             }
             Payload::Approval(approval) => {
                 let call = approval.call.clone();

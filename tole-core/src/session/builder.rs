@@ -268,7 +268,7 @@ impl SessionBuilder {
             lost_jobs: journal.state.facts.background.clone(),
             journal,
             host: Host {
-                on_event: self.on_event.into(),
+                on_event: Arc::new(self.on_event.into()),
                 cancel: self.cancel.token(),
                 handle: self.cancel,
                 steering: Steering::new(),
@@ -285,6 +285,7 @@ impl SessionBuilder {
             limits: self.limits,
             turn: Turn::default(),
             calls_per_reply: Vec::new(),
+            open_calls: 0,
         })
     }
 }

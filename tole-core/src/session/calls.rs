@@ -1,17 +1,14 @@
 //! One call, from its plan through the gate to its result.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::{sync::Arc, time::SystemTime};
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
     authorize::{Gate, GateDecision},
     host::Host,
     journal::Journal,
+    surroundings::Surroundings,
 };
 use crate::{
     Call, CallReport, CallStatus, DecidedBy, Decision, Error, Event, Output, Payload, Permit, Plan,
@@ -21,7 +18,6 @@ use crate::{
     recordable::{STORED_BYTES_MAX, fits_in_payload},
     state::Pending,
     text::{clip, headline},
-    tool::Report,
 };
 
 /// A ReadOnly call is run again after a crash, but not for ever: it may be what crashes.
@@ -52,20 +48,55 @@ struct CallFacts {
     unwritten: Vec<Payload>,
 }
 
+/// A call that the gate has allowed, and whose start is in the record.
+pub(super) struct Admitted {
+    pub(super) call: Call,
+    tool: Arc<dyn Tool>,
+    arguments: Value,
+    plan: Plan,
+    prepared: Option<Value>,
+    facts: CallFacts,
+    began: SystemTime,
+}
+
+impl Admitted {
+    pub(super) fn run(&self, surroundings: Surroundings) -> Output {
+        let decided_by = self.facts.approval.as_ref().map(|approval| approval.decided_by);
+        let permit = Permit {
+            call: &self.call.id,
+            arguments: &self.arguments,
+            plan: &self.plan,
+            seen_by_person: decided_by == Some(DecidedBy::User),
+        };
+        let run = |context: &ToolContext<'_>| self.tool.run(&permit, context);
+        let ran = surroundings.enter(self.prepared.as_ref(), run);
+        ran.unwrap_or_else(|error| Output::error(error.to_string()))
+    }
+}
+
 impl CallRunner<'_> {
     /// Plans the next call, takes it to the gate, and runs it if it is allowed.
     pub(super) fn decide(&mut self, pending: &Pending) -> Result<(), Error> {
+        let Some(admitted) = self.admit(pending)? else { return Ok(()) };
+        let surroundings = self.surroundings(&admitted.call);
+        let output = self.host.while_listening(self.journal, |_| admitted.run(surroundings))?;
+        self.conclude(admitted, output)
+    }
+
+    /// Takes the next call as far as its start. If it does not start it has its result, unless its
+    /// question was cut short.
+    pub(super) fn admit(&mut self, pending: &Pending) -> Result<Option<Admitted>, Error> {
         let (call, truncated) = self.journal.call(pending)?;
         let (tool, arguments, plan) = match self.plan(&call, truncated) {
             Ok(planned) => planned,
             Err(error) => {
-                return self.finish(&call, Output::error(error.to_string()), None, <_>::default());
+                return self.refuse(&call, Output::error(error.to_string()), CallFacts::default());
             }
         };
         let Some(GateDecision { approval, suggested, why, remember }) =
             self.gate.authorize(self.journal, self.host, &call, &plan)?
         else {
-            return Ok(());
+            return Ok(None);
         };
         let mut unwritten = vec![Payload::from(approval.clone())];
         unwritten.extend(remember.into_iter().map(|rule| Notice::RuleAdded { rule }.into()));
@@ -79,30 +110,39 @@ impl CallRunner<'_> {
         };
         if approval.decision == Decision::Denied {
             let output = Output::new(CallStatus::Denied, denial(&approval));
-            return self.finish(&call, output, None, facts);
+            return self.refuse(&call, output, facts);
         }
         let prepared =
             match self.with_context(&call, None, |context| tool.prepare(&plan, context))? {
                 Ok(prepared) if prepared.iter().all(fits_in_payload) => prepared,
-                Ok(_) => return self.finish(&call, Output::error(TOO_LARGE), None, facts),
+                Ok(_) => return self.refuse(&call, Output::error(TOO_LARGE), facts),
                 Err(error) => {
-                    return self.finish(&call, Output::error(error.to_string()), None, facts);
+                    return self.refuse(&call, Output::error(error.to_string()), facts);
                 }
             };
         // A snapshot can take seconds, in which the person may have said stop.
         if self.host.is_steered(self.journal)? {
             let output = Output::new(CallStatus::Skipped, not_run(STEERED));
-            return self.finish(&call, output, None, facts);
+            return self.refuse(&call, output, facts);
         }
         self.start(&call, &plan, prepared.clone(), &mut facts)?;
-
-        let seen_by_person = approval.decided_by == DecidedBy::User;
-        let permit = Permit { call: &call.id, arguments: &arguments, plan: &plan, seen_by_person };
         let began = self.journal.clock.now();
-        let ran = self.with_context(&call, prepared.as_ref(), |context| tool.run(&permit, context));
-        let output = ran?.unwrap_or_else(|error| Output::error(error.to_string()));
-        let took = self.journal.clock.now().duration_since(began).unwrap_or_default();
-        self.finish(&call, output, Some(took.as_millis() as u64), facts)
+        Ok(Some(Admitted { call, tool, arguments, plan, prepared, facts, began }))
+    }
+
+    fn refuse(
+        &mut self,
+        call: &Call,
+        output: Output,
+        facts: CallFacts,
+    ) -> Result<Option<Admitted>, Error> {
+        self.finish(call, output, None, facts).map(|()| None)
+    }
+
+    /// Records what came of running a call.
+    pub(super) fn conclude(&mut self, admitted: Admitted, output: Output) -> Result<(), Error> {
+        let took = self.journal.clock.now().duration_since(admitted.began).unwrap_or_default();
+        self.finish(&admitted.call, output, Some(took.as_millis() as u64), admitted.facts)
     }
 
     fn plan(
@@ -232,6 +272,12 @@ impl CallRunner<'_> {
         self.record(rest, CallFacts::default())
     }
 
+    /// Outside a turn, closes the calls that have not started, and leaves those that have.
+    pub(super) fn skip_unstarted(&mut self) -> Result<(), Error> {
+        let unstarted = self.journal.state.pending.iter().take_while(|call| !call.has_started());
+        self.record(unstarted.map(Pending::abandon).collect(), CallFacts::default())
+    }
+
     fn skipped(&self, from: usize, because: Option<&str>) -> Vec<ToolResult> {
         let rest = self.journal.state.pending.iter().skip(from).map(Pending::abandon);
         let explain = |mut result: ToolResult| {
@@ -243,7 +289,7 @@ impl CallRunner<'_> {
         rest.map(explain).collect()
     }
 
-    /// Records the result of the next call. The calls behind it may depend on it, so the same commit
+    /// Records the result of a call. In a turn the calls behind it may depend on it, so the same commit
     /// skips them if it was interrupted, or if the person refused it and said why.
     fn finish(
         &mut self,
@@ -256,6 +302,7 @@ impl CallRunner<'_> {
             approval.decided_by == DecidedBy::User && !approval.reason.is_empty()
         });
         let rest = match output.status {
+            _ if !self.journal.state.in_turn() => Vec::new(),
             CallStatus::Unknown | CallStatus::Skipped => self.skipped(1, None),
             CallStatus::Denied if redirected => {
                 self.skipped(1, Some("the user denied an earlier one"))
@@ -266,7 +313,7 @@ impl CallRunner<'_> {
         self.record([result].into_iter().chain(rest).collect(), facts)
     }
 
-    /// Commits results for the first open calls, and reports them. `first` is about the first.
+    /// Commits results for open calls, and reports them. `first` is about the first.
     fn record(&mut self, results: Vec<ToolResult>, mut first: CallFacts) -> Result<(), Error> {
         if results.is_empty() {
             return Ok(());
@@ -275,7 +322,9 @@ impl CallRunner<'_> {
         let unannounced = first.approval.clone().filter(|_| !payloads.is_empty());
         let mut reports = Vec::new();
         for (position, result) in results.into_iter().enumerate() {
-            let pending = self.journal.state.pending[position].clone();
+            let open = self.journal.state.pending.iter();
+            let pending = open.skip(position).find(|pending| pending.call == result.call);
+            let pending = pending.cloned().ok_or(Error::CallClosed)?;
             let (call, _) = self.journal.call(&pending)?;
             let known = std::mem::take(&mut first);
             let report =
@@ -337,36 +386,12 @@ impl CallRunner<'_> {
         prepared: Option<&Value>,
         work: impl FnOnce(&ToolContext<'_>) -> Result<T, ToolError>,
     ) -> Result<Result<T, ToolError>, Error> {
-        let host = self.host;
-        let secrets = self.journal.secrets.clone();
-        let held = Mutex::new(String::new());
-        let show = |text: String| {
-            if !text.is_empty() {
-                host.emit(Event::ToolProgress { call: call.id.clone(), text });
-            }
-        };
-        let report = |report: Report<'_>| match report {
-            Report::Progress(piece) => show(secrets.redact_piece(&mut held.lock(), piece)),
-            Report::Warning(text) => host.warn(secrets.redact(text).into_owned()),
-        };
-        let context = ToolContext {
-            session: self.journal.id,
-            call: &call.id,
-            workspace: self.journal.workspace().to_owned(),
-            cancel: &host.cancel,
-            marks: self.journal.marks.clone(),
-            secrets: secrets.clone(),
-            policy: &self.gate.policy,
-            rules: self.journal.state.facts.rules.clone(),
-            in_turn: self.journal.state.in_turn(),
-            read_untrusted: self.journal.state.op.read_untrusted,
-            prepared,
-            steering: &host.steering,
-            report: &report,
-        };
-        let done = host.while_listening(self.journal, |_| catch_panic(|| work(&context)));
-        show(secrets.redact(&held.lock()).into_owned());
-        done
+        let surroundings = self.surroundings(call);
+        self.host.while_listening(self.journal, |_| surroundings.enter(prepared, work))
+    }
+
+    pub(super) fn surroundings(&self, call: &Call) -> Surroundings {
+        Surroundings::new(&call.id, self.journal, self.host, &self.gate.policy)
     }
 }
 
@@ -378,14 +403,6 @@ fn denial(approval: &Approval) -> String {
         (DecidedBy::Rule, rule) => format!("The call was denied by the rule `{rule}`."),
         (_, reason) => format!("The call was denied: {reason}."),
     }
-}
-
-fn catch_panic<T>(work: impl FnOnce() -> Result<T, ToolError>) -> Result<T, ToolError> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Err(ToolError::new(format!("The tool panicked: {message}")))
-    })
 }
 
 fn not_run(because: &str) -> String {

@@ -58,6 +58,8 @@ pub struct Session {
     pub(super) calls_per_reply: Vec<usize>,
     /// The background jobs of an earlier writer, until their loss is recorded.
     pub(super) lost_jobs: BTreeMap<CallId, String>,
+    /// How many [`OpenCall`](crate::OpenCall)s have started and are not finished.
+    pub(super) open_calls: usize,
 }
 
 impl Session {
@@ -114,10 +116,23 @@ impl Session {
     pub fn call(&mut self, tool: &str, arguments: Value, label: &str) -> Result<CallReport, Error> {
         self.begin();
         self.settle()?;
-        let call = Call { id: self.journal.call_id(), ..Call::new(tool, arguments.to_string()) };
-        self.journal.commit(vec![HostCall { calls: vec![call], label: label.into() }.into()])?;
+        self.write_host_call(tool, &arguments, label)?;
         self.drive()?;
-        Ok(self.turn.tool_calls.pop().expect("every call gets a result"))
+        Ok(self.take_report())
+    }
+
+    pub(super) fn write_host_call(
+        &mut self,
+        tool: &str,
+        arguments: &Value,
+        label: &str,
+    ) -> Result<(), Error> {
+        let call = Call { id: self.journal.call_id(), ..Call::new(tool, arguments.to_string()) };
+        self.journal.commit(vec![HostCall { calls: vec![call], label: label.into() }.into()])
+    }
+
+    pub(super) fn take_report(&mut self) -> CallReport {
+        self.turn.tool_calls.pop().expect("every call gets a result")
     }
 
     /// As [`call`](Self::call), for another conversation: the tool sees `marks` in place of this
@@ -290,7 +305,7 @@ impl Session {
         &self.turn
     }
 
-    fn begin(&mut self) {
+    pub(super) fn begin(&mut self) {
         self.host.cancel = self.host.handle.token();
         self.calls_per_reply.clear();
         self.turn = Turn { outcome: Outcome::Failed, ..Turn::default() };

@@ -1,6 +1,6 @@
 //! The session's ties to its host: events go out, and cancellation and steering come in.
 
-use std::thread;
+use std::{sync::Arc, thread};
 
 use parking_lot::Mutex;
 
@@ -10,7 +10,7 @@ use crate::{Cancel, Error, Event, Steering};
 pub(super) type EventSink = Box<dyn FnMut(&Event) + Send>;
 
 pub(super) struct Host {
-    pub(super) on_event: Mutex<EventSink>,
+    pub(super) on_event: Arc<Mutex<EventSink>>,
     /// What the host holds. Each operation takes its token from it.
     pub(super) handle: Cancel,
     /// The token of the operation in progress.

@@ -13,10 +13,13 @@ mod host;
 mod journal;
 mod limits;
 mod model;
+mod open_call;
 mod past_calls;
 mod request;
+mod surroundings;
 mod turn;
 
 pub use builder::SessionBuilder;
 pub use handle::Session;
 pub use limits::Limits;
+pub use open_call::OpenCall;

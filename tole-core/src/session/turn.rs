@@ -54,7 +54,11 @@ impl Session {
 
     /// `orphaned` says that whoever sent the turn is no longer there to learn how it ended.
     fn abandon(&mut self, cause: &str, orphaned: bool) -> Result<(), Error> {
-        if let Action::Recover { pending, risk, started } = self.journal.state.action() {
+        self.open_calls = 0;
+        if !self.journal.state.in_turn() {
+            self.calls().skip_unstarted()?;
+        }
+        while let Action::Recover { pending, risk, started } = self.journal.state.action() {
             self.calls().reconcile(&pending, risk, started)?;
         }
         self.calls().skip_rest(None)?;

@@ -126,7 +126,7 @@ impl Compiler {
         let history = &History::read(session.record())?;
         let mut compiled = Compiled::new(session.id());
         let context =
-            StepContext { history, session: session.into(), cancel, services, unfinished };
+            StepContext { history, session: session.into(), calling: ().into(), cancel, services, unfinished };
         compiled.stop = rounds::run(&context, &*provider, brief, &mut compiled)?;
         compiled.outcome = match &compiled.stop {
             Some(stop) => stop.outcome(),

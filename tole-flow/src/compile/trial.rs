@@ -81,7 +81,7 @@ impl Tool for TryDraft {
             self.services.worker(&flow.sources, context.workspace(), Role::Pure, context.secrets());
         let trial = Trial::run(&flow, &samples, &mut worker, context.cancel());
         if context.cancel().is_cancelled() {
-            return Ok(self.unfinished.report(AttemptError::permanent("It was interrupted.")));
+            return Ok(self.unfinished.report(permit.call(), AttemptError::permanent("It was interrupted.")));
         }
         let trial = trial.map_err(ToolError::new)?;
         let Trial { tests_passed, samples_passed, problems, .. } = &trial;

@@ -69,6 +69,8 @@ pub(super) fn read(field: Field<'_>, p: &mut Problems) -> Option<Node> {
         turns_max: (termination.and_then(|t| t.read("max_iterations", p, |n, p| n.count(p, 1))))
             .unwrap_or(TURNS),
         signal: f.read("signal", p, Field::ident).unwrap_or_default(),
+        notify: f.read("notify", p, notify),
+        section: f.read("source", p, section),
         ..Node::default()
     };
     check_notes(f, p);
@@ -82,15 +84,22 @@ pub(super) fn read(field: Field<'_>, p: &mut Problems) -> Option<Node> {
 fn check_notes(f: Fields<'_>, p: &mut Problems) {
     f.notes(&["eval_set"], p);
     f.read("input_schema", p, Field::object);
-    let maps = [
-        ("source", "section* content_hash"),
-        ("cache", "strategy* ttl*"),
-        ("notify", "channel* target* message_template"),
-    ];
-    for (name, keys) in maps {
-        let texts: Vec<_> = keys.split(' ').map(|key| key.trim_end_matches('*')).collect();
-        f.read(name, p, |field, p| field.fields(p, keys).map(|fields| fields.notes(&texts, p)));
-    }
+    f.read("cache", p, |field, p| {
+        field.fields(p, "strategy* ttl*").map(|fields| fields.notes(&["strategy", "ttl"], p))
+    });
+}
+
+/// The notice goes where the user's settings say, whatever channel the pipeline names.
+fn notify(field: Field<'_>, p: &mut Problems) -> Option<String> {
+    let f = field.fields(p, "channel* target* message_template")?;
+    f.notes(&["channel", "target"], p);
+    Some(f.read("message_template", p, Field::text).unwrap_or_default())
+}
+
+fn section(field: Field<'_>, p: &mut Problems) -> Option<String> {
+    let f = field.fields(p, "section* content_hash")?;
+    f.notes(&["content_hash"], p);
+    f.read("section", p, Field::text)
 }
 
 fn check_kind(node: &Node, f: Fields<'_>, p: &mut Problems) {
@@ -121,6 +130,9 @@ fn check_kind(node: &Node, f: Fields<'_>, p: &mut Problems) {
     for tool in node.tool_servers.keys().filter(|tool| !node.tools.contains(tool)) {
         let what = format!("`tool_servers` names `{tool}`, which is not in `tools`");
         p.unknown(line_of("tool_servers"), what, tool, node.tools.iter().map(String::as_str));
+    }
+    if node.notify.is_some() && *kind != Kind::HitlGate {
+        p.warn(line_of("notify"), "only a hitl_gate notifies", "remove `notify`");
     }
     if node.mandatory && *kind == Kind::AgentLoop {
         p.error(line_of("mandatory"), "an agent_loop cannot be `mandatory`", "remove `mandatory`");

@@ -133,6 +133,12 @@ fn check_judge(node: &Node, judge: &Judge, p: &mut Problems) {
         let what = format!("the prompt uses `{name}`, which its `input_schema` lacks");
         p.block(judge.prompt_line, what, suggest(name, known()));
     }
+    if let Some(tag) = prompt::unsupported_tag(&judge.prompt) {
+        let what = format!("the prompt's `{tag}` is sent to the model as it is written");
+        let fix = "only `{{ name }}` and `{{ name.field }}` are filled in; work out anything else \
+                   in a pure_function";
+        p.warn(judge.prompt_line, what, fix);
+    }
 }
 
 fn check_arguments(node: &Node, p: &mut Problems) {

@@ -33,6 +33,9 @@ const MESSAGE_BYTES_MAX: usize = 4096;
 /// A judge in Python asks a model by itself, with the key of the format's default client.
 const JUDGE_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 
+const SANDBOXED: &str = "; only an external_call may write a file or use the network, and other \
+    nodes run in a sandbox that forbids both";
+
 /// Whose code a worker runs, which decides what it can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
@@ -123,7 +126,12 @@ impl Worker {
                 Err(why) => Err(AttemptError::unknown(format!("its result {why}"))),
             },
             Reply::Raised { message, classes } => {
-                let message = shown(&message, &self.launch.secrets);
+                let mut message = shown(&message, &self.launch.secrets);
+                let was_refused = classes.iter().any(|class| class == "PermissionError")
+                    || message.contains("Read-only file system");
+                if was_refused && self.launch.role != Role::External {
+                    message += SANDBOXED;
+                }
                 Err(AttemptError {
                     classes,
                     ..AttemptError::new(message, &[], Retryability::Retryable)

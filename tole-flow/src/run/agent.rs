@@ -44,7 +44,7 @@ struct Tools<'a, 'r> {
 pub(super) fn run(run: &Run<'_>, task: &Task<'_>) -> Result<Value, StepError> {
     let Task { node, step, .. } = task;
     let context = &run.context;
-    let provider = context.services.model(None)?;
+    let provider = context.services.model_of(node)?;
     let offered = context.attempts(&node.retry, step, || Ok(offer_tools(run, node)?))?;
     let specs = offered.iter().map(|(spec, _)| spec.clone()).collect();
     let mut session = LoopSession::new(context, step, provider, specs)?;

@@ -1,16 +1,16 @@
 //! How a step reaches its session, a model and the gate, and how it makes its attempts.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tole_core::{
-    CallStatus, Cancel, Delta, Message, Output, Provider, Reply, Request, Risk, Session,
+    CallId, CallReport, CallStatus, Cancel, Delta, Message, Output, Provider, Reply, Request, Risk, Session,
 };
 
 use crate::{
@@ -75,13 +75,13 @@ impl From<Error> for StepError {
 /// Lets a run's own tool say that its call reached no end, as when it was interrupted or its server
 /// was down. Unlike a failure that the work reported, that call is made again.
 #[derive(Clone, Default)]
-pub(crate) struct Unfinished(Arc<Mutex<Option<AttemptError>>>);
+pub(crate) struct Unfinished(Arc<Mutex<HashMap<CallId, AttemptError>>>);
 
 impl Unfinished {
     /// The result to record for such a call.
-    pub(crate) fn report(&self, error: AttemptError) -> Output {
+    pub(crate) fn report(&self, call: &CallId, error: AttemptError) -> Output {
         let output = Output::error(error.message.clone());
-        *self.0.lock() = Some(error);
+        self.0.lock().insert(call.clone(), error);
         output
     }
 }
@@ -106,8 +106,10 @@ impl Deadline {
 pub(crate) struct StepContext<'a> {
     /// As it was when this walk began.
     pub(crate) history: &'a History,
-    /// Held for the whole of a gated call, so those run one at a time.
+    /// Held while a question is open, and for the whole of a loop's call.
     pub(crate) session: Mutex<&'a mut Session>,
+    /// The nodes' calls share it. A loop's call has it alone, since it runs beside no other.
+    pub(crate) calling: RwLock<()>,
     pub(crate) cancel: &'a Cancel,
     pub(crate) services: &'a Services,
     pub(crate) unfinished: &'a Unfinished,
@@ -222,15 +224,40 @@ impl StepContext<'_> {
         if let Some(recorded) = self.recorded(step) {
             return recorded;
         }
+        let _alone = self.calling.write();
         let mut session = self.session.lock();
         self.check_cancelled()?;
+        let report = session.call_with_marks(tool, arguments, &step.to_string(), marks);
+        self.read_report(&mut session, step, report.map_err(Error::from)?)
+    }
+
+    /// As [`call`](Self::call), but other nodes can work while the tool runs.
+    pub(super) fn call_beside_others(
+        &self,
+        step: &Step,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<Value, StepError> {
+        let _shared = self.calling.read();
+        let mut session = self.session.lock();
+        self.check_cancelled()?;
+        let call = session.start_call(tool, arguments, &step.to_string()).map_err(Error::from)?;
+        drop(session);
+        let call = call.run();
+        let mut session = self.session.lock();
+        let report = session.finish_call(call).map_err(Error::from)?;
+        self.read_report(&mut session, step, report)
+    }
+
+    fn read_report(
+        &self,
+        session: &mut Session,
+        step: &Step,
+        report: CallReport,
+    ) -> Result<Value, StepError> {
         let label = step.to_string();
-        let called = session.call_with_marks(tool, arguments, &label, marks);
-        let unfinished = self.unfinished.0.lock().take();
-        let report = called.map_err(Error::from)?;
-        if let Some(error) = unfinished {
-            RunEntry::Retry { step: step.clone(), cause: report.output.clone() }
-                .write(&mut session)?;
+        if let Some(error) = self.unfinished.0.lock().remove(&report.call) {
+            RunEntry::Retry { step: step.clone(), cause: report.output.clone() }.write(session)?;
             self.check_cancelled()?;
             return Err(AttemptError { message: report.output, ..error }.into());
         }

@@ -61,7 +61,15 @@ pub(super) fn run(run: &Run<'_>, task: Task<'_>) -> Result<Value, StepError> {
         call.shared.insert(name.clone(), input.source.clone());
         false
     });
-    run.context.call(&step, EXTERNAL_CALL, json!(call), &mut BTreeMap::new())
+    match step.call {
+        Some(_) => run.context.call(&step, EXTERNAL_CALL, json!(call), &mut BTreeMap::new()),
+        None => run.context.call_beside_others(&step, EXTERNAL_CALL, json!(call)),
+    }
+}
+
+/// Whether the user has marked the node's call as one that only reads.
+pub(super) fn only_reads(resources: &Resources, node: &Node) -> bool {
+    target_of(resources, node).is_ok_and(|target| target.risk(resources, node) == Risk::ReadOnly)
 }
 
 fn bind(
@@ -92,6 +100,19 @@ enum Target<'a> {
     Remote(Arc<RemoteTool>),
 }
 
+impl Target<'_> {
+    /// What a server calls destructive stays so, and an address of the pipeline's is never trusted.
+    fn risk(&self, resources: &Resources, node: &Node) -> Risk {
+        let is_marked = resources.services.read_only.contains(&node.id);
+        match self {
+            Self::Remote(tool) if tool.tier.0 != Risk::Write || !is_marked => tool.tier.0,
+            Self::Remote(tool) if tool.url.is_some() => Risk::Write,
+            _ if is_marked => Risk::ReadOnly,
+            _ => Risk::Write,
+        }
+    }
+}
+
 /// A call with all that it refers to.
 struct Resolved<'a> {
     node: &'a Node,
@@ -112,17 +133,21 @@ impl ExternalCall {
     }
 }
 
+fn target_of<'a>(resources: &Resources, node: &'a Node) -> Result<Target<'a>, ToolError> {
+    match (resources.services.binding(node), &node.function) {
+        (Some(Binding { server, tool, url, .. }), _) => {
+            let found = resources.servers.require(server, url.as_deref(), tool);
+            Ok(Target::Remote(found.map_err(|error| ToolError::new(error.message))?))
+        }
+        (_, Some(function)) => Ok(Target::Python(&function.path, &function.name)),
+        _ => Err(ToolError::new("the node has nothing to call")),
+    }
+}
+
 fn resolve(resources: &Resources, mut call: Call) -> Result<Resolved<'_>, ToolError> {
     let node = resources.flow.pipeline.nodes.get(&call.node);
     let node = node.ok_or_else(|| ToolError::new("no such node"))?;
-    let target = match (resources.services.binding(node), &node.function) {
-        (Some(Binding { server, tool, url, .. }), _) => {
-            let found = resources.servers.require(server, url.as_deref(), tool);
-            Target::Remote(found.map_err(|error| ToolError::new(error.message))?)
-        }
-        (_, Some(function)) => Target::Python(&function.path, &function.name),
-        _ => return Err(ToolError::new("the node has nothing to call")),
-    };
+    let target = target_of(resources, node)?;
     for (name, source) in call.shared {
         let value = resources.shared_inputs.lock().get(&source).cloned();
         call.arguments.insert(name, value.ok_or_else(|| ToolError::new("no such input"))?);
@@ -138,16 +163,18 @@ impl Tool for ExternalCall {
     fn plan(&self, call: &Value, _: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let resources = self.resources()?;
         let Resolved { node, target, arguments } = resolve(&resources, self.spec.parse(call)?)?;
-        let (risk, name) = match &target {
-            Target::Python(path, name) => (Risk::Write, format!("{path}:{name}")),
+        let risk = target.risk(&resources, node);
+        let name = match &target {
+            Target::Python(path, name) => format!("{path}:{name}"),
             Target::Remote(tool) => {
                 let at = tool.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
-                (tool.tier.0.max(Risk::Write), format!("{}{at}", tool.spec.name))
+                format!("{}{at}", tool.spec.name)
             }
         };
         let reason = match risk {
             Risk::Destructive => "its MCP tool is marked as destructive",
-            _ => "an external call may change something outside",
+            Risk::ReadOnly => "the settings say that it only reads",
+            Risk::Write => "an external call may change something outside",
         };
         let preview = format!("{}\n{name} {arguments:#}", node.description.trim());
         // A rule that is saved for one pipeline's `send` must not cover another's.
@@ -172,16 +199,20 @@ impl Tool for ExternalCall {
         let Resolved { node, target, arguments } =
             resolve(&resources, self.spec.parse(permit.arguments())?)?;
         let cancel = &resources.cancel;
+        let may_have_effect = permit.risk() > Risk::ReadOnly;
         let mut retried = Vec::new();
+        // All attempts use one process, in which a function may keep count of them.
+        let mut worker = None;
         let output = loop {
             if cancel.is_cancelled() {
                 let error = AttemptError::permanent("It was interrupted before its next attempt.");
-                break resources.unfinished.report(error);
+                break resources.unfinished.report(permit.call(), error);
             }
             let attempt = match &target {
                 Target::Remote(tool) => tool.call(&arguments, node.timeout, cancel),
                 Target::Python(path, name) => {
-                    resources.worker(node).call((path, name), &arguments, node.timeout, cancel)
+                    let worker = worker.get_or_insert_with(|| resources.external_worker());
+                    worker.call((path, name), &arguments, node.timeout, cancel)
                 }
             };
             let error = match attempt {
@@ -194,11 +225,11 @@ impl Tool for ExternalCall {
                 Err(error) => error,
             };
             match node.retry.wait_after(retried.len() as u32 + 1, &error) {
-                _ if error.retryability == Retryability::OutcomeUnknown => {
+                _ if error.retryability == Retryability::OutcomeUnknown && may_have_effect => {
                     break Output::unknown(error.message);
                 }
                 _ if cancel.is_cancelled() => {}
-                None if error.is_outage => break resources.unfinished.report(error),
+                None if error.is_outage => break resources.unfinished.report(permit.call(), error),
                 None => break Output::error(error.message),
                 Some(wait) => {
                     let progress = Progress::retrying(&node.id, &error.message, wait);

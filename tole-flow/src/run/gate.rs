@@ -10,7 +10,7 @@ use crate::{
     history::History,
     limits::check_size,
     pipeline::{Node, Pipeline},
-    schema,
+    prompt, schema,
 };
 
 /// The gate's answer, or why the run stops at it.
@@ -25,11 +25,17 @@ pub(super) fn pass(
     }
     let gate = history.gate(&node.id).cloned().unwrap_or_else(|| {
         let timeout = node.timeout.unwrap_or(pipeline.gate_timeout);
+        let inputs = shown_inputs(node, values);
+        let notice = node.notify.as_ref().map(|template| match template.trim() {
+            "" => node.description.trim().to_owned(),
+            template => prompt::render_notice(template, &inputs),
+        });
         Gate {
             node: node.id.clone(),
             signal: node.signal.clone(),
             description: node.description.trim().to_owned(),
-            inputs: shown_inputs(node, values),
+            inputs,
+            notice,
             schema: payload_schema(pipeline, node),
             deadline: tole_core::timestamp(SystemTime::now() + timeout),
         }

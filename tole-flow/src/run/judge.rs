@@ -36,7 +36,7 @@ pub(super) fn run(run: &Run<'_>, task: &Task<'_>, judge: &Judge) -> Result<Value
         let why = format!("its prompt is over the limit of {} MiB", VALUE_BYTES_MAX >> 20);
         return Err(AttemptError::permanent(why).into());
     }
-    let provider = context.services.model(judge.model.as_deref())?;
+    let provider = context.services.model_of(node)?;
     context.attempts(&node.retry, step, || {
         let deadline = Deadline::after(node.timeout);
         let ask = |messages: &[Message], recorded: Message| {

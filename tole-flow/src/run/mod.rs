@@ -5,6 +5,7 @@ mod context;
 mod external;
 mod gate;
 mod judge;
+mod lanes;
 mod loop_session;
 mod remote;
 mod resources;

@@ -151,7 +151,11 @@ fn attempt_error(name: &str, settings: &McpServer, error: McpError) -> AttemptEr
             AttemptError::new(message, &["ConnectionError"], Retryability::Retryable).outage()
         }
         McpError::Refused(_) => AttemptError::new(message, &[], Retryability::Retryable),
-        _ => AttemptError::new(message, &["ConnectionError"], Retryability::OutcomeUnknown),
+        // The client does not say which of these it was.
+        _ => {
+            let classes = ["ConnectionError", "TimeoutError", "5xx"];
+            AttemptError::new(message, &classes, Retryability::OutcomeUnknown)
+        }
     }
 }
 
@@ -212,7 +216,7 @@ impl Tool for LoopTool {
             Err(error) if error.retryability == Retryability::OutcomeUnknown => {
                 Output::unknown(error.message)
             }
-            Err(error) if error.is_outage => self.unfinished.report(error),
+            Err(error) if error.is_outage => self.unfinished.report(permit.call(), error),
             Err(error) => Output::error(error.message),
         };
         Ok(output.untrusted())

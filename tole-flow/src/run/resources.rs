@@ -21,7 +21,8 @@ pub(crate) struct Resources {
     pub(super) flow: Flow,
     pure: Mutex<Worker>,
     judge: Mutex<Worker>,
-    external: Mutex<Worker>,
+    /// One for each call that may run at once. A worker starts its process when it is first used.
+    external: Vec<Mutex<Worker>>,
     pub(super) servers: Servers,
     /// The values that the calls of a fan-out refer to, by their source.
     pub(super) shared_inputs: Mutex<HashMap<String, Value>>,
@@ -37,12 +38,13 @@ impl Resources {
         let cancel = session.cancel_handle().token();
         let worker =
             |role| Mutex::new(services.worker(&flow.sources, session.workspace(), role, secrets));
+        let external_calls_max = services.parallel.unwrap_or(services.concurrency).get() + 1;
         Arc::new(Self {
             services: services.clone(),
             flow: flow.clone(),
             pure: worker(Role::Pure),
             judge: worker(Role::Judge),
-            external: worker(Role::External),
+            external: (0..external_calls_max).map(|_| worker(Role::External)).collect(),
             servers: Servers::new(services, secrets, &cancel),
             shared_inputs: Mutex::default(),
             unfinished: Unfinished::default(),
@@ -67,8 +69,14 @@ impl Resources {
         match role_of(node) {
             Role::Pure => self.pure.lock(),
             Role::Judge => self.judge.lock(),
-            Role::External => self.external.lock(),
+            Role::External => self.external_worker(),
         }
+    }
+
+    /// The first that is free, so calls that run one after another share one process.
+    pub(super) fn external_worker(&self) -> MutexGuard<'_, Worker> {
+        let free = self.external.iter().find_map(Mutex::try_lock);
+        free.unwrap_or_else(|| self.external[0].lock())
     }
 
     /// Asks the user's MCP servers whether they have the tools that the nodes name. A server that

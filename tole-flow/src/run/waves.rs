@@ -5,11 +5,9 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
-    thread,
     time::Instant,
 };
 
-use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tole_core::Session;
 
@@ -18,6 +16,7 @@ use super::{
     context::{StepContext, StepError},
     external::ExternalCall,
     gate,
+    lanes::{Lane, each},
     resources::Resources,
     step,
     task::{Run, SharedInput, Task},
@@ -46,6 +45,7 @@ pub(crate) fn walk(
     let context = StepContext {
         history,
         session: session.into(),
+        calling: ().into(),
         cancel: &resources.cancel,
         services: &resources.services,
         unfinished: &resources.unfinished,
@@ -75,8 +75,8 @@ fn waves(run: &Run<'_>) -> Result<Value, StepError> {
                 true => ordinary.push(node),
             }
         }
-        let is_slow = |index: usize| ordinary[index].kind.asks_model();
-        let outputs = each(run, ordinary.len(), is_slow, |index| {
+        let lanes = ordinary.iter().map(|node| Lane::of(run, node, ordinary.len())).collect();
+        let outputs = each(run, lanes, |index| {
             let node = ordinary[index];
             with_progress(run, node, || {
                 let payload = values.payload(node)?;
@@ -137,7 +137,7 @@ fn with_progress(
     let began = Instant::now();
     let is_new = !run.context.history.is_done(id);
     if is_new {
-        // This does not wait for the session: a judge must start while a slow call holds it.
+        // This does not wait for the session: a judge must start while a loop's call holds it.
         (run.context.services.on_progress)(&Progress::Started { node: id.clone(), kind: *kind });
     }
     let output = work().map_err(|error| error.stop_at(&Step::of(id)))?;
@@ -179,7 +179,7 @@ fn fan_out(run: &Run<'_>, node: &Node, values: &Values<'_>) -> Result<Value, Ste
         }
         Ok(output)
     };
-    let outputs = each(run, count, |_| node.kind.asks_model(), run_element)?;
+    let outputs = each(run, vec![Lane::of(run, node, count); count], run_element)?;
     if !run.context.history.is_done(&node.id) {
         let duration_ms = began.elapsed().as_millis() as u64;
         run.context.write(RunEntry::Fanned { node: node.id.clone(), items: count, duration_ms })?;
@@ -206,45 +206,4 @@ fn shared_inputs(node: &Node, common: &Map<String, Value>, count: usize) -> Vec<
             value: value.clone(),
         })
         .collect()
-}
-
-/// Runs the slow tasks on a few threads, and the others in order on this one. After an error none
-/// starts, and those that have started finish.
-fn each(
-    run: &Run<'_>,
-    count: usize,
-    is_slow: impl Fn(usize) -> bool,
-    work: impl Fn(usize) -> Result<Value, StepError> + Sync,
-) -> Result<Vec<Value>, StepError> {
-    let (slow, quick): (Vec<_>, Vec<_>) = (0..count).partition(|index| is_slow(*index));
-    let threads = slow.len().min(run.context.services.concurrency.get());
-    let slow = Mutex::new(slow.into_iter());
-    let outputs = Mutex::new(vec![Value::Null; count]);
-    let errors = Mutex::new(Vec::new());
-    let drain = |queue: &Mutex<std::vec::IntoIter<usize>>| {
-        let next = || queue.lock().next().filter(|_| errors.lock().is_empty());
-        while let Some(index) = next() {
-            match work(index) {
-                Ok(output) => outputs.lock()[index] = output,
-                Err(error) => errors.lock().push((index, error)),
-            }
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| drain(&slow));
-        }
-        drain(&Mutex::new(quick.into_iter()));
-    });
-    let urgency = |error: &StepError| match error {
-        StepError::Fatal(_) => 0,
-        StepError::Stopped(Stop::Interrupted) => 1,
-        StepError::Stopped(Stop::Unknown { .. }) => 2,
-        _ => 3,
-    };
-    let errors = errors.into_inner().into_iter();
-    match errors.min_by_key(|(index, error)| (urgency(error), *index)) {
-        Some((_, error)) => Err(error),
-        None => Ok(outputs.into_inner()),
-    }
 }

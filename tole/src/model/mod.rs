@@ -28,16 +28,21 @@ impl Assistant {
         let values = self.settings.values();
         let fallback = values.fallback.clone().filter(|name| Some(name) != values.profile.as_ref());
         let Some(profile) = fallback else { return Ok((first, choice)) };
-        let overrides = self.settings.overrides().clone();
-        let mut second = self.reloaded(Layer {
-            profile: Some(profile.clone()),
+        let second = self.on_profile(&profile)?;
+        Ok((Arc::new(WithFallback::new(first, profile, second)), choice))
+    }
+
+    /// This assistant with the model of `profile`, whichever model it was given itself.
+    pub(crate) fn on_profile(&self, profile: &str) -> Result<Self, Error> {
+        let mut other = self.reloaded(Layer {
+            profile: Some(profile.to_owned()),
             model: None,
             base_url: None,
             reasoning_effort: None,
-            ..overrides
+            ..self.settings.overrides().clone()
         })?;
-        second.own_provider = None;
-        Ok((Arc::new(WithFallback::new(first, profile, second)), choice))
+        other.own_provider = None;
+        Ok(other)
     }
 
     pub(crate) fn is_past_daily_limit(&self) -> bool {

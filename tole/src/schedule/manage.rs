@@ -58,6 +58,25 @@ impl Schedules<'_> {
         Ok(first)
     }
 
+    /// Delivers a reminder at once, unless there has been one of this name.
+    #[cfg(feature = "flows")]
+    pub(crate) fn remind_now(
+        self,
+        name: &str,
+        text: String,
+        workspace: &std::path::Path,
+    ) -> Result<(), Error> {
+        use super::{Task, Timetable, When};
+        let find = || self.assistant.sessions().try_find(&format!("{SESSION_PREFIX}{name}"));
+        if find()?.is_none() {
+            let past = self.now() - Duration::from_secs(1);
+            let when = When { at: Some(format!("{past:.0}")), ..When::default() };
+            let timetable = Timetable::new(&when, self.now())?;
+            self.create(Schedule::new(name, timetable, Task::Remind(text), workspace))?;
+        }
+        find()?.map_or(Ok(()), |(_, id)| self.attend(id))
+    }
+
     /// Refuses what [`create`](Self::create) would, and gives the first due time.
     pub(super) fn check(self, schedule: &Schedule) -> Result<Timestamp, Error> {
         schedule.check()?;

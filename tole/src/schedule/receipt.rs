@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tole_core::{CallStatus, Direction, Entries, Facts, Payload, Record, StorageError};
+use tole_core::{CallStatus, Direction, Entries, Payload, Record, StorageError, Usage};
 
 const NAMES_SHOWN_MAX: usize = 8;
 
@@ -10,8 +10,11 @@ pub(super) fn receipt(record: &dyn Record) -> Result<String, StorageError> {
     let mut calls = BTreeMap::<String, u64>::new();
     let mut files = BTreeSet::new();
     let mut statuses = Vec::new();
+    let mut totals = Usage::default();
     for entry in Entries::new(record, 0, Direction::Forward) {
-        if let Payload::ToolResult(result) = entry?.read()? {
+        let payload = entry?.read()?;
+        payload.usage().iter().for_each(|usage| totals.add_request(usage));
+        if let Payload::ToolResult(result) = payload {
             *calls.entry(result.tool).or_default() += 1;
             files.extend(result.changes.into_iter().map(|change| change.path));
             statuses.push(result.status);
@@ -31,7 +34,6 @@ pub(super) fn receipt(record: &dyn Record) -> Result<String, StorageError> {
         let count = statuses.iter().filter(|status| **status == trouble).count();
         parts.extend((count > 0).then(|| format!("{count} {words}")));
     }
-    let totals = Facts::of(record.head())?.totals;
     parts.push(match (totals.total_tokens(), totals.cost) {
         (tokens, Some(cost)) => format!("{tokens} tokens, cost {cost:.4}"),
         (0, None) => "no tokens reported".to_owned(),

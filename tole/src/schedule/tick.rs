@@ -71,7 +71,7 @@ impl Schedules<'_> {
         Ok(due)
     }
 
-    fn attend(self, id: SessionId) -> Result<(), Error> {
+    pub(super) fn attend(self, id: SessionId) -> Result<(), Error> {
         let Some(mut book) = self.open_if_free(id)? else { return Ok(()) };
         if self.settle(&mut book)? {
             let run = self.take_up(&mut book)?;

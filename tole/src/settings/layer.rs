@@ -82,9 +82,23 @@ settings! {
         headers: BTreeMap<String, String>,
         extra_body: BTreeMap<String, serde_json::Value>,
         mcp: BTreeMap<String, McpServer>,
+        flows: BTreeMap<String, BTreeMap<String, NodeSettings>>,
         prices: BTreeMap<String, Price>,
         profiles: BTreeMap<String, Layer>,
     }
+}
+
+/// What the user says about one node of one pipeline, as `[flows.PIPELINE.NODE]`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NodeSettings {
+    /// The model of a judge or a loop.
+    pub model: Option<String>,
+    /// The profile whose server, key and model it uses.
+    pub profile: Option<String>,
+    /// Whether an external call only reads.
+    pub read_only: bool,
 }
 
 impl Layer {

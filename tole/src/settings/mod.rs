@@ -13,7 +13,7 @@ pub(crate) mod resolved;
 pub use environment::Environment;
 pub use error::SettingsError;
 pub use folders::Folders;
-pub use layer::Layer;
+pub use layer::{Layer, NodeSettings};
 #[cfg(feature = "mcp")]
 pub use mcp::ImportedServers;
 pub use resolved::{Settings, Source};

@@ -25,6 +25,8 @@ pub(super) struct Driver {
     signals: Signals,
     json: bool,
     pub(super) allows_stubs: bool,
+    /// Each is a signal and its payload.
+    pub(super) answers: Vec<(String, Value)>,
 }
 
 /// A report, and what a person types to name its run.
@@ -35,7 +37,7 @@ impl Driver {
         let screen = Screen::new(Replies::Hidden);
         let signals = Signals::watch()?;
         let assistant = wiring::at_terminal(assistant, &screen, &signals);
-        Ok(Self { assistant, screen, signals, json, allows_stubs: false })
+        Ok(Self { assistant, screen, signals, json, allows_stubs: false, answers: Vec::new() })
     }
 
     /// Starts a run, or goes on with the one that has this name.
@@ -43,7 +45,8 @@ impl Driver {
         let opened = self.assistant.flows().open_or_draft(flow, name);
         let (runner, session) =
             opened.map_err(|error| self.not_opened(error, name.unwrap_or_default()))?;
-        let runner = runner.allow_stubs(self.allows_stubs);
+        let answer = |runner: Runner, (signal, payload)| runner.answer(signal, payload);
+        let runner = self.answers.iter().cloned().fold(runner.allow_stubs(self.allows_stubs), answer);
         self.finish(
             self.work(&runner, session, |runner, session| runner.start(session, flow, input))?,
         )

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use tole::Assistant;
 
@@ -13,6 +13,9 @@ pub(super) struct RunFlags {
     /// Work in this folder from now on, in place of the run's own
     #[arg(long, value_name = "FOLDER")]
     workspace: Option<PathBuf>,
+    /// Make up to this many external calls at once, also those that are not read-only
+    #[arg(long, value_name = "N")]
+    parallel: Option<NonZeroUsize>,
     /// The model for judges and agent loops
     #[arg(long, short, help_heading = "Model")]
     model: Option<String>,
@@ -29,6 +32,6 @@ impl RunFlags {
         flags.workspace = self.workspace;
         flags.model = self.model;
         flags.profile = self.profile;
-        flags.assistant(global)
+        Ok(self.parallel.into_iter().fold(flags.assistant(global)?, Assistant::flow_parallel))
     }
 }

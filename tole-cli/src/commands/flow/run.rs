@@ -20,6 +20,9 @@ pub(super) struct Args {
     /// A name for the run
     #[arg(long, short, value_name = "SESSION")]
     session: Option<String>,
+    /// Answer the gates with this signal ahead of time; JSON may be @FILE
+    #[arg(long = "signal", value_name = "NAME=JSON")]
+    signals: Vec<String>,
     /// Start although a function has no body yet; the run fails if it gets there
     #[arg(long)]
     allow_stubs: bool,
@@ -37,6 +40,7 @@ impl Args {
         let input = values::read("--input", &self.input)?;
         let mut driver = Driver::new(assistant, self.json)?;
         driver.allows_stubs = self.allow_stubs;
+        driver.answers = values::read_signals(&self.signals)?;
         driver.start(&flow, input, self.session.as_deref())
     }
 }

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use tole_core::Nobody;
 use tole_terminal::{Replies, Screen};
@@ -19,6 +19,9 @@ Nobody is asked: a call that no flag or rule allows stops its run, which `tole r
 pub(super) struct Args {
     /// Pipelines, their folders, or names of saved flows [default: all saved flows]
     files: Vec<PathBuf>,
+    /// How long a call waits for its run, before it returns the run's name for `flow_status`
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    wait: u32,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -49,7 +52,8 @@ impl Args {
         }
         let names: Vec<_> = tools.keys().map(String::as_str).collect();
         output::note(format!("Serving {} over MCP on standard input.", names.join(", ")));
-        tole_flow::serve(tools.into_values().collect(), &assistant.new_workspace()?)?;
+        let wait = Duration::from_secs(self.wait.into());
+        tole_flow::serve_waiting(tools.into_values().collect(), &assistant.new_workspace()?, wait)?;
         Ok(Exit::Done)
     }
 }

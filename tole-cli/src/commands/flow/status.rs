@@ -1,5 +1,5 @@
 use serde_json::json;
-use tole_core::{SessionId, SessionInfo, Status, Store, text::duration};
+use tole_core::Status;
 use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop};
 use tole_terminal::{Style, safe_line};
 
@@ -28,7 +28,7 @@ impl Args {
             Some(wanted) => assistant.sessions().find(wanted)?,
             None => assistant.sessions().last(&std::env::current_dir()?)?,
         };
-        let (state, status) = read(store, id)?;
+        let (state, status) = RunStatus::find(store, id)?;
         if self.json {
             let RunStatus { name, outcome, result, stop, nodes, .. } = status;
             output::json(&json!({
@@ -41,17 +41,6 @@ impl Args {
         }
         Ok(Exit::Done)
     }
-}
-
-fn read(store: &dyn Store, id: SessionId) -> Result<(Status, RunStatus)> {
-    let mut record = store.read(id)?;
-    let mut state = SessionInfo::new(id, store.kind(), record.head()).state;
-    if state == Status::Interrupted {
-        // Only a listing tells whether a process holds the session.
-        state = store.list()?.iter().find(|info| info.id == id).map_or(state, |info| info.state);
-        record = store.read(id)?;
-    }
-    Ok((state, RunStatus::read(&*record, state == Status::Running)?))
 }
 
 fn print(handle: &str, state: Status, status: &RunStatus) -> Result<()> {

@@ -38,3 +38,19 @@ pub(crate) fn read(flag: &str, argument: &str) -> Result<Value> {
             .hint(format!("write {flag} '{{\"name\": \"value\"}}', or {flag} @FILE to read a file"))
     })
 }
+
+/// Each `--signal NAME=JSON`, as a signal and its payload.
+pub(super) fn read_signals(arguments: &[String]) -> Result<Vec<(String, Value)>> {
+    let mut signals: Vec<(String, Value)> = Vec::new();
+    for argument in arguments {
+        let Some((name, payload)) = argument.split_once('=') else {
+            return Err(CliError::usage(format!("--signal {argument} has no payload"))
+                .hint("write --signal 'NAME={\"approved\": true}'"));
+        };
+        if signals.iter().any(|(other, _)| other == name) {
+            return Err(CliError::usage(format!("--signal gives `{name}` twice")));
+        }
+        signals.push((name.to_owned(), read("--signal", payload)?));
+    }
+    Ok(signals)
+}
