@@ -1,6 +1,10 @@
 //! What a `pipeline.yaml` says, less its notes.
 
-use std::{collections::{BTreeMap, BTreeSet}, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -49,6 +53,7 @@ pub(crate) struct Pipeline {
     pub(crate) description: String,
     pub(crate) gate_timeout: Duration,
     pub(crate) schedule: Option<String>,
+    pub(crate) source_skill: Option<String>,
     pub(crate) input: Input,
     pub(crate) nodes: BTreeMap<String, Node>,
     pub(crate) exit_nodes: Vec<Named>,

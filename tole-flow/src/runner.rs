@@ -133,10 +133,18 @@ impl Runner {
 
     /// The flow's warnings, with what its modules or this runner lack. No module is run.
     pub fn check(&self, flow: &Flow) -> Vec<Problem> {
-        let outlines = self.read_modules(flow);
+        self.problems(flow, &self.read_modules(flow))
+    }
+
+    pub(crate) fn problems(
+        &self,
+        flow: &Flow,
+        outlines: &Result<Outlines, String>,
+    ) -> Vec<Problem> {
         let unread = outlines.as_ref().err();
         let unread = unread.map(|why| Problem::warning(1, "the modules were not read", why));
-        let problems = needs::problems(flow, &self.services, &outlines.unwrap_or_default());
+        let problems =
+            needs::problems(flow, &self.services, outlines.as_ref().unwrap_or(&Outlines::new()));
         unread.into_iter().chain(problems).collect()
     }
 
@@ -146,7 +154,7 @@ impl Runner {
         self.require(flow, &self.read_modules(flow).map_err(Error::NoPython)?, Vec::new())
     }
 
-    fn read_modules(&self, flow: &Flow) -> Result<Outlines, String> {
+    pub(crate) fn read_modules(&self, flow: &Flow) -> Result<Outlines, String> {
         if flow.sources.modules.is_empty() {
             return Ok(Outlines::new());
         }

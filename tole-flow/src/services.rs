@@ -1,6 +1,12 @@
 //! What the host gives a run: models, MCP servers and Python.
 
-use std::{collections::{BTreeMap, BTreeSet}, ffi::OsString, num::NonZeroUsize, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    num::NonZeroUsize,
+    path::Path,
+    sync::Arc,
+};
 
 use serde_json::Value;
 use tole_core::{Provider, Secrets, Session};

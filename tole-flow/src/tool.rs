@@ -4,8 +4,8 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::{Value, json};
 use tole_core::{
-    Cancel, Output, Permit, Plan, Preview, Recovery, Risk, SessionBuilder, SessionId, Status, Store, Tool,
-    ToolContext, ToolError, ToolSpec, text::headline,
+    Cancel, Output, Permit, Plan, Preview, Recovery, Risk, SessionBuilder, SessionId, Status,
+    Store, Tool, ToolContext, ToolError, ToolSpec, text::headline,
 };
 
 use crate::{Error, Flow, Kind, Outcome, Progress, Report, RunStatus, Runner, Stop};
@@ -145,8 +145,13 @@ impl Tool for FlowTool {
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
         let name = permit.memo().and_then(Value::as_str).unwrap_or_default();
-        let (report, told) =
-            self.launch(name, permit.arguments().clone(), context.workspace(), context.cancel(), |_| {})?;
+        let (report, told) = self.launch(
+            name,
+            permit.arguments().clone(),
+            context.workspace(),
+            context.cancel(),
+            |_| {},
+        )?;
         let output = match report.stop {
             None | Some(Stop::Gate(_)) => Output::ok(told.to_string()),
             Some(Stop::Unknown { .. } | Stop::Interrupted) => Output::unknown(told.to_string()),

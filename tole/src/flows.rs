@@ -8,7 +8,8 @@ use std::{
 };
 
 use tole_core::{
-    Digest, Facts, Session, SessionBuilder, SessionId, SessionInfo, Status, payload::ModelChoice, text::headline,
+    Digest, Facts, Session, SessionBuilder, SessionId, SessionInfo, Status, payload::ModelChoice,
+    text::headline,
 };
 use tole_flow::{Flow, FlowTool, Gate, Kind, Progress, RunStatus, Runner, Stop};
 
@@ -25,7 +26,7 @@ use crate::{assistant::Assistant, error::Error, settings::NodeSettings};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Flows<'a>(&'a Assistant);
+pub struct Flows<'a>(pub(crate) &'a Assistant);
 
 impl Assistant {
     /// Its flows.
@@ -129,7 +130,8 @@ impl Flows<'_> {
 
     /// Applies the user's `[flows.PIPELINE.NODE]` tables.
     fn with_node_settings(self, mut runner: Runner, flow: &Flow) -> Runner {
-        for (id, settings) in self.0.settings().values().flows.get(flow.name()).into_iter().flatten()
+        for (id, settings) in
+            self.0.settings().values().flows.get(flow.name()).into_iter().flatten()
         {
             let NodeSettings { model, profile, read_only } = settings;
             let kind = flow.nodes().find(|(node, _)| node == id).map(|(_, kind)| kind);
@@ -167,7 +169,9 @@ impl Flows<'_> {
         let reached = Digest::of(format!("{} {}", gate.node, gate.deadline));
         let name = format!("gate-{}-{:.6}", session.id().short(), reached.to_string());
         if let Err(error) = self.0.schedules().remind_now(&name, text, session.workspace()) {
-            self.0.host.warn(format!("the notice of the gate `{}` was not sent: {error}", gate.node));
+            self.0
+                .host
+                .warn(format!("the notice of the gate `{}` was not sent: {error}", gate.node));
         }
     }
 

@@ -29,6 +29,8 @@ mod command;
 mod conversation;
 mod error;
 #[cfg(feature = "flows")]
+mod eval;
+#[cfg(feature = "flows")]
 mod flows;
 mod host;
 mod memory;
@@ -63,6 +65,8 @@ pub use command::{
 };
 pub use conversation::{handle::Conversation, host_tool::HostTool, update::Update};
 pub use error::Error;
+#[cfg(feature = "flows")]
+pub use eval::{Baseline, EvalPlan, Evaluation, Side, Trial};
 #[cfg(feature = "flows")]
 pub use flows::Flows;
 pub use replay::Exchange;

@@ -11,12 +11,20 @@ use tole_core::{
     payload::{self, JobStatus, Notice},
 };
 
-use super::{brief::Brief, draft, report::Compiled, rounds, save, source::Source, trial};
+use super::{
+    brief::{Brief, RemoteTools, remote_name},
+    draft,
+    provenance::Previous,
+    report::Compiled,
+    rounds, save,
+    source::Source,
+    trial,
+};
 use crate::{
     Error, Outcome, Runner, Stop,
     history::History,
     record::{RunEntry, require_unused},
-    run::{StepContext, Unfinished},
+    run::{Servers, StepContext, Unfinished},
     services::Services,
 };
 
@@ -40,6 +48,7 @@ pub struct Compiler {
     services: Services,
     repairs: u32,
     tools: Vec<ToolSpec>,
+    updates: bool,
 }
 
 impl Compiler {
@@ -51,12 +60,23 @@ impl Compiler {
 
     /// A compiler whose flows may use no tool.
     pub fn new(runner: Runner) -> Self {
-        Self { services: runner.services, repairs: Self::REPAIRS, tools: Vec::new() }
+        Self {
+            services: runner.services,
+            repairs: Self::REPAIRS,
+            tools: Vec::new(),
+            updates: false,
+        }
     }
 
     /// How often the model may mend its draft.
     pub fn repairs(self, repairs: u32) -> Self {
         Self { repairs, ..self }
+    }
+
+    /// Whether to start from the flow that is in the folder. The model is then told what has changed
+    /// in the source, and is not asked at all if nothing has.
+    pub fn update(self, updates: bool) -> Self {
+        Self { updates, ..self }
     }
 
     /// The tools that a flow may name. That of an MCP server is called `SERVER__TOOL`.
@@ -82,7 +102,13 @@ impl Compiler {
         let folder = folder.as_ref();
         let folder = path::absolute(folder).map_err(|cause| Error::file("find", folder, cause))?;
         let not_text = || Error::Refused(format!("the path {} is not UTF-8", folder.display()));
+        if source.sample_input.as_ref().is_some_and(|input| !input.is_object()) {
+            return Err(Error::Refused("the sample input must be a JSON object".into()));
+        }
+        let previous = self.updates.then(|| Previous::read(&folder, &source.all_sections()));
         let brief = Brief {
+            previous: previous.transpose()?,
+            remote: self.remote_tools(session),
             guide: include_str!("guide.md").into(),
             source,
             folder: folder.to_str().ok_or_else(not_text)?.into(),
@@ -96,6 +122,18 @@ impl Compiler {
         // The model is sent the record's copy, which holds no key.
         let brief = History::read(session.record())?.sources(session.record())?;
         self.drive(session, &brief)
+    }
+
+    /// A server that does not answer has no tools on offer either.
+    fn remote_tools(&self, session: &Session) -> RemoteTools {
+        let servers =
+            Servers::new(&self.services, session.secrets(), &session.cancel_handle().token());
+        let mut remote = RemoteTools::new();
+        for server in self.services.servers.keys() {
+            let tools = servers.schemas(server).unwrap_or_default().into_iter();
+            remote.extend(tools.map(|(tool, schemas)| (remote_name(server, &tool), schemas)));
+        }
+        remote
     }
 
     /// Goes on after a crash, a denial or a failure of the model. No reply is asked for twice. Of a
@@ -120,13 +158,19 @@ impl Compiler {
         let provider = services.model(None)?;
         let cancel = &session.cancel_handle().token();
         let unfinished = &Unfinished::default();
-        session.add_tool(trial::TryDraft::new(services, unfinished));
+        session.add_tool(trial::TryDraft::new(services, &brief.remote, unfinished));
         session.add_tool(save::SaveDraft::new(services.full_boundary()));
         set_job(session, brief, JobStatus::Running)?;
         let history = &History::read(session.record())?;
         let mut compiled = Compiled::new(session.id());
-        let context =
-            StepContext { history, session: session.into(), calling: ().into(), cancel, services, unfinished };
+        let context = StepContext {
+            history,
+            session: session.into(),
+            calling: ().into(),
+            cancel,
+            services,
+            unfinished,
+        };
         compiled.stop = rounds::run(&context, &*provider, brief, &mut compiled)?;
         compiled.outcome = match &compiled.stop {
             Some(stop) => stop.outcome(),

@@ -1,11 +1,13 @@
 //! What a compilation came to.
 
-use std::path::PathBuf;
+use std::{fmt::Write, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tole_core::SessionId;
 
 use crate::{FileChange, Kind, Outcome, Stop};
+
+pub(super) const FILE: &str = "compile-report.md";
 
 /// The end of a compilation, or the place at which it stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,15 @@ pub struct Compiled {
     pub stubs: Vec<String>,
     /// What is still wrong.
     pub problems: Vec<String>,
+    /// What the model says that it had to guess.
+    #[serde(default)]
+    pub assumptions: Vec<String>,
+    /// The calls of the source session that no node makes and no sample uses.
+    #[serde(default)]
+    pub missing_calls: Vec<String>,
+    /// Whether an update found no change in the source, and so asked no model and saved nothing.
+    #[serde(default)]
+    pub up_to_date: bool,
     /// How often the model was asked to mend its draft.
     pub repairs: u32,
     /// How many tests of the last draft passed.
@@ -73,11 +84,45 @@ impl Compiled {
             nodes: Vec::new(),
             stubs: Vec::new(),
             problems: Vec::new(),
+            assumptions: Vec::new(),
+            missing_calls: Vec::new(),
+            up_to_date: false,
             repairs: 0,
             tests_passed: 0,
             samples_passed: 0,
             tokens: Tokens::default(),
         }
+    }
+
+    /// The report that is saved beside the flow.
+    pub(super) fn markdown(&self) -> String {
+        let describe = |node: &CompiledNode| {
+            format!("{} ({}) {}", node.id, node.kind, node.why).trim_end().to_owned()
+        };
+        let nodes: Vec<_> = self.nodes.iter().map(describe).collect();
+        let mut text = format!(
+            "# Compile report\n\nTests passed: {}. Samples passed: {}. Only the pure functions have \
+             been run.\n",
+            self.tests_passed, self.samples_passed
+        );
+        for (heading, lines) in [
+            ("Assumptions", &self.assumptions),
+            ("Calls of the session that the flow lacks", &self.missing_calls),
+            ("Stubs", &self.stubs),
+            ("Problems", &self.problems),
+            ("Nodes", &nodes),
+        ] {
+            let _ = write!(text, "\n## {heading}\n\n");
+            for line in lines {
+                // A model's words must not load an image or open a tag where this is rendered.
+                let line = line.replace('\\', "\\\\").replace('<', "\\<").replace('[', "\\[");
+                let _ = writeln!(text, "- {}", line.replace(char::is_control, " "));
+            }
+            if lines.is_empty() {
+                text += "None.\n";
+            }
+        }
+        text
     }
 
     pub(super) fn is_sound(&self) -> bool {

@@ -4,7 +4,13 @@ use std::collections::BTreeMap;
 
 use tole_core::Cancel;
 
-use super::{brief::Brief, report::CompiledNode, samples};
+use super::{
+    brief::{Brief, remote_name},
+    draft::COPIES,
+    evidence,
+    report::CompiledNode,
+    samples,
+};
 use crate::{
     Error, Flow, Kind,
     flow::missing_module,
@@ -12,7 +18,7 @@ use crate::{
     pipeline::Node,
     python::{self, Outlines},
     services::Services,
-    sources::{FILE_NAME, Sources},
+    sources::{FILE_NAME, Sources, is_module},
 };
 
 #[derive(Default)]
@@ -26,7 +32,7 @@ pub(super) struct Review {
 /// The flow that `files` would be in `folder`. The tests count among its modules.
 pub(super) fn load(files: &Files, folder: &str) -> Result<Flow, Error> {
     let mut modules = files.clone();
-    modules.retain(|path, _| path.ends_with(".py"));
+    modules.retain(|path, _| is_module(path));
     let pipeline = files.get(FILE_NAME).cloned();
     let pipeline = pipeline.ok_or_else(|| Error::Refused(format!("{FILE_NAME} is missing")))?;
     Flow::new(Sources { pipeline, modules, folder: folder.to_owned() }, FILE_NAME.into())
@@ -79,6 +85,7 @@ pub(super) fn review(
         review.problems.push("the pipeline has no `exit_nodes`, so a run has no result".into());
     }
     review.read_modules(&flow, &outlines);
+    review.problems.extend(evidence::contradictions(brief, &flow));
     let members = pipeline.nodes.values().filter(|n| pipeline.scheduled().all(|s| s.id != n.id));
     for node in pipeline.scheduled().chain(members) {
         let why = reasons.get(&node.id).cloned().unwrap_or_default();
@@ -99,7 +106,7 @@ pub(super) fn review(
 impl Review {
     fn read_modules(&mut self, flow: &Flow, outlines: &Outlines) {
         let nodes = || flow.pipeline.nodes.values();
-        for (path, outline) in outlines {
+        for (path, outline) in outlines.iter().filter(|(path, _)| !path.starts_with(COPIES)) {
             // `mismatches` has named a module that a node uses.
             let is_used =
                 nodes().flat_map(|node| &node.function).any(|function| function.path == *path);
@@ -149,9 +156,4 @@ fn lacks(services: &Services, brief: &Brief, node: &Node) -> Vec<String> {
         lacking.extend((!is_there).then(|| format!("the tool `{tool}`")));
     }
     lacking.iter().map(|what| format!("`{}` needs {what}, which is not set up", node.id)).collect()
-}
-
-/// The name under which a session offers a tool of an MCP server.
-fn remote_name(server: &str, tool: &str) -> String {
-    format!("{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

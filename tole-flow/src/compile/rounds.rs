@@ -2,23 +2,24 @@
 
 use std::{
     collections::BTreeMap,
-    fmt::Write,
     path::Path,
     time::{Duration, Instant},
 };
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tole_core::{Message, Provider, Reply, Request, text::clip};
+use tole_core::{Message, Provider, Reply, Request};
 
 use super::{
     brief::{Brief, DraftFiles},
     draft::{self, Draft},
-    report::Compiled,
-    review::{Review, review},
+    evidence,
+    provenance::{self, Provenance},
+    report::{self, Compiled},
+    review::{self, Review},
     samples,
-    source::quote,
-    trial::Trial,
+    task::task,
+    trial::Tested,
 };
 use crate::{
     Error, Kind, Progress, Stop,
@@ -33,7 +34,6 @@ use crate::{
 /// Where a draft that is not sound goes, if its folder already holds a flow.
 const ASIDE: &str = "draft";
 const PROBLEMS_MAX: usize = 30;
-const EDITED_SHOWN_BYTES_MAX: usize = 64 << 10;
 
 /// Fills `compiled` in, and returns why it stopped short, if it did.
 pub(super) fn run(
@@ -57,7 +57,11 @@ struct Rounds<'a, 'd> {
 
 impl Rounds<'_, '_> {
     fn compile(&mut self, provider: &dyn Provider) -> Result<(), StepError> {
-        let mut draft = Draft::default();
+        let previous = self.brief.previous.as_ref();
+        let mut draft = previous.map(|previous| previous.draft.clone()).unwrap_or_default();
+        if previous.is_some_and(|previous| previous.changes.is_empty()) {
+            return self.describe_unchanged(&draft);
+        }
         let mut written = Files::new();
         let mut messages = vec![Message::user(task(self.brief))];
         for round in 0..=self.brief.repairs {
@@ -66,7 +70,7 @@ impl Rounds<'_, '_> {
                 Step::of(if round == 0 { "draft".into() } else { format!("repair_{round}") });
             let is_past = self.context.history.last_exchange(&self.step).is_some();
             let reply = self.ask(provider, &messages)?;
-            match draft.revise(&reply) {
+            match draft.revise(&reply, &self.brief.source) {
                 Ok(()) => written = self.examine(&draft)?,
                 Err(why) => {
                     self.compiled.problems.insert(0, format!("the reply was not used: {why}"))
@@ -88,7 +92,28 @@ impl Rounds<'_, '_> {
             );
             messages.extend([Reply::text(reply.text).into(), Message::user(request)]);
         }
-        self.save(written)
+        self.save(written, &draft)
+    }
+
+    fn describe_unchanged(&mut self, draft: &Draft) -> Result<(), StepError> {
+        let (written, _) = draft.resolve(&self.brief.source);
+        let Review { nodes, stubs, problems } = self.review(&self.as_in_folder(&written), draft)?;
+        let compiled = &mut *self.compiled;
+        // What a person has made of the flow since is their business, as long as it loads.
+        compiled.problems = if nodes.is_empty() { problems } else { Vec::new() };
+        compiled.nodes = nodes;
+        compiled.stubs = stubs;
+        compiled.assumptions.clone_from(&draft.notes.assumptions);
+        compiled.folder = Some(self.brief.folder.clone().into());
+        compiled.up_to_date = true;
+        Ok(())
+    }
+
+    fn review(&self, files: &Files, draft: &Draft) -> Result<Review, StepError> {
+        let StepContext { services, cancel, .. } = self.context;
+        let reviewed = review::review(services, self.brief, (files, &draft.notes.reasons), cancel);
+        self.context.check_cancelled()?;
+        Ok(reviewed.map_err(AttemptError::permanent)?)
     }
 
     fn ask(&self, provider: &dyn Provider, messages: &[Message]) -> Result<Reply, StepError> {
@@ -111,17 +136,16 @@ impl Rounds<'_, '_> {
     /// Reviews the draft and, if nothing shows, runs it. Returns the model's files.
     fn examine(&mut self, draft: &Draft) -> Result<Files, StepError> {
         let Brief { source, folder, edited, .. } = self.brief;
-        let (written, resolved) = draft.resolve(&source.recorded);
+        let (written, resolved) = draft.resolve(source);
         let files = self.as_in_folder(&written);
-        let reviewed = review(
-            self.context.services,
-            self.brief,
-            (&files, &draft.reasons),
-            self.context.cancel,
-        );
-        self.context.check_cancelled()?;
-        let Review { nodes, stubs, mut problems } = reviewed.map_err(AttemptError::permanent)?;
-        if !edited.contains_key(samples::FILE) {
+        let Review { nodes, stubs, mut problems } = self.review(&files, draft)?;
+        if let Ok(flow) = review::load(&files, folder) {
+            self.compiled.missing_calls =
+                evidence::missing_calls(self.brief, &flow, &resolved.pointers);
+        }
+        let kept = self.brief.previous.as_ref().and_then(|old| old.draft.files.get(samples::FILE));
+        let are_samples_new = kept.is_none_or(|kept| draft.files.get(samples::FILE) != Some(kept));
+        if !edited.contains_key(samples::FILE) && are_samples_new {
             // Data that the model made up would prove only that it agrees with itself.
             let calls = source.recorded["calls"].as_array();
             let has_results = calls.into_iter().flatten().any(|call| call.get("result").is_some());
@@ -134,11 +158,12 @@ impl Rounds<'_, '_> {
             self.step = Step::of(format!("try_{}", self.step));
             self.call(TRY_DRAFT, DraftFiles { folder: folder.clone(), files })?
         } else {
-            Trial { problems, ..Trial::default() }
+            Tested { problems, ..Tested::default() }
         };
         let compiled = &mut *self.compiled;
         compiled.nodes = nodes;
         compiled.stubs = stubs;
+        compiled.assumptions.clone_from(&draft.notes.assumptions);
         compiled.problems = trial.problems;
         compiled.tests_passed = trial.tests_passed;
         compiled.samples_passed = trial.samples_passed;
@@ -150,17 +175,29 @@ impl Rounds<'_, '_> {
         written.clone().into_iter().chain(self.brief.edited.clone()).collect()
     }
 
-    fn save(&mut self, written: Files) -> Result<(), StepError> {
+    fn save(&mut self, written: Files, draft: &Draft) -> Result<(), StepError> {
         let root = Path::new(&self.brief.folder);
         let checked = self.as_in_folder(&written);
         if written.is_empty() && !self.compiled.is_sound() || !checked.contains_key(FILE_NAME) {
             return Ok(());
         }
         // A flow that may be in use is not replaced by one that does not work.
-        let (folder, files) = match self.brief.is_occupied && !self.compiled.is_sound() {
+        let (folder, mut files) = match self.brief.is_occupied && !self.compiled.is_sound() {
             true => (root.join(ASIDE), checked.clone()),
             false => (root.to_owned(), written),
         };
+        let source = &self.brief.source;
+        let mut provenance = Provenance {
+            skill: source.skill.as_ref().map(|skill| provenance::relative(&folder, skill)),
+            sections: source.all_sections(),
+            notes: draft.notes.clone(),
+        };
+        if !self.compiled.problems.is_empty() {
+            // An update must not find this draft up to date.
+            provenance.sections.clear();
+        }
+        files.insert(provenance::FILE.into(), format!("{:#}\n", json!(provenance)));
+        files.insert(report::FILE.into(), self.compiled.markdown());
         self.step = Step::of("save");
         let job = DraftFiles { folder: folder.to_string_lossy().into(), files };
         self.compiled.files = self.call(SAVE_DRAFT, job)?;
@@ -187,22 +224,4 @@ impl Rounds<'_, '_> {
         Ok(serde_json::from_value(output)
             .map_err(|error| AttemptError::permanent(error.to_string()))?)
     }
-}
-
-fn task(Brief { source, edited, tools, .. }: &Brief) -> String {
-    let mut text = source.text.clone() + "\n## Tools that the flow may name\n";
-    for tool in tools {
-        let _ = writeln!(text, "- {}: {} {}", tool.name, tool.description, tool.parameters);
-    }
-    if tools.is_empty() {
-        text += "None.\n";
-    }
-    if !edited.is_empty() {
-        text += "\n## Files that a person wrote\nThey stay as they are, in place of any that you \
-                 send under their paths. Make the rest fit them.\n";
-    }
-    for (path, file) in edited {
-        text += &quote(path, &clip(file, EDITED_SHOWN_BYTES_MAX));
-    }
-    text
 }

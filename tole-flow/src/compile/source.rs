@@ -1,7 +1,7 @@
 //! What a flow is compiled from: a skill, or a conversation in which the job was done.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fmt::Write,
     fs,
     path::{Path, PathBuf},
@@ -9,80 +9,40 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tole_core::{Branch, CallStatus, Payload, Record, Usage, checked_blob, text::clip};
+use tole_core::{Branch, CallStatus, Digest, Payload, Record, Usage, checked_blob, text::clip};
 
-use crate::{Error, sources::read_text};
+use crate::{
+    Error,
+    generated::{Files, hash},
+};
 
-const SKILL_FILE: &str = "SKILL.md";
-const TEXT_BYTES_MAX: usize = 512 << 10;
-const SKILL_ENTRIES_MAX: usize = 1000;
+pub(super) const TEXT_BYTES_MAX: usize = 512 << 10;
 const RECORDED_BYTES_MAX: usize = 16 << 20;
 /// The model sees this much of each call and result. A sample gets the whole.
 const SHOWN_BYTES_MAX: usize = 8 << 10;
 
+pub(super) type Sections = BTreeMap<String, Digest>;
+
 /// The description of a job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Source {
     pub(super) text: String,
     /// A conversation's `messages` and `calls`, for samples to point into.
     pub(super) recorded: Value,
     /// What the conversation took, if its server said.
     pub(super) tokens: Option<u64>,
+    pub(super) sample_input: Option<Value>,
+    /// The skill's folder, by an absolute path.
+    pub(super) skill: Option<PathBuf>,
+    pub(super) sections: Sections,
+    /// The skill's other text files, which a flow may carry along.
+    pub(super) files: Files,
     #[serde(skip)]
-    left_out: Vec<String>,
+    pub(super) left_out: Vec<String>,
 }
 
 impl Source {
-    /// Reads a `SKILL.md`, or the one in a folder, with the text files around it. Hidden files,
-    /// links, files named like secrets and compiled flows are left out.
-    pub fn skill(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        path.metadata().map_err(|cause| Error::file("read", path, cause))?;
-        let is_skill = |file: &Path| {
-            file.is_file() && file.file_name().is_some_and(|n| n.eq_ignore_ascii_case(SKILL_FILE))
-        };
-        let folder = if is_skill(path) { path.with_file_name(".") } else { path.to_owned() };
-        let inside = if folder.is_dir() { list(&folder)? } else { Vec::new() };
-        let main = inside.iter().find(|file| is_skill(file)).ok_or_else(|| {
-            let path = path.display();
-            Error::Refused(format!("{path} is neither a {SKILL_FILE} nor a folder that has one"))
-        })?;
-        let text = read_text(main)?;
-        if text.trim().is_empty() {
-            return Err(Error::Refused(format!("{} is empty", main.display())));
-        }
-        let mut source = Self { text: "Compile this skill.\n".into(), ..Self::default() };
-        source.add_file(SKILL_FILE, &text)?;
-        let mut open: Vec<_> = inside.iter().filter(|file| *file != main).cloned().collect();
-        for _ in 0..SKILL_ENTRIES_MAX {
-            let Some(file) = open.pop() else { return Ok(source) };
-            let within = file.strip_prefix(&folder).unwrap_or(&file);
-            let name = within.to_string_lossy().replace('\\', "/");
-            let why = match file.symlink_metadata().map(|file| file.file_type()) {
-                _ if tole_shell::is_secret(within) => "it is named like a secret",
-                _ if name.starts_with('.') || name.contains("/.") => continue,
-                Ok(kind) if kind.is_dir() => {
-                    if !file.join(crate::sources::FILE_NAME).exists() {
-                        open.extend(list(&file)?);
-                    }
-                    continue;
-                }
-                Ok(kind) if kind.is_file() => match read_text(&file) {
-                    Ok(text) => {
-                        source.add_file(&name, &text)?;
-                        continue;
-                    }
-                    Err(_) => "it cannot be read as UTF-8 text of at most 4 MiB",
-                },
-                _ => "it is a link, or no regular file",
-            };
-            source.left_out.push(format!("{name} is left out: {why}"));
-        }
-        Err(Error::Refused(format!(
-            "the skill has over {SKILL_ENTRIES_MAX} files; copy those that matter to a new folder"
-        )))
-    }
-
     /// Reads the active branch of a conversation. Its calls and their results are the sample data.
     pub fn session(record: &dyn Record) -> Result<Self, Error> {
         let too_long = || {
@@ -112,10 +72,11 @@ impl Source {
             return Err(too_long());
         }
         Ok(Self {
+            sections: [("(conversation)".to_owned(), hash(&text))].into(),
             text: format!("Compile the job that was done in this conversation.\n{text}"),
             recorded: json!({"messages": messages, "calls": calls}),
             tokens: usage.as_ref().map(Usage::total_tokens),
-            left_out: Vec::new(),
+            ..Self::default()
         })
     }
 
@@ -124,15 +85,33 @@ impl Source {
         &self.left_out
     }
 
-    fn add_file(&mut self, name: &str, text: &str) -> Result<(), Error> {
-        self.text += &quote(name, text);
-        if self.text.len() > TEXT_BYTES_MAX {
-            return Err(Error::Refused(format!(
-                "with {name}, the skill's text is over {} KiB; move the large files out",
-                TEXT_BYTES_MAX >> 10
-            )));
-        }
-        Ok(())
+    /// The input of one real run, whose names the pipeline's input must have. It takes the place of
+    /// a skill's `sample-input.json`.
+    #[must_use]
+    pub fn sample_input(self, input: Value) -> Self {
+        Self { sample_input: Some(input), ..self }
+    }
+
+    /// This skill, with a conversation in which it was followed.
+    #[must_use]
+    pub fn and(mut self, other: Self) -> Self {
+        self.text = format!("{}\n{}", self.text, other.text);
+        self.recorded = if other.recorded.is_null() { self.recorded } else { other.recorded };
+        self.tokens = self.tokens.or(other.tokens);
+        self.sample_input = self.sample_input.or(other.sample_input);
+        self.skill = self.skill.or(other.skill);
+        self.sections.extend(other.sections);
+        self.files.extend(other.files);
+        self.left_out.extend(other.left_out);
+        self
+    }
+
+    /// The hash of each part that the model is given, by its name.
+    pub(super) fn all_sections(&self) -> Sections {
+        let mut sections = self.sections.clone();
+        let sample = self.sample_input.as_ref().map(|input| hash(&input.to_string()));
+        sections.extend(sample.map(|digest| ("(sample input)".to_owned(), digest)));
+        sections
     }
 }
 
@@ -185,7 +164,7 @@ impl Transcript {
                     let heading = format!("/calls/{place}/arguments: a call of {}", call.tool);
                     self.show(&heading, &call.arguments, SHOWN_BYTES_MAX);
                     let arguments = serde_json::from_str(&call.arguments).unwrap_or(Value::Null);
-                    self.calls.push(json!({"arguments": arguments}));
+                    self.calls.push(json!({"tool": call.tool, "arguments": arguments}));
                     self.places.insert(call.id, place);
                 }
             }

@@ -27,7 +27,6 @@ pub(crate) fn pipeline(text: &str, problems: &mut Problems) -> Option<Pipeline> 
     let keys = "name* version description source_skill config input* nodes* edges* entry_nodes \
                 exit_nodes";
     let top = Field { name: "pipeline", line: root.line, yaml: &root }.fields(problems, keys)?;
-    top.notes(&["source_skill"], problems);
     top.read("version", problems, |field, problems| {
         field.parsed(problems, ("a version", "write it like `1.0.0`"), |text| {
             (is_made_of(text, "._+-") && text.starts_with(char::is_alphanumeric)).then_some(())
@@ -46,6 +45,7 @@ pub(crate) fn pipeline(text: &str, problems: &mut Problems) -> Option<Pipeline> 
         description: top.read("description", problems, Field::text).unwrap_or_default(),
         gate_timeout: config.gate_timeout.unwrap_or(GATE_TIMEOUT),
         schedule: config.schedule,
+        source_skill: top.read("source_skill", problems, Field::text),
         input: top.read("input", problems, input).unwrap_or_default(),
         exit_nodes: top.read("exit_nodes", problems, names).unwrap_or_default(),
         ..Pipeline::default()

@@ -10,7 +10,8 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tole_core::{
-    CallId, CallReport, CallStatus, Cancel, Delta, Message, Output, Provider, Reply, Request, Risk, Session,
+    CallId, CallReport, CallStatus, Cancel, Delta, Message, Output, Provider, Reply, Request, Risk,
+    Session,
 };
 
 use crate::{

@@ -72,7 +72,8 @@ pub(super) fn only_reads(resources: &Resources, node: &Node) -> bool {
     target_of(resources, node).is_ok_and(|target| target.risk(resources, node) == Risk::ReadOnly)
 }
 
-fn bind(
+/// The arguments that a node sends its MCP tool.
+pub(crate) fn bind(
     binding: &Binding,
     node: &Node,
     payload: Map<String, Value>,

@@ -15,8 +15,10 @@ mod values;
 mod waves;
 
 pub(crate) use context::{Deadline, StepContext, StepError, Unfinished};
+pub(crate) use external::bind;
 pub(crate) use gate::payload_schema;
 pub(crate) use judge::parse_json;
+pub(crate) use remote::Servers;
 pub(crate) use resources::Resources;
 pub(crate) use values::Values;
 pub(crate) use waves::walk;

@@ -19,12 +19,13 @@ use crate::{
     limits::check_size,
     retry::{AttemptError, Retryability},
     services::Services,
+    tool_schemas::ToolSchemas,
 };
 
 type Tools = Vec<Arc<RemoteTool>>;
 
 /// The MCP servers of a run, each connected when first needed.
-pub(super) struct Servers {
+pub(crate) struct Servers {
     set_up: BTreeMap<String, McpServer>,
     boundary: Boundary,
     secrets: Secrets,
@@ -46,7 +47,7 @@ pub(super) struct RemoteTool {
 }
 
 impl Servers {
-    pub(super) fn new(services: &Services, secrets: &Secrets, cancel: &Cancel) -> Self {
+    pub(crate) fn new(services: &Services, secrets: &Secrets, cancel: &Cancel) -> Self {
         Self {
             set_up: services.servers.clone(),
             boundary: services.full_boundary(),
@@ -79,6 +80,13 @@ impl Servers {
             }
         }
         Some(names)
+    }
+
+    /// The schemas of the tools of a server that the user has set up, by each tool's name there.
+    pub(crate) fn schemas(&self, server: &str) -> Result<Vec<(String, ToolSchemas)>, AttemptError> {
+        let schemas =
+            |tool: &Arc<RemoteTool>| (tool.listed.name.clone(), ToolSchemas::of(&tool.listed));
+        Ok(self.tools(server, None)?.iter().map(schemas).collect())
     }
 
     /// Whether `name` has the form `SERVER__TOOL`, as in a chat.

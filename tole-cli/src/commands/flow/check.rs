@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tole_flow::{Error, Problem, Severity};
+use tole_flow::{Error, Inspection, Problem, ServerNeed, Severity};
 use tole_terminal::{Style, safe_line};
 
 use crate::{
@@ -18,7 +18,7 @@ pub(super) struct Args {
     /// Print the graph as a Mermaid flowchart instead
     #[arg(long, conflicts_with = "json")]
     graph: bool,
-    /// Print {name, waves, problems}
+    /// Print {name, waves, problems, kinds, roteness, stubs, servers}
     #[arg(long)]
     json: bool,
 }
@@ -40,12 +40,14 @@ impl Args {
             }
             Err(error) => return Err(error.into()),
         };
-        let warnings = assistant.flows().runner()?.check(&flow);
-        show(flow.path(), &warnings);
+        let inspection = assistant.flows().runner()?.inspect(&flow);
+        let warnings = &inspection.problems;
+        show(flow.path(), warnings);
         if self.json {
-            output::json(
-                &json!({"name": flow.name(), "waves": flow.waves(), "problems": warnings}),
-            )?;
+            let mut report = json!(inspection);
+            report["name"] = flow.name().into();
+            report["waves"] = json!(flow.waves());
+            output::json(&report)?;
         } else if self.graph {
             output::line(flow.mermaid().trim_end())?;
         } else {
@@ -56,9 +58,32 @@ impl Args {
             for (number, wave) in (1..).zip(flow.waves()) {
                 output::line(format!("wave {number}: {}", wave.join(", ")))?;
             }
+            describe(&inspection)?;
         }
         Ok(Exit::Done)
     }
+}
+
+fn describe(inspection: &Inspection) -> std::io::Result<()> {
+    let row = |name: &str, text: &str| output::line(format!("{name:<15}{}", safe_line(text)));
+    output::line("")?;
+    for (kind, ids) in &inspection.kinds {
+        row(kind, &ids.join(", "))?;
+    }
+    row("roteness", &format!("{:.0}% of the nodes need no model", inspection.roteness * 100.0))?;
+    inspection.stubs.iter().try_for_each(|stub| row("stub", stub))?;
+    for (name, need) in &inspection.servers {
+        let state = match need {
+            ServerNeed::SignedIn => "signed in".to_owned(),
+            ServerNeed::NeedsSignIn => format!("needs `tole mcp login {name}`"),
+            ServerNeed::Unreachable { cause } => format!("does not answer ({cause})"),
+            ServerNeed::NotSetUp { url: Some(url) } => format!("not set up, so a run uses {url}"),
+            ServerNeed::NotSetUp { url: None } => "not set up".to_owned(),
+            _ => "ready".to_owned(),
+        };
+        row("server", &format!("{name}: {state}"))?;
+    }
+    Ok(())
 }
 
 fn show(path: &Path, problems: &[Problem]) {

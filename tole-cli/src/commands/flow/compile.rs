@@ -9,7 +9,7 @@ use tole_core::{Facts, Session, SessionBuilder, SessionId, SessionInfo, payload:
 use tole_flow::{Compiled, Compiler, Error, Kind, Outcome, Progress, Source, Stop, Tokens};
 use tole_terminal::{Replies, Screen, Style, safe, safe_line};
 
-use super::{emit, flags::RunFlags, progress, stops::describe};
+use super::{emit, flags::RunFlags, progress, stops::describe, values};
 use crate::{
     error::{CliError, Exit, Result},
     flags::Global,
@@ -26,14 +26,22 @@ edited is never overwritten. `tole resume` goes on after a crash or a denial.
 
 Examples:
   tole flow compile .agents/skills/expenses
+  tole flow compile .agents/skills/expenses --update
   tole flow compile --from-session march --out flows/expenses")]
 pub(super) struct Args {
     /// A SKILL.md, or its folder
     #[arg(required_unless_present = "from_session")]
     skill: Option<PathBuf>,
     /// A conversation in which the job was done; its calls and results are the sample data
-    #[arg(long, value_name = "SESSION", conflicts_with = "skill")]
+    #[arg(long, value_name = "SESSION")]
     from_session: Option<String>,
+    /// The input of a real run, which the flow must take: JSON or @FILE [default: the skill's
+    /// sample-input.json]
+    #[arg(long, value_name = "JSON")]
+    sample_input: Option<String>,
+    /// Start from the flow that is there, and change only what the source has changed
+    #[arg(long)]
+    update: bool,
     /// Where to write [default: flows/NAME, after the skill's folder or the conversation]
     #[arg(long, short, value_name = "FOLDER")]
     out: Option<PathBuf>,
@@ -58,16 +66,21 @@ impl Args {
 
     fn compile(self, global: &Global) -> Result {
         let assistant = self.flags.assistant(global)?;
-        let (source, name) = match (&self.skill, &self.from_session) {
-            (Some(skill), _) => (Source::skill(skill)?, skill_name(skill)?),
-            (None, wanted) => {
-                let (store, id) =
-                    assistant.sessions().find(wanted.as_deref().unwrap_or_default())?;
-                let record = store.read(id)?;
-                let name = SessionInfo::new(id, store.kind(), record.head()).name;
-                (Source::session(&*record)?, name.unwrap_or_else(|| id.short()))
-            }
-        };
+        let mut source = Source::default();
+        let mut name = String::new();
+        if let Some(wanted) = &self.from_session {
+            let (store, id) = assistant.sessions().find(wanted)?;
+            let record = store.read(id)?;
+            name = SessionInfo::new(id, store.kind(), record.head()).name.unwrap_or(id.short());
+            source = Source::session(&*record)?;
+        }
+        if let Some(skill) = &self.skill {
+            source = Source::skill(skill)?.and(source);
+            name = skill_name(skill)?;
+        }
+        if let Some(input) = &self.sample_input {
+            source = source.sample_input(values::read("--sample-input", input)?);
+        }
         source.left_out().iter().for_each(output::warn);
         let name = name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
         let folder = self.out.unwrap_or(assistant.new_workspace()?.join("flows").join(name));
@@ -83,7 +96,7 @@ impl Args {
         }
         let (command, builder) = CompileCommand::new(&assistant, self.json)?;
         let tools = assistant.toolbox().tools();
-        let compiler = command.compiler.clone().repairs(self.repairs);
+        let compiler = command.compiler.clone().repairs(self.repairs).update(self.update);
         let compiler = compiler.tools(tools.iter().map(|tool| tool.spec().clone()));
         let builder = self.session.iter().fold(builder, SessionBuilder::name);
         let session = builder.draft(assistant.sessions().for_new()?)?;
@@ -170,7 +183,7 @@ impl CompileCommand {
             }
             None => {
                 let folder = compiled.folder.as_deref().map(from_here);
-                if !self.json {
+                if !self.json && (!compiled.up_to_date || compiled.outcome != Outcome::Done) {
                     print(&compiled, folder.as_deref())?;
                 }
                 folder.iter().for_each(|folder| emit::warn_of_edits(folder, &compiled.files));
@@ -179,7 +192,10 @@ impl CompileCommand {
                     return failed(not_done(&compiled, folder, &handle));
                 }
                 let folder = folder.unwrap_or_default();
-                output::note(format!("Done. Read it, then run it with `tole flow run {folder}`."));
+                output::note(match compiled.up_to_date {
+                    true => format!("{folder} is up to date, so no model was asked."),
+                    false => format!("Done. Read it, then run it with `tole flow run {folder}`."),
+                });
                 Exit::Done
             }
         };
@@ -239,6 +255,8 @@ fn print(compiled: &Compiled, folder: Option<&Path>) -> io::Result<()> {
         )?;
     }
     row("Tokens", tokens(compiled.tokens, !of(&[Kind::AgentLoop]).is_empty()))?;
+    compiled.assumptions.iter().try_for_each(|assumption| row("Assumed", assumption.clone()))?;
+    compiled.missing_calls.iter().try_for_each(|call| row("Lacks call", call.clone()))?;
     for problem in problems {
         row("Problem", problem.replace('\n', &format!("\n{:13}", "")))?;
     }

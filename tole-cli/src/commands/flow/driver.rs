@@ -46,7 +46,8 @@ impl Driver {
         let (runner, session) =
             opened.map_err(|error| self.not_opened(error, name.unwrap_or_default()))?;
         let answer = |runner: Runner, (signal, payload)| runner.answer(signal, payload);
-        let runner = self.answers.iter().cloned().fold(runner.allow_stubs(self.allows_stubs), answer);
+        let runner =
+            self.answers.iter().cloned().fold(runner.allow_stubs(self.allows_stubs), answer);
         self.finish(
             self.work(&runner, session, |runner, session| runner.start(session, flow, input))?,
         )

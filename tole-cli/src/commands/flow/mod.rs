@@ -5,6 +5,7 @@ mod check;
 mod compile;
 mod driver;
 mod emit;
+mod eval;
 mod flags;
 mod person;
 pub(crate) mod progress;
@@ -15,6 +16,7 @@ mod settle;
 mod signal;
 mod status;
 pub(crate) mod stops;
+mod test;
 pub(super) mod values;
 
 use tole::Assistant;
@@ -49,6 +51,8 @@ enum Command {
     Save(save::Args),
     Serve(serve::Args),
     Compile(compile::Args),
+    Test(test::Args),
+    Eval(eval::Args),
     Emit(emit::Args),
     Advance(advance::Args),
 }
@@ -64,6 +68,8 @@ impl Args {
             Command::Save(args) => args.run(global),
             Command::Serve(args) => args.run(global),
             Command::Compile(args) => args.run(global),
+            Command::Test(args) => args.run(global),
+            Command::Eval(args) => args.run(global),
             Command::Emit(args) => args.run(global),
             Command::Advance(args) => args.run(global),
         }

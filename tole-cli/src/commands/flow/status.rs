@@ -1,5 +1,5 @@
 use serde_json::json;
-use tole_core::Status;
+use tole_core::{Status, text::duration};
 use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop};
 use tole_terminal::{Style, safe_line};
 
