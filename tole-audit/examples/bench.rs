@@ -2,8 +2,8 @@
 //!
 //! `cargo run --release -p tole-audit --features sqlite --example audit-bench -- [SESSIONS [ENTRIES]]`
 //!
-//! It spreads ENTRIES (a million) over SESSIONS (10,000), then writes one session of ENTRIES and
-//! one of 2,000. Each figure is taken in a new process, as a command's would be.
+//! It spreads ENTRIES (a million) over SESSIONS (10,000) of one year, each with one changed file.
+//! Then it writes one session of ENTRIES and one of 2,000. Each figure is taken in a new process, as a command's would be.
 
 use std::{
     env,
@@ -17,7 +17,7 @@ use std::{
 
 use cpu_time::ProcessTime;
 use serde_json::json;
-use tole_audit::{Format, Index, Row, Timeline, UsageBy};
+use tole_audit::{Format, Index, Period, Row, Timeline, UsageBy};
 use tole_core::{
     CallId, CallStatus, Outcome, Reply, Scribe, SessionId, Store, Usage,
     payload::{Approval, ToolResult, User},
@@ -29,6 +29,7 @@ use tole_store_sqlite::SqliteStore;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const ENTRIES_PER_TURN: u64 = 6;
+const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const VOCABULARY: f64 = 50_000.0;
 
 fn main() -> Result {
@@ -47,8 +48,11 @@ fn main() -> Result {
         ("search, rare word", 5),
         ("first sql", 1),
         ("sql, one session", 5),
-        ("usage", 1),
+        ("usage", 5),
+        ("a week's report", 5),
+        ("why", 5),
         ("rm", 1),
+        ("search after rm", 1),
     ];
     let tail = [("sessions", 5), ("log --tail", 5)];
     let whole = [("verify", 1), ("export jsonl", 1), ("export html", 1), ("export openai", 1)];
@@ -68,9 +72,11 @@ fn scenario(kind: &str, sessions: u64, entries: u64, jobs: &[(&str, usize)]) -> 
     let mut seed = 1;
     let mut id = SessionId::generate();
     let mut written = 0;
-    for _ in 0..sessions {
+    for number in 1..=sessions {
         id = SessionId::generate();
-        written += fill(&*store, id, (entries / sessions).div_ceil(ENTRIES_PER_TURN), &mut seed)?;
+        let at = SystemTime::now() - YEAR.mul_f64(1.0 - number as f64 / sessions as f64);
+        let turns = (entries / sessions).div_ceil(ENTRIES_PER_TURN);
+        written += fill(&*store, id, at, turns, &mut seed)?;
     }
     if jobs.iter().any(|(job, _)| job.starts_with("import")) {
         for (name, format) in [("tole", Format::Jsonl), ("openai", Format::OpenAi)] {
@@ -116,10 +122,15 @@ fn prose(words: usize, seed: &mut u64) -> String {
     (0..words).map(|_| word()).collect()
 }
 
-fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<u64> {
+fn fill(
+    store: &dyn Store,
+    id: SessionId,
+    now: SystemTime,
+    turns: u64,
+    seed: &mut u64,
+) -> Result<u64> {
     let mut scribe = Scribe::new(store, id)?;
-    let now = SystemTime::now();
-    for _ in 0..turns.max(1) {
+    for turn in 0..turns.max(1) {
         let mut asks = Reply::call("read_file", json!({"path": "notes.txt"}));
         asks.calls[0].id = CallId::generate();
         let call = asks.calls[0].clone();
@@ -128,8 +139,12 @@ fn fill(store: &dyn Store, id: SessionId, turns: u64, seed: &mut u64) -> Result<
         scribe.write(now, User::new(prose(12, seed)))?;
         scribe.write(now, asks)?;
         scribe.write(now, Approval::imported(&call))?;
-        scribe
-            .write(now, ToolResult::new(&call.id, &call.tool, CallStatus::Ok, prose(50, seed)))?;
+        let mut result = ToolResult::new(&call.id, &call.tool, CallStatus::Ok, prose(50, seed));
+        if turn == 0 {
+            let change = json!({"path": format!("/work/{id}.txt"), "change": "modified"});
+            result.changes.push(serde_json::from_value(change)?);
+        }
+        scribe.write(now, result)?;
         scribe.write(now, answer)?;
         scribe.end_turn(now, Outcome::Done)?;
     }
@@ -146,7 +161,7 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
     let answered = match job {
         "sessions" => !tole_audit::list(&[&*store]).sessions.is_empty(),
         "first search" | "search, common word" => !index.search("w1", 20)?.whole()?.is_empty(),
-        "search, rare word" => index.search("w40000", 20).map(|_| true)?,
+        "search, rare word" | "search after rm" => index.search("w40000", 20).map(|_| true)?,
         "first sql" | "sql, one session" => {
             let query = format!("SELECT * FROM tool_calls WHERE session = '{id}'");
             index.sql()?.query(&query)?.each_row(|row| {
@@ -160,6 +175,11 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
             .usage(UsageBy::Day, &Default::default(), &Default::default())?
             .whole()?
             .is_empty(),
+        "a week's report" => {
+            let week = Period::parse(Some("7d"), None)?;
+            index.overview(&week, &Default::default())?.whole().map(|_| true)?
+        }
+        "why" => index.why(Path::new(&format!("/work/{id}.txt")))?.whole()?.len() == 1,
         "log --tail" => {
             Timeline::new(&*store, id).tail(20)?.read(|step| {
                 rows += Row::of(&step).blocks.len();
@@ -180,7 +200,7 @@ fn measure(kind: &str, home: &Path, id: SessionId, job: &str) -> Result {
         }
         "rm" => {
             tole_audit::relatives(&[&*store], &*store, id);
-            !index.erase(|| tole_audit::remove(&[&*store], id, None))?.is_empty()
+            !index.erase(id, || tole_audit::remove(&[&*store], id, None))?.is_empty()
         }
         _ => false,
     };

@@ -19,6 +19,8 @@ pub struct Listing {
     pub failures: Vec<StorageError>,
     /// Second copies that differ from the listed ones.
     pub stale: Vec<StaleCopy>,
+    /// The kinds of the stores that failed.
+    pub(crate) unlisted: Vec<String>,
 }
 
 impl Listing {
@@ -40,6 +42,7 @@ pub fn list(stores: &[&dyn Store]) -> Listing {
             Ok(found) => listing.sessions.extend(found),
             Err(error) => {
                 listing.failures.push(error);
+                listing.unlisted.push(store.kind().to_owned());
                 continue;
             }
         }

@@ -9,13 +9,15 @@ use tole::{
     sessions::{SessionsEvent, StoreKind},
 };
 
-use crate::{error::Result, output};
+use crate::{bar::Bar, error::Result, output};
 
 /// Fewer are read before anyone wonders what is going on.
 const NOTICEABLE_ENTRIES: u64 = 20_000;
 
 /// A signal ends the process without running destructors.
 static OPEN: Mutex<Option<Sessions>> = Mutex::new(None);
+
+static INDEXING: Mutex<Option<Bar>> = Mutex::new(None);
 
 pub(crate) fn open(
     folder: &Path,
@@ -40,6 +42,11 @@ fn report(event: SessionsEvent) {
     match event {
         SessionsEvent::Indexing { entries: entries @ NOTICEABLE_ENTRIES.. } => {
             output::note(format!("Indexing {entries} entries…"));
+        }
+        SessionsEvent::Indexed { done, of: of @ NOTICEABLE_ENTRIES.. } => {
+            let mut bar = INDEXING.lock();
+            bar.get_or_insert_with(|| Bar::new("Indexing")).show(done, of);
+            bar.take_if(|_| done >= of);
         }
         SessionsEvent::Warning { text } => output::warn(text),
         _ => {}

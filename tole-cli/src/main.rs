@@ -1,5 +1,6 @@
 //! The `tole` binary. It parses, wires and prints; the libraries do the work.
 
+mod bar;
 mod commands;
 mod error;
 mod flags;

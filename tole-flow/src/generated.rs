@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     io::{self, ErrorKind, Write},
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -203,6 +203,17 @@ impl Folder {
         };
         write().map_err(|cause| Error::file("write", &place, cause))
     }
+}
+
+/// The way from the folder `from` to `to`, both of them absolute, if it is text.
+pub(crate) fn relative(from: &Path, to: &Path) -> Option<String> {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    if shared == 0 {
+        return to.to_str().map(str::to_owned);
+    }
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    let names = up.chain(to.components().skip(shared)).map(|name| name.as_os_str().to_str());
+    Some(names.collect::<Option<Vec<_>>>()?.join("/"))
 }
 
 /// A checkout that changes the line ends has edited nothing.

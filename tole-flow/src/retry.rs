@@ -103,6 +103,19 @@ impl From<ProviderError> for AttemptError {
 }
 
 impl Retry {
+    /// The classes of exception that are retried, or none if all are.
+    pub(crate) fn classes(&self) -> Vec<&str> {
+        let mut classes = Vec::new();
+        for name in &self.on {
+            match CAUSES.iter().find(|(word, _)| word == name) {
+                Some((_, covered)) => classes.extend(*covered),
+                None if is_known_cause(name) => classes.push(name.as_str()),
+                None => return Vec::new(),
+            }
+        }
+        classes
+    }
+
     /// How long to wait after the `failed`th failure, if there is to be another attempt.
     pub(crate) fn wait_after(&self, failed: u32, error: &AttemptError) -> Option<Duration> {
         let has = |class: &str| error.classes.iter().any(|other| other == class);

@@ -51,7 +51,7 @@ impl Flow {
     }
 }
 
-fn copy_data_files(from: &Path, to: &Path) -> Result<(), Error> {
+pub(crate) fn copy_data_files(from: &Path, to: &Path) -> Result<(), Error> {
     for path in package_files(from)?.into_iter().filter(|path| !is_module(path)) {
         let copy = to.join(&path);
         // An earlier copy may be read-only, as its original is.

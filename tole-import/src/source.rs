@@ -93,7 +93,8 @@ impl Read for Source<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         if let Some(progress) = &mut self.progress {
-            progress.done_bytes += count as u64;
+            // A look at the start of the file is no reading of its own.
+            progress.done_bytes = (progress.done_bytes + count as u64).min(progress.total_bytes);
             (self.on_progress)(*progress);
         }
         Ok(count)

@@ -99,8 +99,7 @@ impl<'a> Target<'a> {
         let whole = fingerprint.id();
         let has_own_session = self.diverged.contains(&whole) || self.find(whole)?.is_some();
         let Some(id) = first.filter(|_| !has_own_session) else { return self.begin(whole) };
-        let holder =
-            self.find(id)?.and_then(|(kind, _)| self.stores().find(|store| store.kind() == kind));
+        let holder = self.stores().find(|store| store.read(id).is_ok());
         let Some(store) = holder else { return self.begin(id) };
         let scribe = Scribe::append(store, id)?.secrets(self.secrets.clone());
         let growth =

@@ -2,11 +2,12 @@
 
 use std::{error::Error, time::Duration};
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use postgres::{Config, config::Host};
 
 use crate::{error::InvalidUrl, tls::Tls};
 
+#[derive(Clone)]
 pub(crate) struct Address {
     pub(crate) config: Config,
     pub(crate) tls: Tls,
@@ -21,17 +22,24 @@ impl Address {
         let rest = ["postgres://", "postgresql://"].iter().find_map(|s| url.trim().strip_prefix(s));
         let rest =
             rest.ok_or_else(|| invalid("write it as postgres://USER:PASSWORD@HOST/DATABASE"))?;
+        let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
         // Part of such a password would be taken for the host, and then looked up and shown.
-        if rest.rsplit_once('@').is_some_and(|(before, _)| before.contains(['@', '/', '?'])) {
+        let is_cut_short = query
+            .split('&')
+            .any(|pair| pair.split_once('@').is_some_and(|(before, _)| !before.contains('=')));
+        if is_cut_short
+            || base.rsplit_once('@').is_some_and(|(before, _)| before.contains(['@', '/']))
+        {
             return Err(invalid("in a name or a password, write @ as %40, / as %2F and ? as %3F"));
         }
-        let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
         let mut tls = Tls::default();
         let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-            if !tls.set(key, &percent_decode_str(value).decode_utf8_lossy())? {
-                others.push(pair);
+            let value = percent_decode_str(value).decode_utf8_lossy();
+            if !tls.set(key, &value)? {
+                // The client's parser would take an `@` here for the end of the login.
+                others.push(format!("{key}={}", utf8_percent_encode(&value, NON_ALPHANUMERIC)));
             }
         }
         let parsed = format!("postgres://{base}?{}", others.join("&")).parse::<Config>();
@@ -39,6 +47,9 @@ impl Address {
             Some(cause) if !query.contains("password=") => InvalidUrl(cause.to_string()),
             _ => invalid("a parameter is unknown or has a wrong value; write & in one as %26"),
         })?;
+        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            config.host(default_host());
+        }
         let port = config.get_ports().first().copied().unwrap_or(5432);
         let server = match (config.get_hosts().first(), config.get_hostaddrs().first()) {
             (Some(Host::Tcp(host)), _) => format!("{host}:{port}"),
@@ -55,6 +66,16 @@ impl Address {
         set_defaults(&mut config, query);
         let secrets = secrets(&config, base, query);
         Ok(Self { config, tls, place, secrets })
+    }
+}
+
+/// The folder of the server's socket is chosen when libpq is built, and these are the usual two.
+fn default_host() -> &'static str {
+    const DISTRIBUTIONS: &str = "/var/run/postgresql";
+    match std::path::Path::new(DISTRIBUTIONS).is_dir() {
+        _ if cfg!(windows) => "localhost",
+        true => DISTRIBUTIONS,
+        false => "/tmp",
     }
 }
 
@@ -101,6 +122,15 @@ mod tests {
     }
 
     #[test]
+    fn a_parameter_may_hold_an_at_sign_and_the_host_may_be_left_out() {
+        let config =
+            Address::parse("postgres:///tole?user=ada@corp&tcp_user_timeout=1500").unwrap().config;
+        assert_eq!((config.get_user(), config.get_dbname()), (Some("ada@corp"), Some("tole")));
+        assert_eq!(config.get_hosts().len(), 1);
+        assert_eq!(config.get_tcp_user_timeout().unwrap().as_millis(), 1500);
+    }
+
+    #[test]
     fn the_password_is_a_secret_in_each_spelling() {
         let secrets = |url| Address::parse(url).unwrap().secrets;
         assert_eq!(secrets("postgres://ada:p%40:ss@db:1/team"), ["p%40:ss", "p@:ss"]);
@@ -115,10 +145,9 @@ mod tests {
             ("host=db password=hunter2", "postgres://USER"),
             ("postgres://ada:x@hunter2@db/team", "%40"),
             ("postgres://ada:hunter2/x@db/team", "%2F"),
-            ("postgres://db/team?password=x@hunter2", "%40"),
+            ("postgres://ada:x?hunter2@db/team", "%3F"),
             ("postgres://db/team?password=x&hunter2=y", "%26"),
             ("postgres://ada:hunter2/team", "`port`"),
-            ("postgres://ada:hunter2@/team", "no host"),
             ("postgres://ada:hunter2@db?colour=red", "`colour`"),
             ("postgres://ada:hunter2@db?sslmode=strict", "verify-full"),
             ("postgres://ada:hunter2@db?sslmode=require&sslrootcert=system", "verify-full"),

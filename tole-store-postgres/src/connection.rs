@@ -1,9 +1,18 @@
 //! Connections, and the few that a store keeps idle.
 
-use std::{collections::HashMap, io};
+use std::{
+    collections::HashMap,
+    io,
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
+    thread,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use postgres::{Client, Row, Statement, error::SqlState, types::ToSql};
+use postgres::{Client, Row, SimpleQueryMessage, Statement, error::SqlState, types::ToSql};
 use tole_core::StorageError;
 use tole_migrations::Migration;
 
@@ -49,17 +58,28 @@ pub(crate) struct Server {
     pub(crate) address: Address,
     pub(crate) migrations: &'static [Migration],
     idle: Mutex<Vec<Connection>>,
+    /// Whether a connection is known to keep its server process, as a lock needs.
+    keeps_process: AtomicBool,
 }
 
 impl Server {
     pub(crate) fn new(address: Address, migrations: &'static [Migration]) -> Self {
-        Self { address, migrations, idle: Mutex::default() }
+        Self { address, migrations, idle: Mutex::default(), keeps_process: false.into() }
     }
 
     pub(crate) fn connect(&self) -> Result<Connection> {
-        let mut client = self.address.tls.connect(&self.address.config)?;
-        client.batch_execute(SETTINGS)?;
-        Ok(Connection { client, statements: HashMap::new() })
+        let address = self.address.clone();
+        let is_first = !self.keeps_process.load(Relaxed);
+        let hosts = address.config.get_hosts().len().max(1) as u32;
+        let limit = address.config.get_connect_timeout().and_then(|each| each.checked_mul(hosts));
+        let limit = limit.unwrap_or(Duration::MAX);
+        let (sender, connected) = mpsc::channel();
+        // The client's own timeout ends where the login begins, so a silent server would hang it.
+        thread::Builder::new().spawn(move || drop(sender.send(open(&address, is_first))))?;
+        let silent = |_| io::Error::other(format!("it did not answer within {limit:?}"));
+        let connection = connected.recv_timeout(limit).map_err(silent)??;
+        self.keeps_process.store(true, Relaxed);
+        Ok(connection)
     }
 
     /// A connection that has just answered, and the storage version that it found.
@@ -125,4 +145,32 @@ impl Server {
         self.give_back(connection);
         found.map_err(|error| error.on("read", &self.address.place))
     }
+}
+
+fn open(address: &Address, checks_pooler: bool) -> Result<Connection> {
+    let connect = || address.tls.connect(&address.config);
+    let mut client = connect()?;
+    if checks_pooler && shares_process(&mut client, &mut connect()?)? {
+        let cause = "it is behind a pooler in transaction mode, which would let two writers hold one \
+                     session; connect to the server itself, or to a pooler in session mode";
+        return Err(io::Error::other(cause).into());
+    }
+    client.batch_execute(SETTINGS)?;
+    Ok(Connection { client, statements: HashMap::new() })
+}
+
+/// While `other` is in a transaction, such a pooler gives it the process that `own` had, or gives
+/// `own` another.
+fn shares_process(own: &mut Client, other: &mut Client) -> Result<bool> {
+    let process = |client: &mut Client, sql: &str| -> Result<Option<String>> {
+        Ok(client.simple_query(sql)?.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
+            _ => None,
+        }))
+    };
+    let first = process(own, "SELECT pg_backend_pid()")?;
+    let is_shared = process(other, "BEGIN; SELECT pg_backend_pid()")? == first
+        || process(own, "SELECT pg_backend_pid()")? != first;
+    other.batch_execute("ROLLBACK")?;
+    Ok(is_shared)
 }

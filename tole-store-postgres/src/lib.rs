@@ -1,8 +1,8 @@
 //! Keeps tole's sessions in PostgreSQL, so that a team has one audit database and a session
 //! outlives the machine that it began on.
 //!
-//! [`PostgresStore`] is a [`tole_core::Store`], and also runs [SQL](PostgresStore::sql) and
-//! [searches](PostgresStore::search) on the server.
+//! [`PostgresStore`] is a [`tole_core::Store`], and also runs [SQL](PostgresStore::sql) on the
+//! server.
 //!
 //! ```
 //! use tole_core::Store;

@@ -31,7 +31,7 @@ enum Mode {
     VerifyFull,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tls {
     mode: Option<Mode>,
     root: Option<PathBuf>,

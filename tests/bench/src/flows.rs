@@ -10,7 +10,13 @@ use crate::{
     peers,
 };
 
-const MODULE: &str = "def step(x):\n    return x + 1\n";
+const MODULE: &str = "import time
+def step(x):
+    return x + 1
+def slow(x):
+    time.sleep(0.5)
+    return x
+";
 const NODE: &str = "kind: pure_function, description: Add one., impl: 'extracted/m.py:step'";
 
 /// A pipeline of `steps` functions in a row.
@@ -30,10 +36,12 @@ pub(crate) fn run(bench: &Bench) -> Result {
         return Ok(());
     };
     table("Flows", "Run | Program | CPU ms | Wall ms | × faster");
+    let slow = chain(1, true)?.replace("pure_function", "external_call").replace(":step", ":slow");
     for (name, pipeline, input) in [
         ("One step", chain(1, false)?, json!({"x": 0})),
         ("100 steps", chain(100, false)?, json!({"x": 0})),
         ("A fan-out of 200", chain(1, true)?, json!({"x": Vec::from_iter(0..200)})),
+        ("12 calls of half a second", slow, json!({"x": Vec::from_iter(0..12)})),
     ] {
         let with_files = |job: Job| -> Result<Job> {
             job.write("work/extracted/m.py", MODULE)?;
@@ -47,7 +55,8 @@ pub(crate) fn run(bench: &Bench) -> Result {
         let mut jobs = vec![bench.job(&python)?.args([main]).args([input.to_string()])];
         for store in STORES {
             let job = with_files(bench.tole(store)?.env("TOLE_PYTHON", &python))?;
-            jobs.push(job.args(["flow", "run", "pipeline.yaml", "--input", &input.to_string()]));
+            let job = job.args(["flow", "run", "pipeline.yaml", "--input", &input.to_string()]);
+            jobs.push(job.args(["--parallel", "12", "--yes"]));
         }
         let costs = race(&jobs, 11)?;
         let programs = ["rote 0.16.0 on DBOS", "tole, jsonl", "tole, sqlite"];
@@ -55,7 +64,7 @@ pub(crate) fn run(bench: &Bench) -> Result {
             let cpu = cost.cpu_ms;
             let wall = cost.wall_ms;
             let gain = costs[0].wall_ms / cost.wall_ms;
-            println!("| {name} | {program} | {cpu:.0} | {wall:.0} | {gain:.0} |");
+            println!("| {name} | {program} | {cpu:.0} | {wall:.0} | {gain:.1} |");
         }
     }
     Ok(())

@@ -17,6 +17,7 @@ use crate::{
 
 /// A Python that has `temporalio` and `dbos`.
 const PYTHON: &str = "rote-python";
+const TOKEN: &str = "a-made-up-bridge-token";
 
 /// A process and its children. Dropping it kills them at once, as the loss of a machine does.
 pub(crate) struct Machine(Child);
@@ -26,6 +27,10 @@ impl Drop for Machine {
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
         let _ = self.0.wait();
     }
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub(crate) struct Cluster {
@@ -38,15 +43,25 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// `None` if a program is not installed.
     pub(crate) fn start(runtime: &'static str, model: Mock) -> Option<Self> {
-        (installed(PYTHON) && (runtime == "dbos" || installed("temporal"))).then_some(())?;
+        let programs: &[_] = match runtime {
+            "temporal" => &[PYTHON, "temporal"],
+            "dbos" => &[PYTHON],
+            _ => &["tsx", "wrangler", "python3"],
+        };
+        programs.iter().all(|program| installed(program)).then_some(())?;
         let postgres = Server::start()?;
         let mut world = World::with_mock("jsonl", model);
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         world.env.extend([
             ("TOLE_DATABASE_URL".into(), postgres.url()),
             ("TOLE".into(), crate::support::binary().into()),
-            ("TEMPORAL_ADDRESS".into(), format!("127.0.0.1:{port}")),
         ]);
+        if let Some(tsx) = tole_mock::program("tsx").filter(|_| programs.contains(&"tsx")) {
+            let modules = tsx.with_file_name("../typescript/node_modules");
+            std::os::unix::fs::symlink(modules, world.root().join("node_modules")).unwrap();
+        } else {
+            world.env.push(("TEMPORAL_ADDRESS".into(), format!("127.0.0.1:{port}")));
+        }
         let mut cluster = Self { runtime, temporal: None, postgres, world };
         if runtime == "temporal" {
             let words = format!("server start-dev --headless --ip 127.0.0.1 --port {port}");
@@ -78,8 +93,12 @@ impl Cluster {
 url = os.environ['TOLE_DATABASE_URL']
 client = dbos.DBOSClient(system_database_url=url, application_name='tole-' + sys.argv[1])
 client.cancel_workflow(sys.argv[2])";
+        const ON_DBOS_TS: &str = "const url = process.env.TOLE_DATABASE_URL;
+require('@dbos-inc/dbos-sdk').DBOSClient.create({systemDatabaseUrl: url})
+    .then((client) => client.cancelWorkflow(process.argv[1])).then(() => process.exit(0))";
         let cancelled = match self.runtime {
             "temporal" => self.temporal(&["workflow", "cancel", "-w", id]),
+            "dbos-ts" => Ran::of(self.command("node", &["-e", ON_DBOS_TS, id]).spawn().unwrap()),
             _ => Ran::of(self.command(PYTHON, &["-c", ON_DBOS, flow, id]).spawn().unwrap()),
         };
         cancelled.ok();
@@ -88,36 +107,90 @@ client.cancel_workflow(sys.argv[2])";
     /// Emits the worker of the flow in this folder of the workspace.
     pub(crate) fn emit<'a>(&'a self, flow: &str) -> Deployment<'a> {
         self.world.run(&["flow", "emit", flow, "--runtime", self.runtime]).ok();
-        Deployment { cluster: self, script: format!("{flow}/runtime/{}/worker.py", self.runtime) }
+        let folder = format!("{flow}/runtime/{}", self.runtime);
+        Deployment { cluster: self, folder, worker_port: free_port(), engine_port: free_port() }
     }
 }
 
 pub(crate) struct Deployment<'a> {
     cluster: &'a Cluster,
-    script: String,
+    folder: String,
+    /// Where the worker listens, if the engine calls it.
+    pub(crate) worker_port: u16,
+    /// Where this flow's own engine listens, if it has one.
+    pub(crate) engine_port: u16,
 }
 
 impl Deployment<'_> {
+    fn command(&self, args: &[&str]) -> Command {
+        let (program, file) = match self.cluster.runtime {
+            "temporal" | "dbos" => (PYTHON, "worker.py"),
+            _ => ("tsx", "worker.ts"),
+        };
+        let script = format!("{}/{file}", self.folder);
+        let mut command = self.cluster.command(program, &[&[&*script], args].concat());
+        let engine = format!("http://127.0.0.1:{}", self.engine_port);
+        command.envs([("TOLE_WORKER_URL", &engine), ("INNGEST_DEV", &engine)]);
+        command
+            .env("TOLE_BRIDGE_PORT", self.worker_port.to_string())
+            .env("TOLE_BRIDGE_TOKEN", TOKEN);
+        command
+    }
+
+    /// Starts workerd, or what stands in for Inngest's server. The other engines are the cluster's.
+    pub(crate) fn engine(&self) -> Option<Machine> {
+        let port = self.engine_port.to_string();
+        let worker = format!("http://127.0.0.1:{}", self.worker_port);
+        let command = match self.cluster.runtime {
+            "cloudflare" => {
+                let words = format!(
+                    "dev --local --ip 127.0.0.1 --port {port} --inspector-port {} \
+                     --var TOLE_BRIDGE_URL:{worker} --var TOLE_BRIDGE_TOKEN:{TOKEN}",
+                    free_port()
+                );
+                let mut command =
+                    self.cluster.command("wrangler", &Vec::from_iter(words.split(' ')));
+                let offline = [
+                    "WRANGLER_SEND_METRICS",
+                    "WRANGLER_SEND_ERROR_REPORTS",
+                    "CLOUDFLARE_CF_FETCH_ENABLED",
+                ];
+                command.envs(offline.map(|name| (name, "false"))).env("CI", "true");
+                command.env("WRANGLER_HIDE_BANNER", "true");
+                command.current_dir(self.cluster.world.work.join(&self.folder));
+                command
+            }
+            "inngest" => {
+                let stand_in = include_str!("inngest_stand_in.py");
+                self.cluster.command("python3", &["-c", stand_in, &port, &worker])
+            }
+            _ => return None,
+        };
+        Some(self.launch(command, "engine", "Ready on"))
+    }
+
     /// Starts a worker with a home of its own, so that workers share nothing but the servers.
     pub(crate) fn worker(&self, name: &str) -> Machine {
+        self.launch(self.command(&["serve", "--", "--yes"]), name, "serving")
+    }
+
+    fn launch(&self, mut command: Command, name: &str, ready: &str) -> Machine {
         let root = self.cluster.world.root();
         let log = root.join(format!("{name}.log"));
         let file = File::create(&log).unwrap();
-        let mut command = self.cluster.command(PYTHON, &[&self.script, "serve", "--", "--yes"]);
         command.env("TOLE_HOME", root.join(name)).stdout(file.try_clone().unwrap()).stderr(file);
         let mut worker = Machine(command.spawn().unwrap());
         wait_until("the worker serves", || {
             let said = fs::read_to_string(&log).unwrap();
             assert!(worker.0.try_wait().unwrap().is_none(), "the worker ended: {said}");
-            said.contains("serving")
+            said.contains(ready)
         });
         worker
     }
 
-    /// `worker.py ARGS`.
+    /// The worker's program, with these arguments.
     pub(crate) fn run(&self, args: &[&str]) -> Ran {
-        let mut command = self.cluster.command(PYTHON, &[&[&*self.script], args].concat());
-        let mut child = command.spawn().unwrap();
+        let mut child = self.command(args).spawn().unwrap();
         wait_until(&format!("{args:?} ends"), || child.try_wait().unwrap().is_some());
         Ran::of(child)
     }

@@ -1,4 +1,4 @@
-//! The emitted workers on a real Temporal server and on DBOS, with the PostgreSQL store.
+//! The emitted workers on their engines, with the PostgreSQL store. All are real but Inngest's server.
 #![cfg(all(unix, feature = "jsonl", feature = "postgres"))]
 
 mod cluster;
@@ -146,6 +146,83 @@ fn runs_outlive_their_worker_on_dbos() {
     runs_outlive_their_worker("dbos");
 }
 
+#[test]
+#[ignore = "needs DBOS and PostgreSQL"]
+fn runs_outlive_their_worker_on_dbos_ts() {
+    runs_outlive_their_worker("dbos-ts");
+}
+
+/// One run waits at a gate and one is inside a call when the worker dies, and workerd with it.
+fn runs_outlive_a_worker_that_is_called(runtime: &'static str) {
+    let model = Mock::start(|_| Response::text(r#"{"grams": 250}"#));
+    let Some(cluster) = Cluster::start(runtime, model) else { return };
+    let world = &cluster.world;
+    world.write("relay/pipeline.yaml", RELAY);
+    world.write("relay/extracted/post.py", POST);
+    let relay = cluster.emit("relay");
+    let mut engine = relay.engine();
+    let worker = relay.worker("first");
+    for run in ["parked", "calling"] {
+        relay.begin(run, &json!({"tag": run}));
+    }
+    relay.wait_for("parked", "/stop/signal", "signed");
+    wait_until("the call runs", || world.read("effects").unwrap().contains("send calling"));
+    if runtime == "cloudflare" {
+        for (port, path) in [(relay.worker_port, "advance"), (relay.engine_port, "runs")] {
+            let mut stranger = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let request = format!(
+                "POST /{path}/parked HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n"
+            );
+            std::io::Write::write_all(&mut stranger, request.as_bytes()).unwrap();
+            let mut status = [0; 12];
+            std::io::Read::read_exact(&mut stranger, &mut status).unwrap();
+            assert_eq!(&status, b"HTTP/1.1 401");
+        }
+        drop(engine);
+        engine = relay.engine();
+        let status = world.run(&["flow", "status", "relay.calling", "--json"]).ok().json();
+        assert_eq!(status["state"], "running", "a dropped request interrupts nothing");
+    }
+    drop(worker);
+    let _second = relay.worker("second");
+
+    relay.begin("late", &json!({"tag": "late", "hurry": true}));
+    relay
+        .run(&["signal", "parked", "signed", "--payload", r#"{"by": "Jo", "n": 9007199254740993}"#])
+        .ok();
+    let parked = relay.run(&["result", "parked"]).ok().json();
+    assert_eq!(parked["result"]["sign"], json!({"by": "Jo", "n": 9_007_199_254_740_993_u64}));
+    relay.run(&["resume", "calling"]).ok();
+    relay.wait_for("calling", "/stop/reason", "unknown");
+    relay.run(&["settle", "calling", "--result", r#""by hand""#]).ok();
+    relay.wait_for("calling", "/stop/signal", "signed");
+    relay.run(&["signal", "calling", "signed", "--payload", JO]).ok();
+    assert_eq!(relay.run(&["result", "calling"]).ok().json()["result"]["send"], "by hand");
+    relay.run(&["result", "late"]).exits(1).prints("it timed out");
+    drop(engine);
+
+    let effects = world.read("effects").unwrap();
+    let mut effects: Vec<_> = effects.lines().collect();
+    effects.sort_unstable();
+    let tags = ["calling", "late", "parked"];
+    assert_eq!(
+        effects,
+        ["pack", "send"].map(|step| tags.map(|tag| format!("{step} {tag}"))).concat()
+    );
+}
+
+#[test]
+#[ignore = "needs workerd and PostgreSQL"]
+fn runs_outlive_their_worker_on_cloudflare() {
+    runs_outlive_a_worker_that_is_called("cloudflare");
+}
+
+#[test]
+#[ignore = "needs Inngest's SDK and PostgreSQL"]
+fn runs_outlive_their_worker_on_inngest() {
+    runs_outlive_a_worker_that_is_called("inngest");
+}
+
 const TWO_CALLS: &str = "name: alpha
 input: {type: T, required: [tag]}
 nodes:
@@ -207,6 +284,12 @@ fn a_run_belongs_to_its_flow_and_stops_when_cancelled_on_dbos() {
     a_run_belongs_to_its_flow_and_stops_when_cancelled("dbos");
 }
 
+#[test]
+#[ignore = "needs DBOS and PostgreSQL"]
+fn a_run_belongs_to_its_flow_and_stops_when_cancelled_on_dbos_ts() {
+    a_run_belongs_to_its_flow_and_stops_when_cancelled("dbos-ts");
+}
+
 /// Sorts a commit by its first word, and opens the notes with a fixed line.
 fn editor() -> Mock {
     Mock::start(|request: &Value| {
@@ -246,7 +329,11 @@ fn the_examples_give_what_they_give_locally(runtime: &'static str) {
         fs::remove_file(world.work.join(file)).unwrap();
 
         let deployment = cluster.emit(flow);
-        let _workers = ["a", "b"].map(|name| deployment.worker(&format!("{flow}-{name}")));
+        let engine = deployment.engine();
+        // An engine that calls its worker knows of one.
+        let names = if engine.is_some() { &["a"][..] } else { &["a", "b"] };
+        let _workers: Vec<_> =
+            names.iter().map(|name| deployment.worker(&format!("{flow}-{name}"))).collect();
         deployment.run(&["start", flow, "--input", &input]).ok();
         if let Some(gate) = gate {
             deployment.run(&["signal", flow, gate, "--payload", yes]).ok();
@@ -266,4 +353,12 @@ fn the_examples_run_on_temporal() {
 #[ignore = "needs DBOS and PostgreSQL"]
 fn the_examples_run_on_dbos() {
     the_examples_give_what_they_give_locally("dbos");
+}
+
+#[test]
+#[ignore = "needs the TypeScript engines and PostgreSQL"]
+fn the_examples_run_on_the_typescript_engines() {
+    ["dbos-ts", "cloudflare", "inngest"]
+        .into_iter()
+        .for_each(the_examples_give_what_they_give_locally);
 }

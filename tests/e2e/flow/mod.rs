@@ -1,10 +1,14 @@
 //! `tole flow` end to end: kills, questions, flows as tools, and rote as an oracle.
 #![cfg(all(unix, feature = "jsonl", feature = "sqlite"))]
 
+mod eval;
 mod guards;
 mod loops;
 mod rote;
 mod runs;
+mod script;
+mod servers;
+mod settings;
 mod tools;
 
 use std::{

@@ -160,4 +160,17 @@ fn both_give_the_same_result_and_ask_the_model_the_same() {
     assert!(ours.json()["post"].as_str().unwrap().ends_with("after 2 tries"));
     let requests = world.mock.requests();
     assert_eq!(questions(&requests[..3]), questions(&requests[3..]));
+
+    // A plain script has no gate.
+    let gate = "{id: ok, kind: hitl_gate, description: Sign it., signal: signed}";
+    let stand_in = "{id: ok, kind: pure_function, description: Sign., impl: 'extracted/m.py:sign'}";
+    world.write("pipeline.yaml", PIPELINE.replace(gate, stand_in));
+    world.write("extracted/m.py", format!("{MODULE}def sign():\n    return {signed}\n"));
+    world.run(&["flow", "emit", ".", "--runtime", "python", "--out", "ours"]).ok();
+    outside(&world, "rote", &["emit", "pipeline.yaml", "--runtime", "python", "--out", "rotes"])
+        .ok();
+    for script in ["ours/main.py", "rotes/main.py"] {
+        assert_eq!(outside(&world, PYTHON, &[script, INPUT]).ok().json(), ours.json(), "{script}");
+    }
+    assert_eq!(questions(&requests[..3]), questions(&world.mock.requests()[6..9]));
 }

@@ -151,7 +151,11 @@ fn check_prints_waves_a_graph_or_each_mistake_with_its_line() {
     assert!(unfinished.stdout.starts_with("post is well-formed, but cannot run yet.\nwave 1"));
     world.write("extracted/post.py", SEND);
     let sound = world.run(&["flow", "check", "pipeline.yaml"]).ok();
-    assert_eq!(sound.stdout, "post is sound.\nwave 1: send\nwave 2: ok\n");
+    assert_eq!(
+        sound.stdout,
+        "post is sound.\nwave 1: send\nwave 2: ok\n\nexternal_call  send\nhitl_gate      ok\n\
+         roteness       100% of the nodes need no model\n"
+    );
     let graph = world.run(&["flow", "check", ".", "--graph"]).ok().stdout;
     assert!(graph.starts_with("flowchart") && graph.contains("-->"), "{graph}");
     world.write("pipeline.yaml", POST.replace("to: ok", "to: oj"));

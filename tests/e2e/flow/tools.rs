@@ -64,3 +64,39 @@ fn allowing_a_flow_in_a_chat_allows_none_of_its_calls() {
     );
     assert_eq!(world.read(OUTBOX), None);
 }
+
+/// Calls a flow that outlasts the server's wait, lets it end, and asks until it has.
+const PATIENT_CLIENT: &str = "
+import asyncio, json, os, sys
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+async def main():
+    words = ['flow', 'serve', '.', '--wait', '1']
+    server = StdioServerParameters(command=sys.argv[1], args=words, env=dict(os.environ))
+    heard = []
+    async def hear(progress, total, message):
+        heard.append(message)
+    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+        await session.initialize()
+        first = last = (await session.call_tool('p', {}, progress_callback=hear)).structured_content
+        open('go', 'w').close()
+        while last['outcome'] is None:
+            last = (await session.call_tool('flow_status', {'run': first['run']})).structured_content
+    print(json.dumps([first, last, heard]))
+
+asyncio.run(main())
+";
+
+#[test]
+fn a_long_run_gives_its_name_and_its_progress_and_then_its_result() {
+    if !installed(PYTHON) {
+        return;
+    }
+    let world = World::new("jsonl", []);
+    let wait = "import os, time\ndef f():\n    while not os.path.exists('go'): time.sleep(0.01)\n    return 7";
+    super::write_flow(&world, &["a pure_function impl: 'm.py:f'"], wait);
+    let told =
+        outside(&world, PYTHON, &["-c", PATIENT_CLIENT, crate::support::binary()]).ok().json();
+    assert_eq!((&told[0]["outcome"], &told[1]["result"]), (&json!(null), &json!({"a": 7})));
+    assert_eq!(told[2][0], format!("the run `{}` has begun", told[0]["run"].as_str().unwrap()));
+}

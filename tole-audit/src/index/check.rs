@@ -37,7 +37,7 @@ impl Index {
                 let db = database::read_only(&path)?;
                 // Another release's file is replaced at its next use, and never read.
                 let is_outdated = database::user_version(&db)? != database::version(&schema);
-                Ok(is_outdated || is_intact(&db, &schema)? && agrees(&db, &self.list().found)?)
+                Ok(is_outdated || is_intact(&db, &schema)? && agrees(&db, &self.list().sessions)?)
             };
             let is_unreadable = |error: rusqlite::Error| {
                 error.sqlite_error_code() == Some(rusqlite::ErrorCode::CannotOpen)

@@ -21,7 +21,8 @@ pub(super) const SEARCH_FILE: &str = "search.db";
 /// means that it must be read anew. The comment takes part in the file's version.
 const CURSORS: &str = "-- checked entries
 CREATE TABLE cursors (
-    key INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, seq INTEGER NOT NULL, hash BLOB
+    key INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, seq INTEGER NOT NULL, hash BLOB,
+    store TEXT NOT NULL
 ) STRICT;";
 
 /// Why work on a file stopped.
@@ -71,6 +72,31 @@ pub(super) fn update<T>(
     };
     write_stamp(path, &stamp(path));
     outcome
+}
+
+/// Lets `remove` delete rows, and then writes the file anew: deleted text would linger in the unused
+/// parts of its pages. The caller holds the lock, and deletes the file if this fails.
+pub(super) fn purge(
+    path: &Path,
+    schema: &str,
+    remove: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+) -> Result<(), FileError> {
+    let copy = path.with_extension("copy");
+    let is_sound = path.exists() && !was_changed(path) && !copy.exists();
+    let Some(copy_name) = copy.to_str().filter(|_| is_sound) else { return Ok(delete(path)?) };
+    let db = open(path, schema)?;
+    db.execute_batch("BEGIN IMMEDIATE")?;
+    remove(&db)?;
+    db.execute_batch("COMMIT")?;
+    tole_os::private_file().create_new(true).open(&copy)?;
+    db.execute("VACUUM INTO ?1", [copy_name])?;
+    drop(db);
+    Connection::open(&copy)?.execute_batch("PRAGMA journal_mode = WAL")?;
+    let old = ["db", "db-wal", "db-shm", "stamp"];
+    old.iter().try_for_each(|end| tole_os::remove_file(&path.with_extension(end)))?;
+    fs::rename(&copy, path)?;
+    write_stamp(path, &stamp(path));
+    Ok(())
 }
 
 /// Whether something other than tole has changed the file.
@@ -144,6 +170,16 @@ pub(super) fn user_version(db: &Connection) -> rusqlite::Result<i32> {
 
 /// The database goes first: SQLite discards a WAL that it finds beside an empty file.
 pub(super) fn delete(path: &Path) -> io::Result<()> {
-    let extensions = ["db", "db-wal", "db-shm", "db-journal", "stamp"];
+    let extensions = [
+        "db",
+        "db-wal",
+        "db-shm",
+        "db-journal",
+        "stamp",
+        "copy",
+        "copy-journal",
+        "copy-wal",
+        "copy-shm",
+    ];
     extensions.iter().try_for_each(|end| tole_os::remove_file(&path.with_extension(end)))
 }

@@ -4,11 +4,14 @@ use std::{fmt::Display, path::PathBuf, sync::Arc};
 
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use tole_core::{Cancel, SessionInfo, Store};
+use tole_core::{Cancel, Store};
 use tole_os::Lock;
 
-use super::database::{self, FileError, SEARCH_FILE, SQL_FILE};
-use crate::{error::Error, listing::list, partial::Partial};
+use super::database::{self, FileError};
+use crate::{
+    error::Error,
+    listing::{Listing, list},
+};
 
 /// SQL and full-text search over the sessions of several stores, which stay the truth.
 ///
@@ -45,6 +48,13 @@ pub enum IndexEvent {
         /// How many.
         entries: u64,
     },
+    /// It has read this many of them. The last such event has both figures the same.
+    Progress {
+        /// How many it has read.
+        done: u64,
+        /// How many it set out to read.
+        of: u64,
+    },
     /// Something is amiss that takes nothing away from the answer.
     Warning {
         /// What and why.
@@ -75,22 +85,6 @@ impl Index {
         Self { on_event: Arc::new(on_event), ..self }
     }
 
-    /// Deletes the index, and then runs `remove` while no reader can build it again.
-    ///
-    /// Deleted rows would linger in free pages and in full-text segments, so all of it goes.
-    pub fn erase<T>(&self, remove: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        if tole_os::create_private_dir(&self.folder).is_err_and(|e| tole_os::is_disk_full(&e)) {
-            // There is no index, and no room to build one.
-            return remove();
-        }
-        let _lock = self.lock()?;
-        for name in [SQL_FILE, SEARCH_FILE] {
-            database::delete(&self.folder.join(name)).map_err(|error| self.failed(error))?;
-        }
-        tole_os::flush_dir(&self.folder).map_err(|error| self.failed(error))?;
-        remove()
-    }
-
     /// Held from listing the stores until the index matches that list.
     pub(super) fn lock(&self) -> Result<Lock, Error> {
         tole_os::create_private_dir(&self.folder).map_err(|error| self.failed(error))?;
@@ -117,13 +111,13 @@ impl Index {
         })
     }
 
-    pub(super) fn list(&self) -> Partial<Vec<SessionInfo>> {
+    pub(super) fn list(&self) -> Listing {
         let stores: Vec<_> = self.stores.iter().map(|store| &**store).collect();
         let listing = list(&stores);
         for copy in listing.stale.iter().filter(|copy| !copy.diverged) {
             (self.on_event)(IndexEvent::Warning { text: copy.to_string() });
         }
-        Partial { missing: listing.missing(), found: listing.sessions }
+        listing
     }
 
     pub(super) fn store(&self, kind: &str) -> Option<&dyn Store> {

@@ -5,6 +5,7 @@
 mod check;
 mod csv;
 mod database;
+mod erase;
 mod functions;
 mod handle;
 mod overview;

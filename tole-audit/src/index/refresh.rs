@@ -38,9 +38,10 @@ pub(super) struct Target {
     pub(super) id: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Cursor {
     key: i64,
+    store: String,
     seq: Seq,
     pub(super) hash: Option<[u8; 32]>,
 }
@@ -62,32 +63,41 @@ pub(super) fn session_id(bytes: [u8; 16]) -> SessionId {
 pub(super) fn cursors(db: &Connection) -> rusqlite::Result<HashMap<SessionId, Cursor>> {
     let read = |row: &rusqlite::Row<'_>| {
         let seq = row.get::<_, i64>(2)?.cast_unsigned();
-        Ok((session_id(row.get(1)?), Cursor { key: row.get(0)?, seq, hash: row.get(3)? }))
+        Ok((
+            session_id(row.get(1)?),
+            Cursor { key: row.get(0)?, seq, hash: row.get(3)?, store: row.get(4)? },
+        ))
     };
-    db.prepare("SELECT key, id, seq, hash FROM cursors")?.query_map([], read)?.collect()
+    db.prepare("SELECT key, id, seq, hash, store FROM cursors")?.query_map([], read)?.collect()
 }
 
 impl Index {
-    /// Makes `db` hold exactly `sessions`, which come newest first.
+    /// Makes `db` hold exactly `sessions`, which come newest first. It also keeps those of the
+    /// `unlisted` stores, which would have to be read anew once those are back.
     pub(super) fn refresh<M: Mirror>(
         &self,
         db: &Connection,
         sessions: &[SessionInfo],
+        unlisted: &[String],
     ) -> Result<Refreshed, FileError> {
         let mut vanished = cursors(db)?;
         let mut behind = Vec::new();
         // Oldest first, so that a higher rowid means a newer entry as far as that is possible.
         for info in sessions.iter().rev() {
             let cursor = vanished.remove(&info.id);
-            if cursor.and_then(|cursor| cursor.hash) != Some(*info.hash.as_bytes()) {
+            let is_current = |cursor: &Cursor| {
+                cursor.hash == Some(*info.hash.as_bytes()) && cursor.store == info.store
+            };
+            if !cursor.as_ref().is_some_and(is_current) {
                 behind.push((info, cursor));
             }
         }
+        vanished.retain(|_, cursor| !unlisted.contains(&cursor.store));
         if behind.is_empty() && vanished.is_empty() {
             return Ok(Refreshed::default());
         }
         let due = |(info, cursor): &(&SessionInfo, Option<Cursor>)| {
-            info.seq.saturating_sub(cursor.map_or(0, |cursor| cursor.seq))
+            info.seq.saturating_sub(cursor.as_ref().map_or(0, |cursor| cursor.seq))
         };
         let entries = behind.iter().map(due).fold(0, u64::saturating_add);
         (self.on_event)(IndexEvent::Reading { entries });
@@ -99,9 +109,10 @@ impl Index {
         }
         let mut refreshed = Refreshed { changed: true, ..Refreshed::default() };
         let mut uncommitted = 0;
-        for session @ (info, cursor) in behind {
+        let mut done = 0;
+        for session @ (info, cursor) in &behind {
             let Some(store) = self.store(&info.store) else { continue };
-            match self.catch_up::<M>(db, store, info, cursor)? {
+            match self.catch_up::<M>(db, store, info, cursor.as_ref())? {
                 None => {}
                 Some(StorageError::NotFound(_)) => refreshed.outrun = true,
                 Some(cause) => {
@@ -109,7 +120,9 @@ impl Index {
                     refreshed.missing.push(format!("a part of session {id} is left out: {cause}"));
                 }
             }
-            uncommitted = due(&session).saturating_add(uncommitted);
+            uncommitted = due(session).saturating_add(uncommitted);
+            done = due(session).saturating_add(done);
+            (self.on_event)(IndexEvent::Progress { done, of: entries });
             if uncommitted >= ENTRIES_PER_COMMIT {
                 db.execute_batch("COMMIT; BEGIN IMMEDIATE")?;
                 uncommitted = 0;
@@ -125,12 +138,12 @@ impl Index {
         db: &Connection,
         store: &dyn Store,
         info: &SessionInfo,
-        cursor: Option<Cursor>,
+        cursor: Option<&Cursor>,
     ) -> Result<Option<StorageError>, FileError> {
         let key = match cursor {
             Some(cursor) => cursor.key,
             None => db
-                .prepare_cached("INSERT INTO cursors (id, seq) VALUES (?1, 0)")?
+                .prepare_cached("INSERT INTO cursors (id, seq, store) VALUES (?1, 0, '')")?
                 .insert([info.id.as_u128().to_be_bytes()])?,
         };
         let target = Target { key, id: info.id.to_string() };
@@ -185,8 +198,8 @@ impl Index {
         M::close(db, now.as_ref().unwrap_or(info), head)?;
         // A damaged session gets no hash, so it is reported again and a restored copy is noticed.
         let hash = (readable && chain.fault.is_none()).then(|| *chain.hash.as_bytes());
-        let update = "UPDATE cursors SET seq = ?2, hash = ?3 WHERE key = ?1";
-        db.prepare_cached(update)?.execute((key, chain.seq.cast_signed(), hash))?;
+        let update = "UPDATE cursors SET seq = ?2, hash = ?3, store = ?4 WHERE key = ?1";
+        db.prepare_cached(update)?.execute((key, chain.seq.cast_signed(), hash, &info.store))?;
         Ok(chain.fault)
     }
 }

@@ -13,7 +13,7 @@ use super::{
     said::{Said, said},
     terms::{Terms, columns},
 };
-use crate::{error::Error, partial::Partial, period::Period};
+use crate::{error::Error, listing::Listing, partial::Partial, period::Period};
 
 /// The comment takes part in the file's version: change it when the words of an entry change.
 pub(super) const SCHEMA: &str = "
@@ -28,6 +28,8 @@ const SELECT: &str = "
     FROM (SELECT rowid AS id, bm25(words) AS score FROM words
           WHERE words MATCH ?1
               AND (?5 OR (SELECT at >= ?3 AND at < ?4 FROM texts WHERE id = words.rowid))
+              AND (?6 = '[]' OR (SELECT store FROM texts JOIN cursors ON key = session
+                      WHERE texts.id = words.rowid) NOT IN (SELECT value FROM json_each(?6)))
           ORDER BY score, id DESC LIMIT ?2) best
     JOIN texts t ON t.id = best.id JOIN cursors c ON c.key = t.session
     ORDER BY best.score, best.id DESC";
@@ -116,31 +118,34 @@ impl Index {
     /// the ranking is repeated only if the list shows that the index was behind.
     fn rank(&self, terms: &Terms, period: &Period, limit: usize) -> Result<Ranking, Error> {
         let is_all_time = *period == Period::default();
-        let find = |db: &Connection, query: &str| -> rusqlite::Result<Vec<Place>> {
-            let bounds =
-                (query, limit.min(HITS_MAX) as i64, period.since(), period.until(), is_all_time);
+        let find = |db: &Connection, query: &str, unlisted: &str| -> rusqlite::Result<Vec<Place>> {
+            let limit = limit.min(HITS_MAX) as i64;
+            let bounds = (query, limit, period.since(), period.until(), is_all_time, unlisted);
             let read = |row: &rusqlite::Row<'_>| {
                 Ok((session_id(row.get(0)?), row.get::<_, i64>(1)?.cast_unsigned()))
             };
             db.prepare(SELECT)?.query_map(bounds, read)?.collect()
         };
-        let rank = |db: &Connection| all_or_some(terms, |query| find(db, query));
+        let rank = |db: &Connection, unlisted: &[String]| {
+            all_or_some(terms, |query| find(db, query, &serde_json::json!(unlisted).to_string()))
+        };
         let _lock = self.lock()?;
         thread::scope(|scope| {
             let lister = thread::Builder::new().spawn_scoped(scope, || self.list());
             let mut lister = Some(lister.map_err(|error| self.failed(error))?);
-            let mut listed = Partial::default();
+            let mut listed = Listing::default();
             let ((places, partial), refreshed) = self.with_file(SEARCH_FILE, SCHEMA, |db| {
-                let places = rank(db)?;
+                let places = rank(db, &[])?;
                 if let Some(lister) = lister.take() {
                     listed = lister.join().unwrap_or_else(|panic| resume_unwind(panic));
                 }
-                let refreshed = self.refresh::<Words>(db, &listed.found)?;
-                Ok((if refreshed.changed { rank(db)? } else { places }, refreshed))
+                let refreshed = self.refresh::<Words>(db, &listed.sessions, &listed.unlisted)?;
+                let stands = !refreshed.changed && listed.unlisted.is_empty();
+                Ok((if stands { places } else { rank(db, &listed.unlisted)? }, refreshed))
             })?;
-            let missing = [listed.missing, refreshed.missing].concat();
+            let missing = [listed.missing(), refreshed.missing].concat();
             Ok(Ranking {
-                sessions: listed.found,
+                sessions: listed.sessions,
                 places,
                 partial,
                 outrun: refreshed.outrun,
@@ -244,7 +249,7 @@ fn snippet(text: &str, terms: &Terms) -> String {
     [dots(start > 0), &words.join(" "), dots(end < text.len())].concat()
 }
 
-struct Words;
+pub(super) struct Words;
 
 impl Mirror for Words {
     fn clear(db: &Connection, session: &Target) -> rusqlite::Result<()> {

@@ -13,7 +13,7 @@ use super::{
     database::{SQL_FILE, read_only, user_version},
     handle::Index,
     refresh::{KEPT_MOVING, LISTINGS_MAX, Mirror, Target},
-    sql::{Missing, Sql},
+    sql::{Missing, Sql, literal},
 };
 use crate::{error::Error, partial::Partial};
 
@@ -59,16 +59,17 @@ impl Index {
         let mut listings = 0;
         loop {
             listings += 1;
-            let Partial { found: listed, mut missing } = self.list();
+            let listing = self.list();
+            let mut missing = listing.missing();
             let (native_sessions, sessions): (Vec<_>, Vec<_>) =
-                listed.into_iter().partition(|info| in_place(&info.store));
+                listing.sessions.into_iter().partition(|info| in_place(&info.store));
             let removals = removals(&copied);
             let refreshed = self.with_file(SQL_FILE, &schema(), |db| {
-                let refreshed = self.refresh::<Tables>(db, &sessions)?;
+                let refreshed = self.refresh::<Tables>(db, &sessions, &listing.unlisted)?;
                 copy_removals(db, &removals.found)?;
                 Ok(refreshed)
             })?;
-            let db = unite(&copy, native).map_err(|error| self.failed(error))?;
+            let db = unite(&copy, native, &listing.unlisted).map_err(|error| self.failed(error))?;
             let is_whole = holds_all(&db, &native_sessions).map_err(|error| self.failed(error))?;
             if refreshed.outrun || !is_whole {
                 if listings < LISTINGS_MAX {
@@ -138,31 +139,42 @@ fn is_current(path: &Path) -> bool {
     path.to_str().is_some() && read_only(path).and_then(check).unwrap_or(false)
 }
 
-fn unite(copy: &Path, native: Option<&Path>) -> rusqlite::Result<Connection> {
-    let Some(native) = native else { return snapshot(copy) };
+/// The copy keeps the sessions of the `unlisted` stores, but nobody knows whether they still exist.
+fn unite(copy: &Path, native: Option<&Path>, unlisted: &[String]) -> rusqlite::Result<Connection> {
+    if native.is_none() && unlisted.is_empty() {
+        return snapshot(copy);
+    }
     let db = read_only(copy)?;
-    // An attached database is as read-only as the main one.
-    db.execute("ATTACH ?1 AS store", [native.to_string_lossy()])?;
+    if let Some(native) = native {
+        // An attached database is as read-only as the main one.
+        db.execute("ATTACH ?1 AS store", [native.to_string_lossy()])?;
+    }
     // The first query fixes the state of both files for all later ones.
     db.execute_batch("BEGIN")?;
     let overlap = "SELECT EXISTS (SELECT 1 FROM main.sessions JOIN store.sessions USING (id))";
-    let overlap: bool = db.query_row(overlap, [], |row| row.get(0))?;
+    let overlap = native.is_some() && db.query_row(overlap, [], |row| row.get(0))?;
+    let kinds: Vec<_> = unlisted.iter().map(|kind| literal(kind)).collect();
+    let hidden = format!("SELECT hex(id) FROM main.cursors WHERE store IN ({})", kinds.join(", "));
+    user_version(&db)?;
     for &name in AUDIT_NAMES {
+        let session = if name == "sessions" { "id" } else { "session" };
+        let mut rows = format!("SELECT * FROM main.{name}");
+        if !unlisted.is_empty() && name != "removals" {
+            rows +=
+                &format!(" WHERE upper(replace(ifnull({session}, ''), '-', '')) NOT IN ({hidden})");
+        }
+        if native.is_some() {
+            rows += &format!(" UNION ALL SELECT * FROM store.{name}");
+        }
         // A session that is being moved is in both, and must not count twice.
-        let filter = match name {
-            "sessions" if overlap => "WHERE id NOT IN (SELECT id FROM main.sessions)",
-            "occurrences" if overlap => {
-                "WHERE (schedule, due) NOT IN (SELECT schedule, due FROM main.occurrences)"
+        rows += &match name {
+            _ if !overlap || name == "removals" => String::new(),
+            "occurrences" => {
+                " WHERE (schedule, due) NOT IN (SELECT schedule, due FROM main.occurrences)".into()
             }
-            _ if overlap && name != "removals" => {
-                "WHERE session NOT IN (SELECT id FROM main.sessions)"
-            }
-            _ => "",
+            _ => format!(" WHERE {session} NOT IN (SELECT id FROM main.sessions)"),
         };
-        db.execute_batch(&format!(
-            "CREATE TEMP VIEW {name} AS
-             SELECT * FROM main.{name} UNION ALL SELECT * FROM store.{name} {filter}"
-        ))?;
+        db.execute_batch(&format!("CREATE TEMP VIEW {name} AS {rows}"))?;
     }
     Ok(db)
 }
@@ -188,7 +200,7 @@ fn copy_removals(db: &Connection, removals: &[Removal]) -> rusqlite::Result<()> 
     db.execute_batch("COMMIT")
 }
 
-struct Tables;
+pub(super) struct Tables;
 
 impl Mirror for Tables {
     fn clear(db: &Connection, session: &Target) -> rusqlite::Result<()> {

@@ -129,8 +129,11 @@ fn erasing_leaves_none_of_the_text() {
 
     #[cfg(windows)]
     drop(reader);
-    home.index().erase(|| remove(&home.both(), id, None)).unwrap();
-    assert_eq!((marked(&home, "walrus").len(), marked(&home, "otter").len()), (0, 1));
+    home.index().erase(id, || remove(&home.both(), id, None)).unwrap();
+    let index = home.index().on_event(|event| panic!("the index was built anew: {event:?}"));
+    assert_eq!(index.search("otter", 9).unwrap().whole().unwrap().len(), 1);
+    drop(index.sql().unwrap());
+    assert_eq!(marked(&home, "walrus").len(), 0);
     #[cfg(not(windows))]
     drop(reader);
     assert_eq!(holders(home.folder.path(), "alrus"), [""; 0]);
@@ -192,4 +195,31 @@ fn a_hit_opens_with_the_messages_around_it_unless_searching_is_denied() {
     assert_eq!(said, ["assistant] two", "user] three", "assistant] noted"]);
     let denied = read(Policy::new().deny("search_history".parse().unwrap()));
     assert_eq!(denied.status, CallStatus::Denied);
+}
+
+#[test]
+fn a_store_that_is_away_is_left_out_and_is_not_read_anew_when_it_is_back() {
+    let home = Home::new();
+    start(&home.jsonl, "walrus", "ok");
+    start(&home.sqlite, "walrus", "ok");
+    let counts = |index: tole_audit::Index| {
+        let mut rows = 0;
+        let views = index.sql().unwrap();
+        let query = views.query("SELECT 1 FROM messages WHERE text = 'walrus'").unwrap();
+        let read = query.each_row(|_| {
+            rows += 1;
+            Ok(())
+        });
+        (index.search("walrus", 9).unwrap().found.len(), rows, read.is_ok())
+    };
+    assert_eq!(counts(home.index()), (2, 2, true));
+
+    let sessions = home.folder.path().join("sessions");
+    std::fs::rename(&sessions, sessions.with_extension("away")).unwrap();
+    std::fs::write(&sessions, "").unwrap();
+    assert_eq!(counts(home.index()), (1, 1, false));
+
+    std::fs::remove_file(&sessions).unwrap();
+    std::fs::rename(sessions.with_extension("away"), &sessions).unwrap();
+    assert_eq!(counts(home.index().on_event(|event| panic!("{event:?}"))), (2, 2, true));
 }

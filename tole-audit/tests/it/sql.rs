@@ -82,7 +82,9 @@ fn only_what_is_new_is_read_and_a_replaced_log_is_read_anew() {
 
     say(&home.jsonl, id, "one");
     assert_eq!((last(), last()), (json!([["one"]]), json!([["one"]])));
-    assert_eq!(events(), [IndexEvent::Reading { entries: info(&home.jsonl, id).seq - seq }]);
+    let entries = info(&home.jsonl, id).seq - seq;
+    let whole = IndexEvent::Progress { done: entries, of: entries };
+    assert_eq!(events(), [IndexEvent::Reading { entries }, whole]);
 
     std::fs::write(home.jsonl.path(id), backup).unwrap();
     say(&home.jsonl, id, "other");

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub(super) const FILE: &str = "compile-source.json";
 #[serde(default)]
 pub(super) struct Provenance {
     /// The skill's folder, from the flow's.
-    pub(super) skill: Option<PathBuf>,
+    pub(super) skill: Option<String>,
     pub(super) sections: Sections,
     #[serde(flatten)]
     pub(super) notes: Notes,
@@ -86,14 +86,7 @@ impl Flow {
     pub fn skill(&self) -> Option<PathBuf> {
         let folder = Path::new(&self.sources.folder);
         let recorded = Provenance::read(folder).ok().and_then(|provenance| provenance.skill);
-        let named = self.pipeline.source_skill.as_ref().map(PathBuf::from);
+        let named = self.pipeline.source_skill.clone();
         recorded.into_iter().chain(named).map(|path| folder.join(path)).find(|path| path.exists())
     }
-}
-
-/// The way from one absolute folder to another, so that a checkout can be moved.
-pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    let up = from.components().skip(shared).map(|_| Component::ParentDir);
-    up.chain(to.components().skip(shared)).collect()
 }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     Error, Kind, Progress, Stop,
-    generated::{Files, hash},
+    generated::{Files, hash, relative},
     history::{SAVE_DRAFT, TRY_DRAFT},
     retry::AttemptError,
     run::{Deadline, StepContext, StepError},
@@ -188,7 +188,7 @@ impl Rounds<'_, '_> {
         };
         let source = &self.brief.source;
         let mut provenance = Provenance {
-            skill: source.skill.as_ref().map(|skill| provenance::relative(&folder, skill)),
+            skill: source.skill.as_ref().and_then(|skill| relative(&folder, skill)),
             sections: source.all_sections(),
             notes: draft.notes.clone(),
         };

@@ -1,73 +1,90 @@
-//! Workers for Temporal and DBOS. The engine schedules, fails over, keeps timers and delivers
+//! A flow in other places: as a plain script, or as a worker for an engine. An engine schedules, fails over, keeps timers and delivers
 //! signals, and each of its activities is one [`Runner::advance`](crate::Runner::advance).
 //!
-//! The Python is the same for every flow. All that comes from a pipeline is in `flow.json`.
+//! A worker's code is the same for every flow. All that comes from a pipeline is in `flow.json`.
 
 mod advance;
+mod script;
+mod typescript;
 
-use std::{
-    fs,
-    path::{Component, Path},
-};
+use std::{fs, path::Path};
 
 pub use advance::{EngineReport, Order};
 use serde_json::json;
 
-use crate::{Error, FileChange, Flow, generated::Folder};
+use crate::{
+    Error, FileChange, Flow,
+    generated::{Files, Folder, relative},
+    saved::copy_data_files,
+};
 
-/// An engine that can schedule a flow's runs.
+/// Where a flow can run outside `tole flow run`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Runtime {
     /// Temporal, through its Python SDK.
     Temporal,
     /// DBOS for Python, on PostgreSQL.
     Dbos,
+    /// DBOS for TypeScript, on PostgreSQL.
+    DbosTs,
+    /// Cloudflare Workflows, with an HTTP bridge to tole.
+    Cloudflare,
+    /// Inngest, through its TypeScript SDK.
+    Inngest,
+    /// A Python program that needs no tole, and has no record, gate or recovery.
+    Python,
 }
 
 impl Flow {
-    /// Writes a worker into `folder`. It finds the pipeline's file by a relative path, so the two
-    /// are deployed together. A file that a person edited is [kept](crate::Change::Kept).
+    /// Writes a script or a worker into `folder`. A worker finds the pipeline's file by a relative
+    /// path, so the two are deployed together. A file that a person edited is
+    /// [kept](crate::Change::Kept).
     pub fn emit(
         &self,
         runtime: Runtime,
         folder: impl AsRef<Path>,
     ) -> Result<Vec<FileChange>, Error> {
-        let (worker, requirements) = match runtime {
-            Runtime::Temporal => (include_str!("temporal_worker.py"), "temporalio>=1.38,<2\n"),
-            Runtime::Dbos => {
-                (include_str!("dbos_worker.py"), "dbos>=3.9,<4\npsycopg[binary]>=3.3,<4\n")
+        let mut files = match runtime {
+            Runtime::Temporal => {
+                python_worker(include_str!("temporal_worker.py"), "temporalio>=1.38,<2\n")
             }
+            Runtime::Dbos => python_worker(
+                include_str!("dbos_worker.py"),
+                "dbos>=3.9,<4\npsycopg[binary]>=3.3,<4\n",
+            ),
+            Runtime::DbosTs | Runtime::Cloudflare | Runtime::Inngest => {
+                typescript::files(runtime, self.name())
+            }
+            Runtime::Python => script::files(self)?,
         };
         let root = folder.as_ref();
-        let find = |path: &Path| path.canonicalize().map_err(|e| Error::file("find", path, e));
-        // The file's own name stays, since the modules lie beside it even if it is a link.
-        let name = self.path().file_name().unwrap_or_default();
-        let pipeline = find(Path::new(&self.sources.folder))?.join(name);
         let folder = Folder::open(root, "emit")?;
         fs::create_dir_all(root).map_err(|cause| Error::file("create", root, cause))?;
-        let pipeline = relative(&find(root)?, &pipeline).ok_or_else(|| {
-            Error::Refused(format!("the path {} is not UTF-8", pipeline.display()))
-        })?;
-        let data = format!("{:#}\n", json!({"name": self.name(), "pipeline": pipeline}));
-        let files = [
-            ("bridge.py", include_str!("bridge.py")),
-            ("flow.json", &data),
-            ("requirements.txt", requirements),
-            ("worker.py", worker),
-        ];
-        folder.write(&files.map(|(path, text)| (path.to_owned(), text.to_owned())).into())
+        let find = |path: &Path| path.canonicalize().map_err(|e| Error::file("find", path, e));
+        let source = find(Path::new(&self.sources.folder))?;
+        let root = find(root)?;
+        if runtime != Runtime::Python {
+            // The file's own name stays, since the modules lie beside it even if it is a link.
+            let pipeline = source.join(self.path().file_name().unwrap_or_default());
+            let pipeline = relative(&root, &pipeline).ok_or_else(|| {
+                Error::Refused(format!("the path {} is not UTF-8", pipeline.display()))
+            })?;
+            let data = json!({"name": self.name(), "pipeline": pipeline});
+            files.insert("flow.json".into(), format!("{data:#}\n"));
+        } else if source != root {
+            copy_data_files(&source, &root)?;
+        }
+        folder.write(&files)
     }
 }
 
-/// The way from the folder `from` to `to`, both of them canonical.
-fn relative(from: &Path, to: &Path) -> Option<String> {
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    if shared == 0 {
-        return to.to_str().map(str::to_owned);
-    }
-    let up = from.components().skip(shared).map(|_| Component::ParentDir);
-    let names = up.chain(to.components().skip(shared)).map(|name| name.as_os_str().to_str());
-    Some(names.collect::<Option<Vec<_>>>()?.join("/"))
+fn python_worker(worker: &str, requirements: &str) -> Files {
+    let files = [
+        ("bridge.py", include_str!("bridge.py")),
+        ("requirements.txt", requirements),
+        ("worker.py", worker),
+    ];
+    files.map(|(path, text)| (path.to_owned(), text.to_owned())).into()
 }

@@ -11,12 +11,8 @@ sys.path[:] = [folder for folder in sys.path if folder]
 
 import json
 import os
-from collections import deque
-from collections.abc import Mapping, MappingView
-from enum import Enum
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import GeneratorType, SimpleNamespace
 
 # Importing `typing` takes as long as all the rest of a short run.
 TYPE_CHECKING = False
@@ -55,6 +51,7 @@ class Worker:
     def __init__(self, modules: Modules) -> None:
         self.modules = modules
         self.loop: Any = None
+        self.plain = import_module("tole_plain").plain
 
     def call(self, path: str, name: str, arguments: "dict[str, Any]") -> object:
         module = import_module(path[: -len(".py")].replace("/", "."))
@@ -95,37 +92,12 @@ class Worker:
         except BaseException as error:  # noqa: BLE001
             return json.dumps({"raised": self.describe(error)}).encode()
         try:
-            reply = json.dumps({"returned": plain(result)}, allow_nan=False, ensure_ascii=False)
+            reply = json.dumps(
+                {"returned": self.plain(result)}, allow_nan=False, ensure_ascii=False
+            )
             return reply.encode()
         except Exception as error:  # noqa: BLE001
             return json.dumps({"unwritable": str(error)}).encode()
-
-
-def plain(value: "Any") -> object:
-    """`value` in JSON's types."""
-    if isinstance(value, int) and not -(2**63) <= value < 2**64:
-        raise ValueError("an integer needs more than 64 bits; return it as text")
-    if isinstance(value, Enum):
-        return plain(value.value)
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple, range, deque, MappingView, GeneratorType, map, filter, zip)):
-        items: Any = value
-        return [plain(item) for item in items]
-    if isinstance(value, (set, frozenset)):
-        return sorted((plain(item) for item in value), key=lambda item: (str(type(item)), item))
-    if hasattr(value, "model_dump"):
-        return plain(value.model_dump())
-    if hasattr(type(value), "__dataclass_fields__"):
-        fields = import_module("dataclasses").fields(value)
-        return {field.name: plain(getattr(value, field.name)) for field in fields}
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if isinstance(value, SimpleNamespace):
-        return plain(vars(value))
-    return str(value)
 
 
 def outline(source: str) -> "dict[str, object]":
@@ -182,7 +154,8 @@ def main() -> None:
     sys.stdout = sys.stderr
     start = json.loads(requests.readline())
     modules: Any = Modules(start["folder"], start["modules"])
-    sys.meta_path.insert(0, modules)
+    support: Any = Modules("", {"tole_plain.py": start["plain"]})
+    sys.meta_path[:0] = [modules, support]
     worker = Worker(modules)
     replies.write(b'"ready"\n')
     replies.flush()

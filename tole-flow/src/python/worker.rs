@@ -198,8 +198,8 @@ impl Worker {
             }
         })?;
         let mut process = Process { running, replies, wake, printed };
-        let start =
-            json!({"folder": self.launch.sources.folder, "modules": self.launch.sources.modules});
+        let start = json!({"folder": self.launch.sources.folder, "modules": self.launch.sources.modules,
+"plain": include_str!("../emit/flow_support/plain.py")});
         match process.exchange(&start, Some(START_TIMEOUT), cancel) {
             Ok(Reply::Ready) => Ok(process),
             Ok(_) => Err(io::Error::other("it does not answer as Python would")),

@@ -432,5 +432,133 @@ fn a_skill_brings_its_text_files_and_no_secret() {
     );
 
     fs::write(bench.path("skill/big.txt"), "x".repeat(512 << 10)).unwrap();
-    assert!(Source::skill(bench.path("skill")).unwrap_err().to_string().contains("over 512 KiB"));
+    bench.compile(vec![Reply::text("No.")]);
+    let task = &bench.asked()[1];
+    assert!(
+        task.contains(r#""big.txt" bytes=524288 not_shown"#) && task.len() < 1000,
+        "{task:.999}"
+    );
+}
+
+/// The reply with more fields in its JSON.
+fn with_fields(reply: Reply, fields: Value) -> Reply {
+    let mut answer: Value = serde_json::from_str(&reply.text).unwrap();
+    answer.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    Reply::text(answer.to_string())
+}
+
+#[test]
+fn a_sentence_around_the_json_is_passed_over_and_the_guesses_are_saved() {
+    let bench = Bench::new();
+    let reply = with_fields(files(&GOOD), json!({"assumptions": ["No ![](x) <b>cents</b>."]}));
+    let wordy =
+        Reply::text(format!("Here is {{your}} flow:\n```json\n{}\n```\nEnjoy!", reply.text));
+    assert_eq!(bench.compile(vec![wordy]).outcome, Outcome::Done);
+    let report = bench.read("out/compile-report.md");
+    assert!(report.contains("## Assumptions\n\n- No !\\[](x) \\<b>cents\\</b>.\n"), "{report}");
+}
+
+#[test]
+fn the_input_must_have_the_names_of_the_sample() {
+    let bench = Bench::new();
+    fs::write(bench.path("skill/sample-input.json"), "\u{feff}{\"file\": \"n\"}\r\n").unwrap();
+    assert_eq!(
+        bench.compile(vec![files(&GOOD)]).problems,
+        [
+            "with the sample input, the input of `total` lacks `path`",
+            "the sample input has `file`, which the pipeline's `input` lacks"
+        ]
+    );
+    let source = bench.skill().sample_input(json!({"path": "n"}));
+    assert_eq!(bench.compile_from(source, vec![files(&GOOD)]).outcome, Outcome::Done);
+}
+
+#[test]
+fn a_sample_reports_every_difference_and_so_does_a_later_test() {
+    let bench = Bench::new();
+    let sums = "def add(text):\n    return 4 if text == '4' else {'sum': 6.01, 'all': [1, 2, 4]}\n";
+    let samples = SAMPLES.replace(": 6", r#": {"sum": 6, "all": [1, 2, 3]}"#);
+    let draft = good_but(&[("extracted/sums.py", sums), ("tests/samples.json", &samples)]);
+    let differences = [
+        "sample 1: `add` gave 6.01 at /sum, where the sample expects 6",
+        "sample 1: `add` gave 4 at /all/2, where the sample expects 3",
+    ];
+    assert_eq!(bench.compile(vec![draft]).problems, differences);
+    let flow = Flow::load(bench.path("out")).unwrap();
+    let tested = Runner::new().test(&flow, &tole_core::Cancel::new()).unwrap();
+    assert_eq!((tested.tests_passed, tested.samples_passed), (1, 0));
+    assert_eq!(tested.problems, differences);
+}
+
+#[test]
+fn a_skills_scripts_are_carried_along() {
+    let bench = Bench::new();
+    fs::create_dir(bench.path("skill/scripts")).unwrap();
+    fs::write(bench.path("skill/scripts/total.py"), SUMS).unwrap();
+    fs::write(bench.path("skill/scripts/loud.py"), "raise SystemExit('usage')").unwrap();
+    let sums = "from extracted.skill.scripts.total import add\n";
+    let draft =
+        with_fields(good_but(&[("extracted/sums.py", sums)]), json!({"copies": ["scripts"]}));
+    assert_eq!(bench.compile(vec![draft]).problems, [""; 0]);
+    assert_eq!(bench.read("out/extracted/skill/scripts/total.py"), SUMS);
+    let outside = with_fields(files(&GOOD), json!({"copies": ["../out"]}));
+    assert!(bench.compile(vec![outside]).problems[0].contains("no file or folder of the skill"));
+}
+
+#[test]
+fn an_update_asks_only_about_what_changed_and_keeps_ids_and_edits() {
+    let bench = Bench::new();
+    let skill = "# Read\nRead the file.\n\n# Add\nAdd up.\n";
+    fs::write(bench.path("skill/SKILL.md"), skill).unwrap();
+    fs::write(bench.path("skill/rules.md"), "Whole numbers.").unwrap();
+    let pipeline = PIPELINE.replace("output: str", "output: str, source: {section: Read}");
+    bench.compile(vec![good_but(&[("pipeline.yaml", &pipeline)])]);
+    let mine = format!("# Mine\n{SHEET}");
+    fs::write(bench.path("out/extracted/sheet.py"), &mine).unwrap();
+    let update = |replies| {
+        let mut session = bench.builder().create(&bench.store).unwrap();
+        let compiler = bench.compiler(replies).update(true);
+        compiler.start(&mut session, bench.skill(), bench.path("out")).unwrap()
+    };
+
+    fs::write(bench.path("skill/SKILL.md"), format!("\u{feff}{}\r\n", skill.replace('\n', "\r\n")))
+        .unwrap();
+    let same = update(vec![]);
+    assert_eq!((same.outcome, same.up_to_date, bench.asked().len()), (Outcome::Done, true, 1));
+
+    fs::write(bench.path("skill/rules.md"), "Any numbers.").unwrap();
+    let renamed = pipeline.replace("id: read", "id: load").replace("read.output", "load.output");
+    let renamed = renamed.replace("from: read", "from: load");
+    let aside = update(vec![files(&[("pipeline.yaml", &renamed)])]);
+    assert_eq!(
+        aside.problems[0],
+        "the node `read` must keep its id: its section `Read` is unchanged"
+    );
+    assert_eq!(bench.read("out/pipeline.yaml"), pipeline);
+
+    let sums = SUMS.replace("int", "float");
+    assert_eq!(update(vec![files(&[("extracted/sums.py", &sums)])]).outcome, Outcome::Done);
+    assert!(
+        bench.asked()[2].contains("\n- changed: rules.md\nThese nodes keep their ids: [\"read\"]")
+    );
+    assert_eq!(
+        [bench.read("out/extracted/sums.py"), bench.read("out/extracted/sheet.py")],
+        [sums, mine]
+    );
+    assert!(update(vec![]).up_to_date);
+}
+
+#[test]
+fn with_a_skill_and_a_session_the_calls_that_the_flow_lacks_are_named() {
+    let bench = Bench::new();
+    let calls = ["n", "rates"].map(|path| Reply::call("sheet", json!({"path": path})));
+    let model = ScriptedProvider::new(calls.into_iter().chain([Reply::text("6")]));
+    let mut chat =
+        bench.builder().provider(model).tool(Sheet::new("1 2 3")).create(&bench.store).unwrap();
+    chat.send("Add up n").unwrap();
+    let samples = SAMPLES.replace(r#""1 2 3""#, r#"{"$recorded": "/calls/0/result"}"#);
+    let source = bench.skill().and(Source::session(chat.record()).unwrap());
+    let compiled = bench.compile_from(source, vec![good_but(&[("tests/samples.json", &samples)])]);
+    assert_eq!(compiled.missing_calls, [r#"sheet {"path":"rates"}"#]);
+    assert!(["Add up the numbers", "Add up n"].iter().all(|part| bench.asked()[0].contains(part)));
 }

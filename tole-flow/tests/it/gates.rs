@@ -1,7 +1,7 @@
 use serde_json::json;
 use tole_flow::{Error, NodeState, Outcome, RunStatus, Runner, Stop};
 
-use crate::{Case, chain};
+use crate::{Case, cause, chain, has_python};
 
 #[test]
 fn a_payload_must_fit_what_is_declared_and_what_is_read() {
@@ -105,5 +105,49 @@ fn the_timeout_is_applied_by_whatever_comes_next_and_is_final() {
         let stop = RunStatus::read(session.record(), false).unwrap().stop;
         assert!(matches!(stop, Some(Stop::Abandoned { .. })), "{way}: {stop:?}");
         assert_eq!(runner.signal(&mut session, "s", json!({})).unwrap().stop, stop);
+    }
+}
+
+#[test]
+fn a_wrong_answer_can_be_replaced_until_an_effect_has_followed() {
+    if !has_python() {
+        return;
+    }
+    let nodes = [
+        "a hitl_gate signal: s",
+        "b pure_function impl: 'm.py:double', inputs: {n: a.output.n}",
+        "c pure_function impl: 'm.py:share', inputs: {n: b.output}",
+        "d external_call impl: 'm.py:send', inputs: {n: c.output}",
+        "e hitl_gate signal: t",
+    ];
+    let python = "def double(n): return n * 2
+def share(n): return 12 // n
+def send(n):
+    with open('effects', 'a') as file: file.write(str(n))";
+    let case = Case::new(&chain(&nodes), python);
+    let runner = Runner::new();
+    let (mut session, _) = case.run(&runner, json!({}));
+    let report = runner.signal(&mut session, "s", json!({"n": 0})).unwrap();
+    assert!(cause(&report).starts_with("ZeroDivisionError"));
+    let report = runner.signal(&mut session, "s", json!({"n": 2})).unwrap();
+    assert_eq!((report.stop.unwrap().step(), &*case.effects()), (Some("e"), "3"));
+    let refused = runner.signal(&mut session, "s", json!({"n": 3})).unwrap_err();
+    assert!(refused.to_string().contains("`d` has acted on its answer"), "{refused}");
+}
+
+#[test]
+fn answers_that_are_given_at_the_start_are_checked_before_anything_is_written() {
+    let case = Case::new(&chain(&["a hitl_gate signal: s, output: {n: int}"]), "");
+    for (signal, payload) in [("s", json!({"n": "x"})), ("t", json!({"n": 1}))] {
+        let mut session = case.session();
+        let started =
+            Runner::new().answer(signal, payload).start(&mut session, &case.flow, json!({}));
+        assert!(matches!(started, Err(Error::Refused(_))) && session.facts().job.is_none());
+    }
+    let runner = Runner::new().answer("s", json!({"n": 1}));
+    let (mut waiting, _) = case.run(&Runner::new(), json!({}));
+    let again = runner.start(&mut waiting, &case.flow, json!({})).unwrap();
+    for report in [again, case.run(&runner, json!({})).1] {
+        assert_eq!(report.result, json!({"a": {"n": 1}}));
     }
 }

@@ -7,6 +7,7 @@ mod compile;
 mod gates;
 mod loading;
 mod models;
+mod parallel;
 mod python;
 
 use std::fs;

@@ -94,7 +94,7 @@ fn one_chatgpt_conversation_is_the_same_session_as_in_its_array() {
     let file = include_str!("../fixtures/chatgpt.json");
     let store = MemoryStore::new();
     let all = import(&store, file).unwrap();
-    let one = import(&store, format!("{:#}", file.parse::<Value>().unwrap()[0])).unwrap();
+    let one = import(&store, format!("{:#}", file.parse::<Value>().unwrap()[1])).unwrap();
     assert_eq!((one.sessions[0].id, one.sessions[0].is_new), (all.sessions[0].id, false));
 }
 

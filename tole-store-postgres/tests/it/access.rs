@@ -153,3 +153,41 @@ fn sslmode_decides_as_libpq_does() {
         "{error}"
     );
 }
+
+#[test]
+fn a_server_that_says_nothing_is_given_up_on() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://ada@{}/team?connect_timeout=1", silent.local_addr().unwrap());
+    let error = open(&url).list().unwrap_err().to_string();
+    assert!(error.contains("did not answer within 1s"), "{error}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn a_pooler_is_refused_unless_it_is_in_session_mode() {
+    let Some(server) = tole_mock::program("pgbouncer").and_then(|_| Server::start()) else {
+        return;
+    };
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let target = format!(
+        "host=127.0.0.1 port={} dbname=postgres user=owner password={PASSWORD}",
+        server.port
+    );
+    let settings = format!(
+        "[databases]\nshared = {target} pool_mode=transaction\nown = {target} pool_mode=session\n\
+         [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nauth_type = any\n\
+         unix_socket_dir =\npidfile = pooler.pid\nlogfile = pooler.log\n"
+    );
+    fs::write(server.path("pooler.ini"), settings).unwrap();
+    run(server.command("pgbouncer").args(["-d", "-q", "pooler.ini"]));
+    while std::net::TcpStream::connect(("127.0.0.1", port)).is_err() {
+        thread::yield_now();
+    }
+    let through = |pool: &str| open(&format!("postgres://owner@127.0.0.1:{port}/{pool}"));
+    let id = one_turn(&through("own"), "hello");
+    let refusals = [through("shared").open(id).err(), through("shared").list().err()];
+    run(server.command("sh").args(["-c", "kill -QUIT $(cat pooler.pid)"]));
+    for refusal in refusals {
+        assert!(refusal.unwrap().to_string().contains("a pooler in transaction mode"));
+    }
+}

@@ -29,6 +29,13 @@ pub enum SessionsEvent {
         /// How many.
         entries: u64,
     },
+    /// The index has read this many of them.
+    Indexed {
+        /// How many it has read.
+        done: u64,
+        /// How many it set out to read.
+        of: u64,
+    },
     /// Something is amiss, or was mended, and the work goes on.
     Warning {
         /// What and why.
@@ -158,6 +165,7 @@ impl Home {
         let index =
             Index::new(&self.folder, self.stores.clone()).on_event(move |event| match event {
                 IndexEvent::Reading { entries } => on_event(SessionsEvent::Indexing { entries }),
+                IndexEvent::Progress { done, of } => on_event(SessionsEvent::Indexed { done, of }),
                 IndexEvent::Warning { text } => on_event(SessionsEvent::Warning { text }),
                 _ => {}
             });

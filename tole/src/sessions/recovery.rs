@@ -97,9 +97,9 @@ impl Home {
             }
             removed => removed.map(drop),
         };
-        // The index is deleted before the session is, and cannot have got its text since.
+        // The session leaves the index before it leaves its store, and cannot be back in it since.
         if stores.iter().any(|store| holds(*store, id)) {
-            self.without_index(remove)
+            self.without_index(id, remove)
         } else {
             remove()
         }
@@ -118,13 +118,13 @@ impl Home {
     }
 
     #[cfg(feature = "sqlite")]
-    fn without_index(&self, remove: impl FnOnce() -> Result) -> Result {
-        self.index().erase(remove)
+    fn without_index(&self, id: SessionId, remove: impl FnOnce() -> Result) -> Result {
+        self.index().erase(id, remove)
     }
 
     /// A build with SQLite may have left one.
     #[cfg(not(feature = "sqlite"))]
-    fn without_index(&self, remove: impl FnOnce() -> Result) -> Result {
+    fn without_index(&self, _: SessionId, remove: impl FnOnce() -> Result) -> Result {
         let index = self.folder.join("index");
         if index.exists() {
             std::fs::remove_dir_all(&index).map_err(|cause| io_error("remove", &index, cause))?;

@@ -57,7 +57,7 @@ impl Index {
             }
             sections.push(section);
         }
-        for info in self.list().found {
+        for info in self.list().sessions {
             let is_wanted = period.overlaps(&info.created_at, &info.updated_at);
             let is_told = damage.iter().any(|text| text.contains(&info.id.to_string()));
             let Some(store) = self.store(&info.store).filter(|_| is_wanted && !is_told) else {

@@ -13,7 +13,7 @@ use crate::{
     output,
 };
 
-/// Write a worker that runs a flow on Temporal or DBOS
+/// Write a flow as a plain Python program, or a worker that runs it on an engine
 #[derive(clap::Args)]
 #[command(after_help = "\
 A file that you edited is never overwritten: the new version goes beside it, as NAME.new.
@@ -24,7 +24,7 @@ Examples:
 pub(super) struct Args {
     /// A pipeline.yaml, its folder, or the name of a saved flow
     file: PathBuf,
-    /// The engine
+    /// Where it is to run
     #[arg(long, ignore_case = true)]
     runtime: Engine,
     /// Where to write [default: runtime/RUNTIME beside the pipeline]
@@ -39,6 +39,10 @@ pub(super) struct Args {
 enum Engine {
     Temporal,
     Dbos,
+    DbosTs,
+    Cloudflare,
+    Inngest,
+    Python,
 }
 
 impl Args {
@@ -50,6 +54,10 @@ impl Args {
         let runtime = match self.runtime {
             Engine::Temporal => Runtime::Temporal,
             Engine::Dbos => Runtime::Dbos,
+            Engine::DbosTs => Runtime::DbosTs,
+            Engine::Cloudflare => Runtime::Cloudflare,
+            Engine::Inngest => Runtime::Inngest,
+            Engine::Python => Runtime::Python,
         };
         let beside = || flow.path().with_file_name("runtime").join(runtime.to_string());
         let folder = self.out.unwrap_or_else(beside);
@@ -60,14 +68,32 @@ impl Args {
             list(&folder, &files)?;
         }
         warn_of_edits(&folder, &files);
-        let within = |name| folder.join(name).display().to_string();
-        let requirements = within("requirements.txt");
-        let worker = within("worker.py");
-        output::note(format!("Next: pip install -r {requirements}; python3 {worker} serve"));
-        if !cfg!(feature = "postgres") {
+        output::note(next_step(runtime, &folder));
+        if !cfg!(feature = "postgres") && runtime != Runtime::Python {
             output::note("Its workers need a tole that is built with the feature `postgres`.");
         }
         Ok(Exit::Done)
+    }
+}
+
+fn next_step(runtime: Runtime, folder: &Path) -> String {
+    let folder = folder.display();
+    let typescript =
+        format!("Next: npm install --prefix {folder}; npx tsx {folder}/worker.ts serve");
+    match runtime {
+        Runtime::Python => format!(
+            "Run it with: python3 {folder}/main.py 'INPUT'. It has no record, no gate and no \
+             recovery: it makes every call unasked, and after a crash repeats them."
+        ),
+        Runtime::Temporal | Runtime::Dbos => format!(
+            "Next: pip install -r {folder}/requirements.txt; python3 {folder}/worker.py serve"
+        ),
+        Runtime::Cloudflare => {
+            format!(
+                "{typescript}; and `npx wrangler dev` in that folder, both with TOLE_BRIDGE_TOKEN"
+            )
+        }
+        _ => typescript,
     }
 }
 

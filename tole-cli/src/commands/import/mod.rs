@@ -1,4 +1,3 @@
-mod bar;
 mod files;
 
 use std::{
@@ -12,7 +11,7 @@ use tole::Assistant;
 use tole_import::{Error, Imported, Importer, Report};
 use tole_terminal::safe_line;
 
-use self::bar::Bar;
+use crate::bar::Bar;
 use crate::{
     error::{CliError, Exit, Result},
     flags::Global,
@@ -61,11 +60,11 @@ impl Args {
         assistant: &Assistant,
         path: &Path,
     ) -> Result<std::result::Result<Report, Error>> {
-        let mut bar = Bar::new();
+        let mut bar = Bar::new("Importing");
         let importer = Importer::new(assistant.sessions().for_new()?)
             .beside(&assistant.sessions().reachable())
             .secrets(assistant.settings().secrets().clone())
-            .on_progress(move |progress| bar.show(progress));
+            .on_progress(move |progress| bar.show(progress.done_bytes, progress.total_bytes));
         let importer = self.name.iter().fold(importer, Importer::name);
         Ok(open(path).map_err(Error::Read).and_then(|file| importer.run(file)))
     }

@@ -1,0 +1,80 @@
+//! External calls side by side.
+
+use std::num::NonZeroUsize;
+
+use serde_json::json;
+use tole_core::Policy;
+use tole_flow::{Runner, Settlement, Stop};
+
+use crate::{Case, chain, has_python};
+
+const FAN: &str = "a external_call impl: 'm.py:f', fan_out: true, inputs: {n: pipeline.input.all}";
+/// Each call returns only once three are running, and the first returns last.
+const MEET: &str = "import os, time
+def f(n):
+    with open('effects', 'a') as file: file.write(str(n))
+    while os.path.getsize('effects') < 3: time.sleep(0.01)
+    time.sleep(0.1 * (3 - n))
+    return n * 2";
+const THREE: NonZeroUsize = NonZeroUsize::new(3).unwrap();
+
+#[test]
+fn calls_overlap_if_they_only_read_or_the_user_says_so() {
+    if !has_python() {
+        return;
+    }
+    for (runner, policy) in [
+        (Runner::new().read_only("a"), Policy::new()),
+        (Runner::new().parallel(THREE), Policy::new().yes()),
+    ] {
+        let case = Case::new(&chain(&[&format!("{FAN}, timeout: 30s")]), MEET);
+        let mut session = case.builder().policy(policy).create(&case.store).unwrap();
+        let report = runner.start(&mut session, &case.flow, json!({"all": [0, 1, 2]})).unwrap();
+        assert_eq!(report.result, json!({"a": [0, 2, 4]}), "{report:?}");
+        assert!(tole_core::verify(&case.store, session.id(), None).unwrap().is_sound());
+    }
+}
+
+#[test]
+fn write_calls_are_one_after_another_by_default() {
+    if !has_python() {
+        return;
+    }
+    let python = "import time
+def f(n):
+    for mark in '<>':
+        with open('effects', 'a') as file: file.write(f'{mark}{n}')
+        time.sleep(0.05)";
+    let case = Case::new(&chain(&[FAN]), python);
+    case.run(&Runner::new(), json!({"all": [0, 1, 2]}));
+    assert_eq!(case.effects(), "<0>0<1>1<2>2");
+}
+
+#[test]
+fn each_call_that_gave_no_answer_is_settled_by_itself() {
+    if !has_python() {
+        return;
+    }
+    let python = MEET.replace("    return", "    if n != 1: os._exit(1)\n    return");
+    let case = Case::new(&chain(&[FAN]), &python);
+    let runner = Runner::new().parallel(THREE);
+    let (mut session, mut report) = case.run(&runner, json!({"all": [0, 1, 2]}));
+    for step in ["a[0]", "a[2]"] {
+        assert!(matches!(&report.stop, Some(Stop::Unknown { step: at, .. }) if at == step));
+        report = runner.settle(&mut session, None, Settlement::Result(json!(step))).unwrap();
+    }
+    assert_eq!((report.result, case.effects().len()), (json!({"a": ["a[0]", 2, "a[2]"]}), 3));
+}
+
+#[test]
+fn a_call_that_only_reads_is_made_again_after_it_gave_no_answer() {
+    if !has_python() {
+        return;
+    }
+    let python = "import os
+def f():
+    with open('effects', 'a') as file: file.write('x')
+    return os.path.getsize('effects') == 2 or os._exit(1)";
+    let case = Case::new(&chain(&["a external_call impl: 'm.py:f', retry: {max: 1}"]), python);
+    assert_eq!(case.run(&Runner::new().read_only("a"), json!({})).1.result, json!({"a": true}));
+}
