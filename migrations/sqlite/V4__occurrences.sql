@@ -19,6 +19,8 @@ CREATE INDEX entries_with_changes ON entries (at)
 WHERE kind = 'tool_result'
     AND (instr(payload, '"changes"') OR instr(payload, 'e_file"') OR instr(payload, 'edit_file"'));
 
+CREATE INDEX forks ON sessions (inherited_before) WHERE inherited_before > 0;
+
 CREATE INDEX entries_of_schedules ON entries (kind, session)
 WHERE kind = 'occurrence' OR kind = 'occurrence_delivered';
 

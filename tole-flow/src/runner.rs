@@ -3,7 +3,7 @@
 use std::{ffi::OsString, num::NonZeroUsize, sync::Arc};
 
 use serde_json::{Value, json};
-use tole_core::{Cancel, Durability, Provider, Session, Status, payload::JobStatus};
+use tole_core::{Cancel, Durability, Provider, Risk, Session, Status, payload::JobStatus};
 use tole_shell::Boundary;
 use tole_tools::McpServer;
 
@@ -86,10 +86,11 @@ impl Runner {
         self
     }
 
-    /// Takes the user's word that this external call only reads. It then needs no approval, runs
-    /// beside others, and is made again if its outcome is unknown.
-    pub fn read_only(mut self, node: impl Into<String>) -> Self {
-        self.services.read_only.insert(node.into());
+    /// The tier of this external call, which is Write by default. A ReadOnly one needs no approval,
+    /// runs beside others, and is made again if its outcome is unknown. For an MCP tool this can
+    /// only raise the tier that its server's settings give it.
+    pub fn risk(mut self, node: impl Into<String>, risk: Risk) -> Self {
+        self.services.risks.insert(node.into(), risk);
         self
     }
 

@@ -1,15 +1,9 @@
 //! What the host gives a run: models, MCP servers and Python.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
-    num::NonZeroUsize,
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ffi::OsString, num::NonZeroUsize, path::Path, sync::Arc};
 
 use serde_json::Value;
-use tole_core::{Provider, Secrets, Session};
+use tole_core::{Provider, Risk, Secrets, Session};
 use tole_shell::Boundary;
 use tole_tools::McpServer;
 
@@ -30,8 +24,8 @@ pub(crate) struct Services {
     pub(crate) servers: BTreeMap<String, McpServer>,
     /// By node, in place of what `models` gives.
     pub(crate) node_models: BTreeMap<String, Result<Arc<dyn Provider>, String>>,
-    /// The external calls that the user says only read.
-    pub(crate) read_only: BTreeSet<String>,
+    /// The tiers that the user has given to external calls.
+    pub(crate) risks: BTreeMap<String, Risk>,
     /// The answers that a new run is given ahead of time, by signal.
     pub(crate) answers: BTreeMap<String, Value>,
     pub(crate) concurrency: NonZeroUsize,
@@ -51,7 +45,7 @@ impl Default for Services {
             servers: BTreeMap::new(),
             concurrency: const { NonZeroUsize::new(8).expect("8 is not 0") },
             node_models: BTreeMap::new(),
-            read_only: BTreeSet::new(),
+            risks: BTreeMap::new(),
             answers: BTreeMap::new(),
             parallel: None,
             on_gate: Arc::new(|_, _| {}),

@@ -133,14 +133,14 @@ impl Flows<'_> {
         for (id, settings) in
             self.0.settings().values().flows.get(flow.name()).into_iter().flatten()
         {
-            let NodeSettings { model, profile, read_only } = settings;
+            let NodeSettings { model, profile, risk } = settings;
             let kind = flow.nodes().find(|(node, _)| node == id).map(|(_, kind)| kind);
             let names_model = model.is_some() || profile.is_some();
             match kind {
                 Some(Kind::ExternalCall) if !names_model => {
-                    runner = if *read_only { runner.read_only(id) } else { runner };
+                    runner = risk.iter().fold(runner, |runner, risk| runner.risk(id, *risk));
                 }
-                Some(Kind::LlmJudge | Kind::AgentLoop) if !read_only => {
+                Some(Kind::LlmJudge | Kind::AgentLoop) if risk.is_none() => {
                     let chosen = match profile {
                         Some(profile) => self.0.on_profile(profile),
                         None => Ok(self.0.clone()),
@@ -152,7 +152,7 @@ impl Flows<'_> {
                 }
                 _ => self.0.host.warn(format!(
                     "[flows.{}.{id}] is ignored: `model` and `profile` are for a judge or a loop of \
-                     that id, and `read_only` is for an external call",
+                     that id, and `risk` is for an external call",
                     flow.name()
                 )),
             }

@@ -25,7 +25,7 @@ fn world(script: impl IntoIterator<Item = Response>) -> World {
     let world = World::new("jsonl", script);
     world.write("shop.py", SHOP);
     world.config(format!(
-        "[mcp.shop]\ncommand = '{PYTHON}'\nargs = ['shop.py']\nread_only = ['stock']"
+        "[mcp.shop]\ncommand = '{PYTHON}'\nargs = ['shop.py']\nrisk = 'read_only'"
     ));
     world
 }

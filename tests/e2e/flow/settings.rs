@@ -51,7 +51,7 @@ fn a_node_asks_the_model_or_the_profile_that_the_settings_give_it() {
                 output_schema: {type: object, properties: {by: {type: string}}}}";
     write_flow(&world, &[&format!("a {spec}"), &format!("b {spec}")], "");
     world.config(format!(
-        "[flows.p]\na.model = 'small'\nb.profile = 'far'\nc.read_only = true\n\
+        "[flows.p]\na.model = 'small'\nb.profile = 'far'\nc.risk = 'read_only'\n\
          [profiles.far]\nbase_url = '{}'\nmodel = 'large'",
         elsewhere.url()
     ));

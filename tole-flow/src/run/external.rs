@@ -102,14 +102,11 @@ enum Target<'a> {
 }
 
 impl Target<'_> {
-    /// What a server calls destructive stays so, and an address of the pipeline's is never trusted.
     fn risk(&self, resources: &Resources, node: &Node) -> Risk {
-        let is_marked = resources.services.read_only.contains(&node.id);
+        let set = resources.services.risks.get(&node.id).copied();
         match self {
-            Self::Remote(tool) if tool.tier.0 != Risk::Write || !is_marked => tool.tier.0,
-            Self::Remote(tool) if tool.url.is_some() => Risk::Write,
-            _ if is_marked => Risk::ReadOnly,
-            _ => Risk::Write,
+            Self::Remote(tool) => tool.tier.0.max(set.unwrap_or(Risk::ReadOnly)),
+            Self::Python(..) => set.unwrap_or(Risk::Write),
         }
     }
 }
@@ -173,16 +170,17 @@ impl Tool for ExternalCall {
             }
         };
         let reason = match risk {
-            Risk::Destructive => "its MCP tool is marked as destructive",
+            Risk::Destructive => "it is marked as destructive",
             Risk::ReadOnly => "the settings say that it only reads",
             Risk::Write => "an external call may change something outside",
         };
         let preview = format!("{}\n{name} {arguments:#}", node.description.trim());
         // A rule that is saved for one pipeline's `send` must not cover another's.
         let subject = format!("{}.{}", resources.flow.name(), node.id);
+        let cover = if risk == Risk::ReadOnly { Cover::Free } else { Cover::Yes };
         let plan = Plan::new(risk, format!("{} ({name})", node.id), reason)
             .preview(Preview::Text(preview))
-            .part(Part::text(&subject, Cover::Yes))
+            .part(Part::text(&subject, cover))
             .part(Part::text(&node.id, Cover::Alias))
             .suggest(Rule::exact(EXTERNAL_CALL, &subject));
         Ok(match target {

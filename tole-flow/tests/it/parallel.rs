@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use serde_json::json;
-use tole_core::Policy;
+use tole_core::{Policy, Risk};
 use tole_flow::{Runner, Settlement, Stop};
 
 use crate::{Case, chain, has_python};
@@ -24,7 +24,7 @@ fn calls_overlap_if_they_only_read_or_the_user_says_so() {
         return;
     }
     for (runner, policy) in [
-        (Runner::new().read_only("a"), Policy::new()),
+        (Runner::new().risk("a", Risk::ReadOnly), Policy::new()),
         (Runner::new().parallel(THREE), Policy::new().yes()),
     ] {
         let case = Case::new(&chain(&[&format!("{FAN}, timeout: 30s")]), MEET);
@@ -76,5 +76,8 @@ def f():
     with open('effects', 'a') as file: file.write('x')
     return os.path.getsize('effects') == 2 or os._exit(1)";
     let case = Case::new(&chain(&["a external_call impl: 'm.py:f', retry: {max: 1}"]), python);
-    assert_eq!(case.run(&Runner::new().read_only("a"), json!({})).1.result, json!({"a": true}));
+    assert_eq!(
+        case.run(&Runner::new().risk("a", Risk::ReadOnly), json!({})).1.result,
+        json!({"a": true})
+    );
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZero, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tole_audit::Price;
-use tole_core::{AskFrom, Rule};
+use tole_core::{AskFrom, Risk, Rule};
 use tole_tools::{Notify, WebSearch};
 
 use super::{environment::Environment, error::SettingsError};
@@ -97,8 +97,8 @@ pub struct NodeSettings {
     pub model: Option<String>,
     /// The profile whose server, key and model it uses.
     pub profile: Option<String>,
-    /// Whether an external call only reads.
-    pub read_only: bool,
+    /// The tier of an external call.
+    pub risk: Option<Risk>,
 }
 
 impl Layer {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .schemas import ValidationError, fit, validate
+from .schemas import ValidationError, fit, is_closed, validate
 from .steps import FlowError, Json
 
 TIMEOUT_SECONDS = 600
@@ -79,7 +79,8 @@ def judge(
 ) -> Any:
     """One question, and one more turn if the answer breaks its schema."""
     messages = [{"role": "user", "content": render(prompt, fit(input_schema, payload, True))}]
-    answer_format = {"type": "json_schema", "json_schema": {"name": name, "schema": output_schema}}
+    named = {"name": name, "schema": output_schema, "strict": is_closed(output_schema)}
+    answer_format = {"type": "json_schema", "json_schema": named}
     body = {"model": model, "temperature": temperature, "response_format": answer_format}
     for _ in range(2):
         text = complete({**body, "messages": messages}, timeout).get("content") or ""

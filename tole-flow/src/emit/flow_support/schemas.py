@@ -33,6 +33,18 @@ def resolved(schema: Any, root: Any) -> dict[str, Any]:
     return resolved(target, root)
 
 
+def is_closed(schema: Any) -> bool:
+    """Whether each object in it requires all its properties and no other, as strict mode needs."""
+    if not isinstance(schema, dict):
+        return not isinstance(schema, list) or all(map(is_closed, schema))
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", [])) != set(schema.get("properties", {}))
+    ):
+        return False
+    return all(map(is_closed, schema.values()))
+
+
 def has_type(value: Any, name: str) -> bool:
     if isinstance(value, bool):
         return name == "boolean"

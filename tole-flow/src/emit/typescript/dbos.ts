@@ -97,7 +97,6 @@ async function serve(tole: Tole): Promise<void> {
     applicationVersion: VERSION,
     executorID: me,
     logLevel: "warn",
-    runAdminServer: false,
     enableOTLP: false,
   });
   await DBOS.launch();
