@@ -28,8 +28,8 @@ const OPTIONS = {
 /** What each engine provides. Orders and reports are JSON text. */
 export interface Engine {
   serve(tole: Tole): Promise<void>;
-  start(run: string, order: string): Promise<void>;
-  send(run: string, order: string): Promise<void>;
+  start(run: string, order: string): Promise<unknown>;
+  send(run: string, order: string): Promise<unknown>;
   status(run: string): Promise<string>;
 }
 

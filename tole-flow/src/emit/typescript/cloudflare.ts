@@ -63,7 +63,7 @@ async function askWorker(method: string, run: string, body?: string): Promise<st
 
 await main({
   serve,
-  start: async (run, order) => void (await askWorker("PUT", run, order)),
-  send: async (run, order) => void (await askWorker("POST", run, order)),
+  start: (run, order) => askWorker("PUT", run, order),
+  send: (run, order) => askWorker("POST", run, order),
   status: (run) => askWorker("GET", run),
 });
