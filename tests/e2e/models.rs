@@ -124,8 +124,34 @@ fn when_the_server_stays_down_the_fallback_answers_and_that_is_recorded() {
     assert_eq!([world.mock.requests().len(), spare.requests().len()], [1, 2]);
     assert_eq!(world.sql("SELECT DISTINCT model FROM usage"), json!([{"model": "s"}]));
     assert!(world.run(&["log", "a"]).ok().stdout.contains("to the profile spare"));
+    for (own_key, sent) in [("", None), ("api_key = 'sk-spare-77e2'", Some("Bearer sk-spare-77e2"))]
+    {
+        let mut world = World::with_mock("jsonl", Mock::start(|_| Response::error(503, "down")));
+        world.env.push(("TOLE_BASE_URL".into(), String::new()));
+        let (first, spare_url) = (world.mock.url(), spare.url());
+        world.config(format!(
+            "base_url = '{first}'\nretries = 0\nfallback = 'spare'\n\
+             [profiles.spare]\nbase_url = '{spare_url}'\n{own_key}"
+        ));
+        world.run(&["run", "Hi"]).ok();
+        assert_eq!(
+            spare.header("authorization").as_deref(),
+            sent,
+            "the first server's key stays there"
+        );
+    }
     world.config("fallback = 'typo'");
     world.run(&["run", "Hi"]).exits(2).says("no profile `typo`");
+}
+
+#[test]
+fn a_reply_that_broke_off_counts_towards_the_daily_limit() {
+    let broken = |_: &_| Response::text("word ".repeat(1000)).then_hang_up();
+    let world = World::with_mock("jsonl", Mock::start(broken));
+    world.config("retries = 0\nmax_daily_tokens = 100");
+    world.run(&["run", "Hi"]).exits(1);
+    world.run(&["run", "Hi"]).exits(1).says("max_daily_tokens");
+    assert_eq!(world.mock.requests().len(), 1);
 }
 
 #[test]

@@ -145,13 +145,17 @@ pub fn sh(world: &World, script: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Takes the controlling terminal away, so that tole has nobody to ask.
+/// Takes the controlling terminal away, so that tole has nobody to ask. It also undoes what `nohup`
+/// or a shell's `&` does to signals, which tole would inherit from the tests.
 #[allow(unsafe_code)]
 pub fn detach(command: &mut Command) {
     #[cfg(unix)]
-    // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+    // SAFETY: these are plain system calls, which are safe between fork and exec.
     unsafe {
         std::os::unix::process::CommandExt::pre_exec(command, || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
             Ok(rustix::process::setsid().map(drop)?)
         });
     }

@@ -209,15 +209,7 @@ fn a_hangup_ends_the_turn_as_cancelled_unless_nohup_ignores_it() {
         let world = World::new("jsonl", [reply]);
         let mut command = Command::new(wrapper);
         world.enter(command.args([crate::support::binary(), "run", "hi", "--json"]));
-        // SAFETY: one system call, which is safe between fork and exec. The tests may themselves
-        // run under nohup.
-        #[allow(unsafe_code)]
-        unsafe {
-            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                libc::signal(libc::SIGHUP, libc::SIG_DFL);
-                Ok(())
-            });
-        }
+        crate::support::detach(&mut command);
         let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = child.spawn().unwrap();
         world.mock.wait_for_requests(1);

@@ -12,7 +12,6 @@ mod wiring;
 
 use std::{env, process::ExitCode};
 
-use clap::Parser;
 use serde_json::json;
 
 use crate::{
@@ -24,7 +23,7 @@ fn main() -> ExitCode {
     // Looked for by hand, because a failure to parse the arguments must be JSON too.
     let has = |flag| env::args_os().take_while(|word| word != "--").any(|word| word == flag);
     let json = has("--json") || has("--events");
-    let outcome = match Cli::try_parse() {
+    let outcome = match Cli::from_arguments() {
         Ok(cli) => cli.run(),
         Err(error) if json && error.use_stderr() => {
             let text = error.to_string();

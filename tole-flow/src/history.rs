@@ -167,7 +167,13 @@ impl History {
         self.conversations.get(step)?.exchanges.last()
     }
 
-    pub(crate) fn first_unknown(&self) -> Option<Stop> {
+    /// Why no step may run: a person has failed the run, or a call waits for a settlement.
+    pub(crate) fn obstacle(&self) -> Option<Stop> {
+        let outcomes = self.outcomes.iter();
+        let failed = outcomes.filter(|(_, outcome)| matches!(outcome, StepOutcome::Abandoned));
+        if let Some(step) = failed.map(|(step, _)| step).min() {
+            return Some(abandoned_at(step));
+        }
         let (step, (call, cause)) = self.unknown.first_key_value()?;
         Some(Stop::Unknown { step: step.to_string(), call: call.clone(), cause: cause.clone() })
     }
@@ -344,6 +350,11 @@ impl History {
             node.duration_ms = node.duration_ms.saturating_add(duration_ms);
         }
     }
+}
+
+pub(crate) fn abandoned_at(step: &Step) -> Stop {
+    let cause = "its outcome was unknown, and a person chose to fail the run".into();
+    Stop::Abandoned { step: step.to_string(), cause }
 }
 
 /// The step that made a call, or `None` for a call of the session's other users, such as a command

@@ -285,7 +285,7 @@ impl Runner {
         if session.status() != Status::Interrupted {
             set_job(session, &title(flow), JobStatus::Running, Durability::Written)?;
         }
-        let end = match history.first_unknown() {
+        let end = match history.obstacle() {
             Some(stop) => Err(stop),
             None => run::walk(&Resources::new(&self.services, flow, session), &history, session)?,
         };

@@ -87,7 +87,7 @@ impl RunStatus {
         for step in history.open.values().filter(|_| has_writer) {
             history.unknown.remove(step);
         }
-        let end = match history.first_unknown().map(Err).or(history.end.take()) {
+        let end = match history.obstacle().map(Err).or(history.end.take()) {
             Some(Err(Stop::Interrupted)) => None,
             Some(Err(Stop::Gate(gate))) if gate.is_overdue() => Some(Err(gate.timed_out())),
             end => end,

@@ -5,6 +5,7 @@
 
 use std::{
     io,
+    ops::Deref,
     path::PathBuf,
     sync::{
         Arc, OnceLock,
@@ -24,6 +25,8 @@ pub(crate) struct Connections {
     pub(crate) path: PathBuf,
     migrations: &'static [Migration],
     first: Mutex<Option<Connection>>,
+    /// The connection of a writer that is done. It spares the last checkpoint reading the schema.
+    retired: Mutex<Option<Connection>>,
     pool: OnceLock<r2d2::Pool<Readers>>,
     /// Whether the database has been opened through this.
     used: AtomicBool,
@@ -35,6 +38,7 @@ impl Connections {
             path,
             migrations,
             first: Mutex::default(),
+            retired: Mutex::default(),
             pool: OnceLock::new(),
             used: AtomicBool::new(false),
         })
@@ -90,7 +94,8 @@ impl Connections {
         if !wal::has_commits(&self.path) || !self.path.try_exists()? {
             return Ok(());
         }
-        let mut slot = self.first.try_lock().and_then(|mut first| first.take());
+        let idle = || self.first.try_lock().and_then(|mut first| first.take());
+        let mut slot = self.retired.lock().take().or_else(idle);
         let connection = self.fill(&mut slot)?;
         connection.version()?;
         wal::checkpoint(connection, &self.path)
@@ -120,6 +125,36 @@ impl Connections {
         }
         self.used.store(true, Ordering::Relaxed);
         migrate(&self.path, self.migrations)
+    }
+}
+
+/// A writer's connection, which goes back to its store when it is dropped.
+pub(crate) struct Lent {
+    connection: Option<Connection>,
+    pub(crate) store: Arc<Connections>,
+    /// A large draft stays in a temporary file for as long as its connection is open.
+    pub(crate) is_worth_keeping: bool,
+}
+
+impl Lent {
+    pub(crate) fn new(connection: Connection, store: Arc<Connections>) -> Self {
+        Self { connection: Some(connection), store, is_worth_keeping: false }
+    }
+}
+
+impl Deref for Lent {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection.as_ref().expect("only dropping takes it")
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if self.is_worth_keeping {
+            *self.store.retired.lock() = self.connection.take();
+        }
     }
 }
 

@@ -13,15 +13,15 @@ use crate::{
     connection::Connection,
     draft,
     error::{DatabaseError, Result},
-    pool::Connections,
+    pool::{Connections, Lent},
     removal,
     rows::{self, KIND, Tables},
 };
 
+const SMALL_DRAFT_ENTRIES: Seq = 10;
+
 pub(crate) struct Writer {
-    db: Connection,
-    /// Comes after `db`, since the last to let go of it empties the WAL.
-    store: Arc<Connections>,
+    db: Lent,
     id: SessionId,
     head: Head,
     tables: Tables,
@@ -41,7 +41,8 @@ impl Writer {
         }
         draft::begin(&db)?;
         let head = Head::default();
-        Ok(Self { db, store, id, head, tables: Tables::Draft, stopped: false, _lock: lock })
+        let db = Lent::new(db, store);
+        Ok(Self { db, id, head, tables: Tables::Draft, stopped: false, _lock: lock })
     }
 
     pub(crate) fn open(
@@ -51,7 +52,9 @@ impl Writer {
         lock: Lock,
     ) -> Result<Self> {
         let head = rows::head(&db, id)?;
-        Ok(Self { db, store, id, head, tables: Tables::Published, stopped: false, _lock: lock })
+        let mut db = Lent::new(db, store);
+        db.is_worth_keeping = true;
+        Ok(Self { db, id, head, tables: Tables::Published, stopped: false, _lock: lock })
     }
 
     /// A refusal changes nothing. After any other failure, what is stored is uncertain.
@@ -64,7 +67,8 @@ impl Writer {
         }
         write(self).map_err(|error| {
             self.stopped = !matches!(error, DatabaseError::Storage(_));
-            error.on("write", &self.store.path)
+            self.db.is_worth_keeping = false;
+            error.on("write", &self.db.store.path)
         })
     }
 
@@ -85,6 +89,7 @@ impl Writer {
             rows::insert_entries(&self.db, Tables::Published, self.id, &commit.entries)?;
             self.store_registers(&head)?;
             transaction.commit()?;
+            self.db.is_worth_keeping |= self.head.seq < SMALL_DRAFT_ENTRIES;
             self.tables = Tables::Published;
         }
         self.head = head;
@@ -165,12 +170,12 @@ impl Record for Writer {
         limit: Limit,
     ) -> std::result::Result<Vec<Entry>, StorageError> {
         rows::entries(&self.db, self.tables, (self.id, &self.head), from, direction, limit)
-            .map_err(|error| error.on("read", &self.store.path))
+            .map_err(|error| error.on("read", &self.db.store.path))
     }
 
     fn blob(&self, digest: &Digest) -> std::result::Result<Vec<u8>, StorageError> {
         rows::blob(&self.db, self.tables, self.id, digest)
-            .map_err(|error| error.on("read", &self.store.path))
+            .map_err(|error| error.on("read", &self.db.store.path))
     }
 }
 
@@ -199,6 +204,6 @@ impl Storage for Writer {
     /// Registers are overwritten in place, so the only space to free is the whole database's.
     fn compact(&mut self) -> std::result::Result<(), StorageError> {
         self.guarded(|_| Ok(()))?;
-        removal::rebuild(&self.db).map_err(|error| error.on("compact", &self.store.path))
+        removal::rebuild(&self.db).map_err(|error| error.on("compact", &self.db.store.path))
     }
 }

@@ -24,14 +24,24 @@ impl Index {
             return remove();
         }
         let _lock = self.lock()?;
-        self.purge(SQL_FILE, &tables::schema(), |db| forget::<Tables>(db, id))?;
-        self.purge(SEARCH_FILE, search::SCHEMA, |db| {
-            forget::<Words>(db, id)?;
-            // Until its segments are merged, a deleted row's words are only marked.
-            db.execute_batch("INSERT INTO words (words) VALUES ('optimize')")
-        })?;
+        self.purge_tables(Some(id))?;
+        self.purge_words(Some(id))?;
         tole_os::flush_dir(&self.folder).map_err(|error| self.failed(error))?;
         remove()
+    }
+
+    /// Leaves nothing of session `id`, or of any that has left the file before.
+    pub(super) fn purge_tables(&self, id: Option<SessionId>) -> Result<(), Error> {
+        self.purge(SQL_FILE, &tables::schema(), |db| forget::<Tables>(db, id))
+    }
+
+    pub(super) fn purge_words(&self, id: Option<SessionId>) -> Result<(), Error> {
+        self.purge(SEARCH_FILE, search::SCHEMA, |db| {
+            forget::<Words>(db, id)?;
+            // Until its segments are merged, a deleted row's words are only marked. If a merge of
+            // all segments was under way, the first of these only finishes that.
+            db.execute_batch(&"INSERT INTO words (words) VALUES ('optimize');".repeat(2))
+        })
     }
 
     /// A file that cannot be written anew, as on a full disk, is deleted.
@@ -47,7 +57,8 @@ impl Index {
     }
 }
 
-fn forget<M: Mirror>(db: &Connection, id: SessionId) -> rusqlite::Result<()> {
+fn forget<M: Mirror>(db: &Connection, id: Option<SessionId>) -> rusqlite::Result<()> {
+    let Some(id) = id else { return Ok(()) };
     let delete = "DELETE FROM cursors WHERE id = ?1 RETURNING key";
     let key = db.query_row(delete, [id.as_u128().to_be_bytes()], |row| row.get(0)).optional()?;
     key.map_or(Ok(()), |key| M::clear(db, &Target { key, id: id.to_string() }))

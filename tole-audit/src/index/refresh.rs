@@ -17,6 +17,7 @@ use crate::{copies::entry_at, timeline::try_scan};
 /// How often the stores are listed again because a session moved under the reader.
 pub(super) const LISTINGS_MAX: usize = 20;
 pub(super) const KEPT_MOVING: &str = "sessions kept moving between stores while they were read";
+const SHARED_KIND: &str = "postgres";
 /// An interrupted first build keeps what it had committed.
 const ENTRIES_PER_COMMIT: u64 = 50_000;
 
@@ -52,6 +53,8 @@ pub(super) struct Refreshed {
     pub(super) changed: bool,
     /// A session was moved or removed after it was listed, so the list is out of date.
     pub(super) outrun: bool,
+    /// A session has left a store that others share, so it may have been erased from elsewhere.
+    pub(super) needs_purge: bool,
     /// The damage that kept entries out.
     pub(super) missing: Vec<String>,
 }
@@ -102,12 +105,13 @@ impl Index {
         let entries = behind.iter().map(due).fold(0, u64::saturating_add);
         (self.on_event)(IndexEvent::Reading { entries });
 
+        let needs_purge = vanished.values().any(|cursor| cursor.store == SHARED_KIND);
         db.execute_batch("BEGIN IMMEDIATE")?;
         for (id, Cursor { key, .. }) in vanished {
             M::clear(db, &Target { key, id: id.to_string() })?;
             db.execute("DELETE FROM cursors WHERE key = ?1", [key])?;
         }
-        let mut refreshed = Refreshed { changed: true, ..Refreshed::default() };
+        let mut refreshed = Refreshed { changed: true, needs_purge, ..Refreshed::default() };
         let mut uncommitted = 0;
         let mut done = 0;
         for session @ (info, cursor) in &behind {

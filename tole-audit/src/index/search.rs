@@ -143,6 +143,9 @@ impl Index {
                 let stands = !refreshed.changed && listed.unlisted.is_empty();
                 Ok((if stands { places } else { rank(db, &listed.unlisted)? }, refreshed))
             })?;
+            if refreshed.needs_purge {
+                self.purge_words(None)?;
+            }
             let missing = [listed.missing(), refreshed.missing].concat();
             Ok(Ranking {
                 sessions: listed.sessions,

@@ -69,6 +69,12 @@ impl Index {
                 copy_removals(db, &removals.found)?;
                 Ok(refreshed)
             })?;
+            if refreshed.needs_purge {
+                self.purge_tables(None)?;
+            }
+            if !copy.exists() && listings < LISTINGS_MAX {
+                continue;
+            }
             let db = unite(&copy, native, &listing.unlisted).map_err(|error| self.failed(error))?;
             let is_whole = holds_all(&db, &native_sessions).map_err(|error| self.failed(error))?;
             if refreshed.outrun || !is_whole {

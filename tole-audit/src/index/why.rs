@@ -90,7 +90,8 @@ fn trace(
 ) -> Result<(), Error> {
     let mut workspace = String::new();
     let mut message = String::new();
-    let mut request = String::new();
+    let mut answered = String::new();
+    let mut labels = HashMap::<CallId, String>::new();
     let mut open = HashMap::<CallId, (Option<Approval>, String)>::new();
     each_intact(record, |entry| {
         match entry.read()? {
@@ -99,8 +100,10 @@ fn trace(
                 | Notice::WorkspaceChanged { workspace: folder },
             ) => workspace = folder,
             Payload::User(user) => message = user.text,
-            Payload::Assistant(_) => request.clone_from(&message),
-            Payload::HostCall(host) => request = host.label,
+            Payload::Assistant(_) => answered.clone_from(&message),
+            Payload::HostCall(host) => {
+                labels.extend(host.calls.into_iter().map(|call| (call.id, host.label.clone())));
+            }
             Payload::Approval(approval) => {
                 let call = approval.call.clone();
                 open.entry(call).or_default().0 = Some(approval);
@@ -110,6 +113,7 @@ fn trace(
             }
             Payload::ToolResult(result) => {
                 let (approval, title) = open.remove(&result.call).unwrap_or_default();
+                let label = labels.remove(&result.call);
                 let mut changes = candidates.get(&entry.seq).into_iter().flatten();
                 if let Some((_, change)) =
                     changes.find(|(own, _)| Path::new(&workspace).join(own) == path)
@@ -124,7 +128,7 @@ fn trace(
                         decided_by: approval.as_ref().map(|approval| approval.decided_by),
                         actor: approval.as_ref().and_then(|approval| approval.actor.clone()),
                         via: approval.and_then(|approval| approval.via),
-                        request: request.clone(),
+                        request: label.unwrap_or_else(|| answered.clone()),
                     });
                 }
             }

@@ -223,3 +223,19 @@ fn a_store_that_is_away_is_left_out_and_is_not_read_anew_when_it_is_back() {
     std::fs::rename(sessions.with_extension("away"), &sessions).unwrap();
     assert_eq!(counts(home.index().on_event(|event| panic!("{event:?}"))), (2, 2, true));
 }
+
+#[test]
+fn erasing_leaves_no_word_in_a_merge_that_was_under_way() {
+    for words in [4500, 5000] {
+        let home = Home::new();
+        let ids = ["zq", "yx", "xw", "wv"].map(|start_of| {
+            let word =
+                |n: u64| format!("{start_of}{:x}tail{start_of} ", n.wrapping_mul(0x9e37_79b9_7f4a));
+            let id = start(&home.jsonl, &String::from_iter((1..=words).map(word)), "ok");
+            assert_eq!(marked(&home, "nothing").len(), 0);
+            id
+        });
+        home.index().erase(ids[0], || remove(&home.both(), ids[0], None)).unwrap();
+        assert_eq!(holders(home.folder.path(), "tailzq"), [""; 0]);
+    }
+}

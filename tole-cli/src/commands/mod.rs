@@ -79,7 +79,35 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// The commands that scripts and timers start over and over.
+#[derive(Parser)]
+struct Frequent {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: FrequentCommand,
+}
+
+#[derive(Subcommand)]
+enum FrequentCommand {
+    Run(Box<run::Args>),
+    Tick(tick::Args),
+}
+
 impl Cli {
+    /// Describing every command to the parser takes a quarter of a turn's instructions, so the
+    /// frequent ones are tried by themselves first. Help and errors come from the whole.
+    pub(crate) fn from_arguments() -> std::result::Result<Self, clap::Error> {
+        let Ok(Frequent { global, command }) = Frequent::try_parse() else {
+            return Self::try_parse();
+        };
+        let command = match command {
+            FrequentCommand::Run(args) => Command::Run(*args),
+            FrequentCommand::Tick(args) => Command::Tick(args),
+        };
+        Ok(Self { global, command: Some(command) })
+    }
+
     pub(crate) fn run(self) -> Result {
         let global = &self.global;
         let Some(command) = self.command else { return open_chat(global) };

@@ -121,6 +121,12 @@ impl Payload {
         matches!(self, Self::ToolStarted(_))
     }
 
+    /// Records the tokens of a request that was billed, and whose reply was of no use.
+    pub fn unused_reply(model: &str, usage: &Usage) -> Self {
+        let json = Json::of(&serde_json::json!({"model": model, "usage": usage}));
+        Self::Other { kind: "unused_reply".into(), json }
+    }
+
     /// The tokens that it took to make this entry, if a server reported them.
     pub fn usage(&self) -> Option<Usage> {
         match self {

@@ -60,13 +60,16 @@ pub(super) struct Admitted {
 }
 
 impl Admitted {
+    pub(super) fn seen_by_person(&self) -> bool {
+        self.facts.approval.as_ref().is_some_and(|approval| approval.decided_by == DecidedBy::User)
+    }
+
     pub(super) fn run(&self, surroundings: Surroundings) -> Output {
-        let decided_by = self.facts.approval.as_ref().map(|approval| approval.decided_by);
         let permit = Permit {
             call: &self.call.id,
             arguments: &self.arguments,
             plan: &self.plan,
-            seen_by_person: decided_by == Some(DecidedBy::User),
+            seen_by_person: self.seen_by_person(),
         };
         let run = |context: &ToolContext<'_>| self.tool.run(&permit, context);
         let ran = surroundings.enter(self.prepared.as_ref(), run);

@@ -2,12 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use serde_json::json;
-
 use super::{host::Host, journal::Journal, limits::Limits};
 use crate::{
-    Delta, Digest, Error, Event, Json, Output, Payload, Provider, ProviderError, Reply, Request,
-    Tool, Usage,
+    Delta, Digest, Error, Event, Output, Payload, Provider, ProviderError, Reply, Request, Tool,
+    Usage,
     payload::{Context, Notice},
     recordable,
     window::tokens_in,
@@ -161,8 +159,7 @@ impl Model<'_> {
                 }
                 Delta::Spent(spent) => {
                     usage.get_or_insert_default().add_request(spent);
-                    let json = Json::of(&json!({"model": provider.model(), "usage": spent}));
-                    record(Payload::Other { kind: "unused_reply".into(), json }, None);
+                    record(Payload::unused_reply(provider.model(), spent), None);
                 }
             };
             provider.complete(request, &mut on_delta, &host.cancel)

@@ -17,6 +17,12 @@ enum Phase {
 }
 
 impl OpenCall {
+    /// Whether it is ready to run, and no person had to be asked. The session records no result
+    /// while a question is open, so a host that was asked once does well to finish that call first.
+    pub fn started_unasked(&self) -> bool {
+        matches!(&self.0, Phase::Started(started) if !started.0.seen_by_person())
+    }
+
     /// Runs the tool, if the gate allowed that. It needs no session, so any thread can do it.
     pub fn run(self) -> Self {
         let Phase::Started(started) = self.0 else { return self };

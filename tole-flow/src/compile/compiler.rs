@@ -163,14 +163,7 @@ impl Compiler {
         set_job(session, brief, JobStatus::Running)?;
         let history = &History::read(session.record())?;
         let mut compiled = Compiled::new(session.id());
-        let context = StepContext {
-            history,
-            session: session.into(),
-            calling: ().into(),
-            cancel,
-            services,
-            unfinished,
-        };
+        let context = StepContext::new(history, session, cancel, services, unfinished);
         compiled.stop = rounds::run(&context, &*provider, brief, &mut compiled)?;
         compiled.outcome = match &compiled.stop {
             Some(stop) => stop.outcome(),

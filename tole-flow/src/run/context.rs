@@ -2,21 +2,21 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     thread,
     time::{Duration, Instant},
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use serde_json::Value;
 use tole_core::{
-    CallId, CallReport, CallStatus, Cancel, Delta, Message, Output, Provider, Reply, Request, Risk,
-    Session,
+    CallId, CallReport, CallStatus, Cancel, Delta, Durability, Message, Output, Payload, Provider,
+    Reply, Request, Risk, Session,
 };
 
 use crate::{
     Error, Progress, Stop,
-    history::{History, StepOutcome},
+    history::{History, StepOutcome, abandoned_at},
     pipeline::Retry,
     record::{Exchange, RunEntry},
     retry::AttemptError,
@@ -110,13 +110,33 @@ pub(crate) struct StepContext<'a> {
     /// Held while a question is open, and for the whole of a loop's call.
     pub(crate) session: Mutex<&'a mut Session>,
     /// The nodes' calls share it. A loop's call has it alone, since it runs beside no other.
-    pub(crate) calling: RwLock<()>,
+    calling: RwLock<()>,
+    /// Once a node's call has stopped the run, those that wait for the session do not start.
+    first_stop: OnceLock<Stop>,
     pub(crate) cancel: &'a Cancel,
     pub(crate) services: &'a Services,
     pub(crate) unfinished: &'a Unfinished,
 }
 
-impl StepContext<'_> {
+impl<'a> StepContext<'a> {
+    pub(crate) fn new(
+        history: &'a History,
+        session: &'a mut Session,
+        cancel: &'a Cancel,
+        services: &'a Services,
+        unfinished: &'a Unfinished,
+    ) -> Self {
+        Self {
+            history,
+            session: session.into(),
+            calling: RwLock::default(),
+            first_stop: OnceLock::new(),
+            cancel,
+            services,
+            unfinished,
+        }
+    }
+
     pub(crate) fn write(&self, entry: RunEntry) -> Result<(), Error> {
         entry.write(&mut self.session.lock())
     }
@@ -198,6 +218,10 @@ impl StepContext<'_> {
             completed
         });
         let mut reply = completed.or_else(|error| {
+            for usage in &wasted {
+                let unused = Payload::unused_reply(provider.model(), usage);
+                self.session.lock().write(unused, Durability::Written).map_err(Error::from)?;
+            }
             self.check_cancelled()?;
             deadline.left()?;
             Err(StepError::Failed(error.into()))
@@ -242,12 +266,21 @@ impl StepContext<'_> {
         let _shared = self.calling.read();
         let mut session = self.session.lock();
         self.check_cancelled()?;
-        let call = session.start_call(tool, arguments, &step.to_string()).map_err(Error::from)?;
-        drop(session);
-        let call = call.run();
-        let mut session = self.session.lock();
+        if let Some(stop) = self.first_stop.get() {
+            return Err(StepError::Stopped(stop.clone()));
+        }
+        let mut call =
+            session.start_call(tool, arguments, &step.to_string()).map_err(Error::from)?;
+        if call.started_unasked() {
+            call = MutexGuard::unlocked(&mut session, || call.run());
+        }
         let report = session.finish_call(call).map_err(Error::from)?;
-        self.read_report(&mut session, step, report)
+        let output =
+            self.read_report(&mut session, step, report).map_err(|error| error.stop_at(step));
+        if let Err(StepError::Stopped(stop)) = &output {
+            self.first_stop.get_or_init(|| stop.clone());
+        }
+        output
     }
 
     fn read_report(
@@ -283,9 +316,6 @@ fn output_of(outcome: StepOutcome, step: &Step) -> Result<Value, StepError> {
     match outcome {
         StepOutcome::Output(output) => Ok(output),
         StepOutcome::Error(cause) => Err(AttemptError::permanent(cause).into()),
-        StepOutcome::Abandoned => {
-            let cause = "its outcome was unknown, and a person chose to fail the run".into();
-            Err(StepError::Stopped(Stop::Abandoned { step: step.to_string(), cause }))
-        }
+        StepOutcome::Abandoned => Err(StepError::Stopped(abandoned_at(step))),
     }
 }

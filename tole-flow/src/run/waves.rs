@@ -42,14 +42,13 @@ pub(crate) fn walk(
     session: &mut Session,
 ) -> Result<Result<Value, Stop>, Error> {
     session.add_tool(ExternalCall::new(resources));
-    let context = StepContext {
+    let context = StepContext::new(
         history,
-        session: session.into(),
-        calling: ().into(),
-        cancel: &resources.cancel,
-        services: &resources.services,
-        unfinished: &resources.unfinished,
-    };
+        session,
+        &resources.cancel,
+        &resources.services,
+        &resources.unfinished,
+    );
     match waves(&Run { resources, context }) {
         Ok(result) => Ok(Ok(result)),
         Err(error) => error.into_stop(&Step::default()).map(Err),

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use serde_json::json;
-use tole_core::{Policy, Risk};
+use tole_core::{Answer, Policy, Question, Risk};
 use tole_flow::{Runner, Settlement, Stop};
 
 use crate::{Case, chain, has_python};
@@ -80,4 +80,43 @@ def f():
         case.run(&Runner::new().risk("a", Risk::ReadOnly), json!({})).1.result,
         json!({"a": true})
     );
+}
+
+#[test]
+fn failing_the_run_makes_no_call_that_was_to_be_retried() {
+    if !has_python() {
+        return;
+    }
+    let case = Case::new(&chain(&[FAN]), &MEET.replace("return n * 2", "os._exit(1)"));
+    let runner = Runner::new().parallel(THREE);
+    let (mut session, _) = case.run(&runner, json!({"all": [0, 1, 2]}));
+    runner.settle(&mut session, None, Settlement::Retry).unwrap();
+    let report = runner.settle(&mut session, None, Settlement::Fail).unwrap();
+    assert!(matches!(&report.stop, Some(Stop::Abandoned { step, .. }) if step == "a[1]"));
+    assert_eq!(case.effects().len(), 3);
+}
+
+#[test]
+fn a_call_that_was_asked_about_ends_before_the_next_question_and_a_no_ends_the_questions() {
+    if !has_python() {
+        return;
+    }
+    let python = "def f(n):\n    with open('effects', 'a') as file: file.write('x')";
+    let case = Case::new(&chain(&[FAN]), python);
+    let effects = case.folder.path().join("effects");
+    let approver = move |_: &Question| match effects.exists() {
+        false => Answer::Yes,
+        true => Answer::No { reason: None },
+    };
+    let builder = case.builder().policy(Policy::new()).approver(approver);
+    let mut session = builder.create(&case.store).unwrap();
+    Runner::new()
+        .parallel(THREE)
+        .start(&mut session, &case.flow, json!({"all": [0, 1, 2]}))
+        .unwrap();
+    let entries = tole_core::Entries::new(session.record(), 0, tole_core::Direction::Forward);
+    let mut kinds: Vec<_> = entries.map(|entry| entry.unwrap().kind).collect();
+    kinds.retain(|kind| kind == "approval" || kind == "tool_result");
+    assert_eq!(kinds, ["approval", "tool_result", "approval", "tool_result"]);
+    assert_eq!(case.effects(), "x");
 }

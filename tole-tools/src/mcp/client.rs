@@ -281,8 +281,11 @@ impl McpClient {
         follower: Option<Follower<'_>>,
         cancel: &Cancel,
     ) -> Result<T, McpError> {
-        self.send(send, timeout, follower, cancel)
-            .map_err(|error| error.redacted(&self.secrets.lock()))
+        let answer = self.send(send, timeout, follower, cancel);
+        // The request may have refreshed a token, over a connection from before these secrets.
+        let secrets = self.secrets.lock().clone();
+        self.server.credentials().iter().for_each(|credential| secrets.add(credential));
+        answer.map_err(|error| error.redacted(&secrets))
     }
 
     fn send<T>(

@@ -53,6 +53,9 @@ pub struct McpServer {
     /// The folder for its cached listing and its tokens. Without one, it has neither.
     #[serde(skip)]
     pub data_dir: Option<PathBuf>,
+    /// Keeps its sign-in apart from that of another server at the same address.
+    #[serde(skip)]
+    pub account: String,
 }
 
 impl McpServer {

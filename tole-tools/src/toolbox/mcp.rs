@@ -35,6 +35,7 @@ impl Toolbox {
     pub fn mcp_server(&self, name: &str) -> Option<Arc<McpCatalog>> {
         let mut server = self.mcp.settings.get(name)?.clone();
         server.data_dir = server.data_dir.or_else(|| self.data_dir.clone());
+        name.clone_into(&mut server.account);
         Some(self.mcp.pool.catalog(name, &server, &self.boundary))
     }
 

@@ -141,7 +141,6 @@ impl Search {
     /// Returns whether the turn that was just read is the one. One that left every file as it had
     /// found it is not.
     fn end_turn(&mut self) -> bool {
-        self.results.clear();
         let mut net = HashMap::new();
         for step in self.found.calls.iter().flat_map(|call| &call.changeset.steps) {
             net.entry(&step.path).or_insert((step.before, step.after)).0 = step.before;
@@ -175,6 +174,7 @@ impl Search {
                     self.found.calls.push(changes);
                 }
             }
+            Payload::ToolStarted(started) => drop(self.results.remove(&started.call)),
             _ => {}
         }
         Ok(())

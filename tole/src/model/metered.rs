@@ -1,6 +1,9 @@
 //! Pricing each request, and keeping a home and a scheduled run within their limits.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    mem,
+    sync::{Arc, atomic::Ordering},
+};
 
 use tole_audit::Price;
 use tole_core::{Cancel, Delta, Provider, ProviderError, Reply, Request, Usage};
@@ -115,17 +118,34 @@ impl Provider for Metered {
         cancel: &Cancel,
     ) -> Result<Reply, ProviderError> {
         self.check_limits().map_err(ProviderError::DailyLimit)?;
-        let mut pass_on = |delta: Delta<'_>| match delta {
-            Delta::Spent(usage) => {
-                let usage = self.count(usage.clone(), on_delta);
-                on_delta(Delta::Spent(&usage));
+        // Most servers report the tokens last, so a reply that breaks off has to be estimated.
+        let mut uncounted_bytes = 0;
+        let mut pass_on = |delta: Delta<'_>| {
+            match delta {
+                Delta::Spent(usage) => {
+                    uncounted_bytes = 0;
+                    let usage = self.count(usage.clone(), on_delta);
+                    return on_delta(Delta::Spent(&usage));
+                }
+                Delta::Text(text) | Delta::Reasoning(text) => uncounted_bytes += text.len(),
+                Delta::Retry { .. } if uncounted_bytes > 0 => {
+                    self.count(estimate(request, mem::take(&mut uncounted_bytes)), on_delta);
+                }
+                _ => {}
             }
-            delta => on_delta(delta),
+            on_delta(delta);
         };
-        let mut reply = self.inner.complete(request, &mut pass_on, cancel)?;
+        let completed = self.inner.complete(request, &mut pass_on, cancel);
+        if completed.is_err() && uncounted_bytes > 0 {
+            self.count(estimate(request, uncounted_bytes), on_delta);
+        }
+        let mut reply = completed?;
         match reply.usage.take() {
             Some(usage) => reply.usage = Some(self.count(usage, on_delta)),
-            None => drop(self.count(estimate(request, &reply), on_delta)),
+            None => {
+                let arguments: usize = reply.calls.iter().map(|call| call.arguments.len()).sum();
+                self.count(estimate(request, reply.text.len() + arguments), on_delta);
+            }
         }
         Ok(reply)
     }
@@ -135,10 +155,8 @@ impl Provider for Metered {
     }
 }
 
-fn estimate(request: &Request<'_>, reply: &Reply) -> Usage {
+fn estimate(request: &Request<'_>, received: usize) -> Usage {
     let sent = request.system.len()
         + request.messages.iter().map(|message| message.text().len()).sum::<usize>();
-    let received =
-        reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
     Usage::new((sent / BYTES_PER_TOKEN) as u64, (received / BYTES_PER_TOKEN) as u64)
 }

@@ -15,7 +15,7 @@ use self::{
     metered::{DailyLimits, Metered},
     renewing::Renewing,
 };
-use crate::{assistant::Assistant, error::Error, settings::Layer};
+use crate::{assistant::Assistant, error::Error};
 
 impl Assistant {
     /// The model to ask, with the daily limits and the fallback of the settings, and what a session
@@ -34,13 +34,9 @@ impl Assistant {
 
     /// This assistant with the model of `profile`, whichever model it was given itself.
     pub(crate) fn on_profile(&self, profile: &str) -> Result<Self, Error> {
-        let mut other = self.reloaded(Layer {
-            profile: Some(profile.to_owned()),
-            model: None,
-            base_url: None,
-            reasoning_effort: None,
-            ..self.settings.overrides().clone()
-        })?;
+        let mut other = self.clone();
+        other.settings = Arc::new(self.settings.on_profile(profile)?);
+        other.is_server_chosen = true;
         other.own_provider = None;
         Ok(other)
     }

@@ -5,7 +5,7 @@ use std::{io, sync::atomic::Ordering};
 use tole_core::{Digest, SessionId, StorageError, Store};
 
 use super::{
-    home::{Home, holds, io_error},
+    home::{Home, io_error},
     intent::{Action, Intent},
 };
 
@@ -98,11 +98,10 @@ impl Home {
             removed => removed.map(drop),
         };
         // The session leaves the index before it leaves its store, and cannot be back in it since.
-        if stores.iter().any(|store| holds(*store, id)) {
-            self.without_index(id, remove)
-        } else {
-            remove()
-        }
+        let is_gone = |store: &&dyn Store| {
+            matches!(store.read(id), Err(StorageError::NotFound(_) | StorageError::Foreign { .. }))
+        };
+        if !stores.iter().all(is_gone) { self.without_index(id, remove) } else { remove() }
     }
 
     fn erase_side_files(&self, id: SessionId) -> Result {

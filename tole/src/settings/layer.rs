@@ -134,8 +134,9 @@ impl Layer {
     /// Tells each MCP server where its tokens are.
     #[cfg(feature = "mcp")]
     pub(super) fn with_mcp_data_dir(mut self, folder: &std::path::Path) -> Self {
-        let of_profiles = self.profiles.values_mut().flat_map(|profile| profile.mcp.values_mut());
-        for server in self.mcp.values_mut().chain(of_profiles) {
+        let of_profiles = self.profiles.values_mut().flat_map(|profile| &mut profile.mcp);
+        for (name, server) in self.mcp.iter_mut().chain(of_profiles) {
+            server.account.clone_from(name);
             server.data_dir = Some(folder.to_owned());
         }
         self
@@ -143,6 +144,13 @@ impl Layer {
 
     pub(crate) fn has_key(&self) -> bool {
         self.api_key.is_some() || self.api_key_env.is_some() || self.api_key_command.is_some()
+    }
+
+    /// Drops what is sent to a server beside the key.
+    pub(super) fn forget_additions(&mut self) {
+        self.auth_header = None;
+        self.headers.clear();
+        self.extra_body.clear();
     }
 
     pub(super) fn forget_key(&mut self) {

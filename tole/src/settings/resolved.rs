@@ -78,6 +78,37 @@ impl Settings {
         Self::resolve(folders, environment, own, overrides, secrets)
     }
 
+    /// The same sources with the model of `profile`. A key that names no server was given for the
+    /// one that is in force now, and goes to no other.
+    pub(crate) fn on_profile(&self, profile: &str) -> Result<Self, SettingsError> {
+        let mut other = self.reload(Layer {
+            profile: Some(profile.to_owned()),
+            model: None,
+            base_url: None,
+            reasoning_effort: None,
+            ..self.overrides.clone()
+        })?;
+        let server = |values: &Layer| origin(values.base_url.as_deref().unwrap_or(OPENAI_URL));
+        if server(&self.values) == server(&other.values) {
+            return Ok(other);
+        }
+        let file = self.own.clone().map_or_else(|| file::read(&self.folders.config_file()), Ok)?;
+        let (_, own) = find_profile(&file, profile.to_owned())?;
+        for (source, layer) in &mut other.sources {
+            if matches!(source, Source::Profile(_)) {
+                // It may have lost its key to a stronger one, which now goes.
+                layer.api_key.clone_from(&own.api_key);
+                layer.api_key_env.clone_from(&own.api_key_env);
+                layer.api_key_command.clone_from(&own.api_key_command);
+            } else if layer.base_url.is_none() && *source != Source::OpenAiVariables {
+                layer.forget_key();
+                layer.forget_additions();
+            }
+        }
+        other.values = merged(&other.sources);
+        Ok(other)
+    }
+
     /// The settings as a process with no variables would find them.
     pub(crate) fn bare(&self, overrides: Layer) -> Result<Self, SettingsError> {
         let Self { folders, own, secrets, .. } = self.clone();
@@ -111,8 +142,7 @@ impl Settings {
         }
 
         let sources = rank(overrides.clone(), tole, openai, file)?;
-        let weakest_first = sources.iter().rev().map(|(_, layer)| layer.clone());
-        let values = weakest_first.fold(Layer::default(), Layer::under);
+        let values = merged(&sources);
         Ok(Self {
             folders,
             environment,
@@ -223,6 +253,15 @@ fn rank(
     Ok(sources)
 }
 
+fn merged(sources: &[(Source, Layer)]) -> Layer {
+    let weakest_first = sources.iter().rev().map(|(_, layer)| layer.clone());
+    weakest_first.fold(Layer::default(), Layer::under)
+}
+
+fn origin(url: &str) -> String {
+    url.split('/').take(3).collect::<Vec<_>>().join("/").to_lowercase()
+}
+
 fn find_profile(file: &Layer, name: String) -> Result<(Source, Layer), SettingsError> {
     match file.profiles.get(&name) {
         Some(profile) => Ok((Source::Profile(name), profile.clone())),
@@ -236,16 +275,13 @@ fn find_profile(file: &Layer, name: String) -> Result<(Source, Layer), SettingsE
 /// A key, like a header, goes only to the server that it was given for. Of the keys that may go,
 /// the strongest stays.
 fn keep_one_key(sources: &mut [(Source, Layer)], servers: &[Option<String>]) {
-    let server = |url: &str| url.split('/').take(3).collect::<Vec<_>>().join("/").to_lowercase();
     let in_force = sources.iter().find_map(|(_, layer)| layer.base_url.as_deref());
-    let in_force = server(in_force.unwrap_or(OPENAI_URL));
+    let in_force = origin(in_force.unwrap_or(OPENAI_URL));
     let mut found = false;
     for ((_, layer), own) in sources.iter_mut().zip(servers) {
-        let elsewhere = own.as_deref().is_some_and(|url| server(url) != in_force);
+        let elsewhere = own.as_deref().is_some_and(|url| origin(url) != in_force);
         if elsewhere {
-            layer.auth_header = None;
-            layer.headers.clear();
-            layer.extra_body.clear();
+            layer.forget_additions();
         }
         if elsewhere || found {
             layer.forget_key();

@@ -1,4 +1,4 @@
-//! The tokens of a sign-in: a private file for each server's address, and refreshing them.
+//! The tokens of a sign-in: a private file for each server's name and address, and refreshing them.
 
 use std::{fs, io, path::PathBuf};
 
@@ -114,7 +114,7 @@ impl TokenFile {
             .data_dir
             .as_ref()?
             .join("mcp/tokens")
-            .join(format!("{:.32}.json", Digest::of(&url)));
+            .join(format!("{:.32}.json", Digest::of(format!("{} {url}", server.account))));
         Some(Self { url, path })
     }
 
