@@ -316,14 +316,14 @@ fn erasing_works_on_a_full_disk() {
 #[test]
 fn rm_names_the_facts_and_the_searches_that_hold_its_text() {
     let script = [
+        Response::text("Hello."),
         Response::call("remember", json!({"text": "Likes a walrus"})),
         Response::text("Noted."),
         Response::call("search_history", json!({"query": "walrus"})),
         Response::text("Found."),
-        Response::text("Hello."),
     ];
     let world = World::new("jsonl", script);
-    for line in ["run walrus -s s --yes", "run look -s seeker", "run hi -s stranger"] {
+    for line in ["run hi -s stranger", "run walrus -s s --yes", "run look -s seeker"] {
         run(&world, line).ok();
     }
     run(&world, "rename s renamed").ok();

@@ -82,13 +82,57 @@ fn a_report_puts_trouble_first_and_its_sql_runs() {
             );
         }
         let queries: Vec<_> = page.split("<summary>SQL</summary><pre>").skip(1).collect();
-        assert_eq!(queries.len(), 11);
+        assert_eq!(queries.len(), 12);
         for query in queries {
             world.sql(
                 &query.split("</pre>").next().unwrap().replace("&lt;", "<").replace("&gt;", ">"),
             );
         }
     }
+}
+
+#[test]
+fn a_report_knows_a_killed_call_an_erasure_and_the_workspace_of_the_time() {
+    for store in STORES {
+        let mut world = worked(store);
+        let kill = Response::call("run_command", json!({"command": "touch began; sleep 60"}));
+        world.mock = tole_mock::Mock::script([kill]);
+        world.write("other/keep", "");
+        let args = ["run", "Go", "-s", "work", "--yes", "--workspace", "other"];
+        let mut running = world.tole(&args).spawn().unwrap();
+        wait_until("the command", || world.work.join("other/began").exists());
+        running.kill().unwrap();
+        running.wait().unwrap();
+        world.run(&["export", "work", "-f", "html"]).ok().prints("<b>1</b> outcome unknown");
+        world.run(&["fork", "work", "--name", "copy", "--at", "3"]).ok();
+        world.run(&["rm", "copy", "--yes"]).ok();
+
+        let report = world.run(&["report", "-f", "md"]).ok().prints("- to look at: 3\n");
+        let report = report.prints("### Unknown outcomes").prints("### Erased sessions").stdout;
+        let changed = report.lines().find(|line| line.starts_with("| a.txt |")).unwrap();
+        assert!(changed.contains("/work | 2 |"), "{changed}");
+        world.run(&["report", "--since", "1d", "--until", "2d"]).exits(2).says("ends before");
+    }
+}
+
+#[test]
+fn a_page_keeps_the_memory_to_itself_and_rm_names_the_prompts_that_had_it() {
+    let fact = "Lives at 12 Larch Row";
+    let script = [
+        Response::call("remember", json!({"text": fact})),
+        Response::text("Noted."),
+        Response::text("Hello."),
+    ];
+    let world = World::new("jsonl", script);
+    world.run(&["run", "Note it", "-s", "first", "--yes"]).ok();
+    world.write("lease.txt", "No quokkas are allowed.");
+    world.run(&["run", "Hi @lease.txt", "-s", "later"]).ok();
+    world.run(&["log", "later", "--full"]).ok().prints(fact);
+    for format in ["md", "html"] {
+        assert!(!world.run(&["export", "later", "-f", format]).ok().stdout.contains(fact));
+    }
+    world.run(&["search", "quokka"]).ok().prints("No quokkas");
+    world.run(&["rm", "first", "--yes"]).ok().prints("(later)");
 }
 
 #[test]
@@ -156,7 +200,10 @@ fn a_backup_of_a_live_home_is_a_home() {
         let mut live = world.tole(&["run", "Still going", "-s", "work"]).spawn().unwrap();
         wait_until("the request", || world.mock.requests().len() == 5);
         world.write("heads", world.run(&["checkpoint"]).ok().stdout);
+        let abandoned = world.root().join(".tole-backup-killed");
+        fs::create_dir_all(abandoned.join("home")).unwrap();
         world.run(&["backup", "../copy"]).ok().says("Copied 2 sessions");
+        assert!(!abandoned.exists());
         world.run(&["backup", "../copy"]).exits(1).says("not empty");
         live.kill().unwrap();
         live.wait().unwrap();

@@ -9,6 +9,9 @@ pub enum Error {
     /// An end of a period cannot be read.
     #[error("`{0}` is no date or age; write one such as 2026-11-30, 2026-11, 12h or 7d")]
     NotATime(String),
+    /// A period ends before it begins.
+    #[error("the period ends before it begins; `since` is the earlier end")]
+    ReversedPeriod,
     /// A store or the core refused.
     #[error(transparent)]
     Core(#[from] tole_core::Error),

@@ -52,7 +52,11 @@ impl Period {
             let moment = text.map(read).transpose()?;
             Ok::<_, Error>(moment.map(|moment| format!("{:.3}", moment.max(Timestamp::UNIX_EPOCH))))
         };
-        Ok(Self { since: read(since, End::First)?, until: read(until, End::Last)? })
+        let period = Self { since: read(since, End::First)?, until: read(until, End::Last)? };
+        if period.since() > period.until() {
+            return Err(Error::ReversedPeriod);
+        }
+        Ok(period)
     }
 
     /// Whether a time of the record is in it.

@@ -10,6 +10,8 @@ use tole_core::{
 
 use crate::{Step, timeline::NOT_INTACT};
 
+pub(crate) const SYSTEM_PROMPT: &str = "system prompt";
+
 /// One entry, worded for a person. Its text is as it was recorded, control characters included.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -199,7 +201,7 @@ fn describe(payload: Payload) -> Option<Row> {
                 _ => format!("tools: {}", names.join(", ")),
             };
             Row::new("context", Tone::Quiet, detail)
-                .with(Block::Aside { title: "system prompt".into(), text: context.system })
+                .with(Block::Aside { title: SYSTEM_PROMPT.into(), text: context.system })
         }
         Payload::Notice(body) => notice(body)?,
         // A host's own entry says in `text` what it is about.
@@ -249,7 +251,15 @@ fn result(result: ToolResult) -> Row {
     let took = result.duration_ms.map(duration).unwrap_or_default();
     let exit = result.exit_code.map(|code| format!("exit {code}")).unwrap_or_default();
     let sandbox = result.sandbox.map(|level| format!("sandbox: {level}")).unwrap_or_default();
-    let mut row = Row::new(label, tone, dotted([result.tool, took, exit, sandbox]))
+    let failures = result.details.as_ref().and_then(|details| details["retried"].as_array());
+    let retries = match failures.map_or(0, Vec::len) {
+        0 => String::new(),
+        count => format!("attempt {}", count + 1),
+    };
+    let failures = failures.into_iter().flatten().filter_map(Value::as_str);
+    let failures = failures.collect::<Vec<_>>().join("\n");
+    let mut row = Row::new(label, tone, dotted([result.tool, took, exit, sandbox, retries]))
+        .with(Block::Aside { title: "earlier failures".into(), text: failures })
         .with(Block::Output { text: result.output })
         .about(result.call);
     row.status = Some(result.status);

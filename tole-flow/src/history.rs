@@ -254,16 +254,14 @@ impl History {
         }
     }
 
-    /// Lets these nodes run anew. A gate keeps an answer that it was given ahead of time.
+    /// Lets these nodes run anew. A gate loses its answer, which was about other inputs.
     fn forget(&mut self, nodes: &[String]) {
         for id in nodes {
             self.outcomes.retain(|step, _| step.node != *id);
             self.conversations.retain(|step, _| step.node != *id);
             self.failures.retain(|step, _| step.node != *id);
+            self.signals.remove(id);
             let Some(past) = self.nodes.remove(id) else { continue };
-            if past.gate.is_some() {
-                self.signals.remove(id);
-            }
             if past.usage != Usage::default() {
                 self.node(id).usage = past.usage;
             }

@@ -80,7 +80,17 @@ impl Runner {
         let has_failed = matches!(history.end, Some(Err(Stop::Failed { .. })));
         let mut entries = Vec::new();
         for (signal, payload) in &self.services.answers {
-            for gate in gates_of(flow, signal, None)? {
+            let gates = gates_of(flow, signal, None)?;
+            let differs = |gate: &&Node| {
+                history.signals.get(&gate.id).is_some_and(|given| given.payload != *payload)
+            };
+            if gates.iter().all(differs) {
+                return Err(Error::Refused(format!(
+                    "the run has another answer to `{signal}`; send that signal by itself to \
+                     replace it, or name a new session"
+                )));
+            }
+            for gate in gates {
                 check_answer(session, flow, gate, payload)?;
                 if is_waiting && !has_failed && is_open(history, gate) {
                     entries.push(RunEntry::Signal {

@@ -22,6 +22,7 @@ pub(crate) struct Earlier {
 struct Part {
     key: Digest,
     id: EntryId,
+    at: String,
     lacks_result: bool,
 }
 
@@ -45,12 +46,16 @@ impl Earlier {
                 payload => {
                     let lacks_result =
                         matches!(&payload, Payload::ToolResult(end) if end.output == NO_RESULT);
-                    let part = |key| Part { key, id: entry.id, lacks_result };
+                    let part = |key| Part { key, id: entry.id, at: entry.at.clone(), lacks_result };
                     earlier.parts.extend(key(&payload, &Secrets::new()).map(part));
                 }
             }
         }
         Ok(earlier)
+    }
+
+    pub(crate) fn skip_to(&mut self, at: &str) {
+        self.parts.retain(|part| *part.at >= *at);
     }
 
     pub(crate) fn compare(&mut self, payload: &Payload, secrets: &Secrets) -> Compared {

@@ -1,4 +1,5 @@
 use std::{
+    collections::HashSet,
     io::{Read, Seek},
     time::SystemTime,
 };
@@ -20,6 +21,7 @@ pub struct Importer<'a> {
     others: Vec<&'a dyn Store>,
     name: Option<String>,
     secrets: Secrets,
+    erased: HashSet<SessionId>,
     on_progress: Box<dyn FnMut(Progress) + 'a>,
 }
 
@@ -31,6 +33,7 @@ impl<'a> Importer<'a> {
             others: Vec::new(),
             name: None,
             secrets: Secrets::default(),
+            erased: HashSet::new(),
             on_progress: Box::new(drop),
         }
     }
@@ -50,6 +53,12 @@ impl<'a> Importer<'a> {
     /// Keeps these secrets out of the sessions, their titles and their attachments.
     pub fn secrets(mut self, secrets: Secrets) -> Self {
         self.secrets = secrets;
+        self
+    }
+
+    /// Leaves out the conversations that were once imported as these sessions.
+    pub fn skip_erased(mut self, sessions: impl IntoIterator<Item = SessionId>) -> Self {
+        self.erased.extend(sessions);
         self
     }
 
@@ -81,6 +90,7 @@ impl<'a> Importer<'a> {
         };
         source.report_progress(passes);
         let mut target = Target::new(self.store, self.others, self.name, format, self.secrets);
+        target.erased = self.erased;
         import(&mut source, &mut target)?;
         if let Some(mut again) = target.again() {
             source.report_progress(passes);

@@ -1,6 +1,6 @@
 //! Where sessions go, what they are called, and whether they are there already.
 
-use std::{mem, time::SystemTime};
+use std::{collections::HashSet, mem, time::SystemTime};
 
 use sha2::{Digest as _, Sha256};
 use tole_core::{
@@ -50,6 +50,8 @@ pub(crate) struct Target<'a> {
     pub(crate) diverged: Vec<SessionId>,
     /// What an earlier reading of the file has done.
     done: Vec<Imported>,
+    /// The sessions that are not to come back.
+    pub(crate) erased: HashSet<SessionId>,
     pub(crate) skipped: Skipped,
     pub(crate) secrets: Secrets,
 }
@@ -72,6 +74,7 @@ impl<'a> Target<'a> {
             sessions: Vec::new(),
             diverged: Vec::new(),
             done: Vec::new(),
+            erased: HashSet::new(),
             skipped,
             secrets,
         }
@@ -89,6 +92,7 @@ impl<'a> Target<'a> {
         (!self.diverged.is_empty()).then(|| Self {
             diverged: mem::take(&mut self.diverged),
             done: mem::take(&mut self.sessions),
+            erased: mem::take(&mut self.erased),
             ..again
         })
     }
@@ -127,6 +131,10 @@ impl<'a> Target<'a> {
             let Facts { name, title, .. } = Facts::of(record.head())?;
             let store = store.to_owned();
             self.sessions.push(Imported { id, name, title, store, entries: 0, is_new: false });
+            return Ok(None);
+        }
+        if self.erased.contains(&id) {
+            self.skipped.add("sessions that were erased here");
             return Ok(None);
         }
         let scribe = Scribe::new(self.store, id)?.secrets(self.secrets.clone());

@@ -121,6 +121,13 @@ impl Writer {
         }
     }
 
+    /// The log lacks what came before `start`, which an earlier import may have taken.
+    pub(crate) fn omits_all_before(&mut self, start: SystemTime) {
+        if let Some(growth) = self.draft.as_mut().and_then(|draft| draft.growth.as_mut()) {
+            growth.earlier.skip_to(&tole_core::timestamp(start));
+        }
+    }
+
     pub(crate) fn skipped(&mut self) -> &mut Skipped {
         &mut self.skipped
     }

@@ -1,6 +1,7 @@
 //! Copying a home while it is in use.
 
 use std::{
+    env,
     fs::{self, File},
     io,
     path::{self, Path},
@@ -8,6 +9,7 @@ use std::{
 
 use tole_audit::Partial;
 use tole_core::{SessionInfo, verify};
+use tole_os::Lock;
 
 use crate::{
     assistant::Assistant,
@@ -18,6 +20,7 @@ use crate::{
 /// A log comes before the blobs that it names, so that none of those is missed.
 const OF_DATA: [&str; 3] = ["sessions/blobs", "sessions/removals", "memory.md"];
 const OF_CONFIG: [&str; 4] = ["config.toml", "AGENTS.md", "skills", "flows"];
+const DRAFT_PREFIX: &str = ".tole-backup-";
 /// A session that moves between the stores while they are copied can be in neither copy.
 const TRIES_MAX: u32 = 3;
 
@@ -27,8 +30,17 @@ impl Assistant {
     /// been verified. Returns how many there are; what is missing is what was damaged already.
     pub fn back_up(&self, folder: &Path) -> Result<Partial<usize>, Error> {
         let failed = || Error::io(format!("back up to {}", folder.display()));
-        let folder = path::absolute(folder).map_err(failed())?;
+        let folder =
+            fs::canonicalize(folder).or_else(|_| path::absolute(folder)).map_err(failed())?;
         let folders = self.settings().folders();
+        if !folders.data.exists() {
+            let cause = format!("there is no home at {}", folders.data.display());
+            return Err(failed()(io::Error::other(cause)));
+        }
+        // The folder is replaced, which would strand whoever stands in it.
+        if env::current_dir().is_ok_and(|current| current == folder) {
+            return Err(failed()(io::Error::other("it is the current folder; name one inside it")));
+        }
         if fs::read_dir(&folder).is_ok_and(|mut names| names.next().is_some()) || folder.is_file() {
             return Err(failed()(io::Error::other("it is not empty")));
         }
@@ -37,9 +49,11 @@ impl Assistant {
         }
         let parent = folder.parent().unwrap_or(&folder);
         fs::create_dir_all(parent).map_err(failed())?;
+        remove_abandoned_drafts(parent);
         for _ in 0..TRIES_MAX {
-            let draft = tempfile::Builder::new().prefix(".tole-backup-").tempdir_in(parent);
+            let draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempdir_in(parent);
             let draft = draft.map_err(failed())?;
+            let _in_use = Lock::acquire(&draft.path().join("lock")).map_err(failed())?;
             let home = draft.path().join("home");
             let mut expected = self.sessions().list().found;
             expected.retain(|info| info.store != StoreKind::Postgres.as_str());
@@ -94,6 +108,19 @@ impl Assistant {
         }
         copy.close()?;
         Ok(Some(Partial { found: sessions.len(), missing }))
+    }
+}
+
+/// A backup that was killed leaves a hidden copy of the sessions.
+fn remove_abandoned_drafts(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let draft = entry.path();
+        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
+            && draft.join("home").exists()
+            && !Lock::is_held(&draft.join("lock"))
+        {
+            let _ = fs::remove_dir_all(draft);
+        }
     }
 }
 

@@ -8,12 +8,14 @@ use std::{
 };
 
 use tole_core::{
-    Digest, Facts, Session, SessionBuilder, SessionId, SessionInfo, Status, payload::ModelChoice,
-    text::headline,
+    Digest, Facts, Risk, Session, SessionBuilder, SessionId, SessionInfo, Status,
+    payload::ModelChoice, text::headline,
 };
-use tole_flow::{Flow, FlowTool, Gate, Kind, Progress, RunStatus, Runner, Stop};
+use tole_flow::{Flow, FlowTool, Gate, Inspection, Kind, Progress, RunStatus, Runner, Stop};
 
-use crate::{assistant::Assistant, error::Error, settings::NodeSettings};
+use crate::{
+    assistant::Assistant, error::Error, schedule::standing::notice_prefix, settings::NodeSettings,
+};
 
 /// Finds flows, and sets their runs up as the assistant's settings say.
 ///
@@ -98,6 +100,11 @@ impl Flows<'_> {
         Ok(servers.fold(runner, |runner, (name, server)| runner.mcp(name, server.clone())))
     }
 
+    /// What `flow` is made of, and what a run of it would lack.
+    pub fn inspect(self, flow: &Flow) -> Result<Inspection, Error> {
+        Ok(self.with_node_settings(self.runner()?, flow)?.inspect(flow))
+    }
+
     /// All that a run of `flow` needs. A model that cannot be set up fails only where it is needed.
     pub fn prepare(self, flow: &Flow) -> Result<(Runner, SessionBuilder), Error> {
         self.set_up(flow).map(|(runner, builder, _)| (runner, builder))
@@ -120,7 +127,7 @@ impl Flows<'_> {
             let found = models.get(&model.map(str::to_owned)).cloned();
             found.unwrap_or_else(|| Err("the run needs a model that was not set up".into()))
         });
-        let runner = self.with_node_settings(runner, flow);
+        let runner = self.with_node_settings(runner, flow)?;
         let builder = self.0.session_builder()?.tools(self.0.toolbox().only(flow.tools()).tools());
         #[cfg(feature = "sqlite")]
         let builder = builder.tools(self.0.sessions().recall_tools());
@@ -129,7 +136,7 @@ impl Flows<'_> {
     }
 
     /// Applies the user's `[flows.PIPELINE.NODE]` tables.
-    fn with_node_settings(self, mut runner: Runner, flow: &Flow) -> Runner {
+    fn with_node_settings(self, mut runner: Runner, flow: &Flow) -> Result<Runner, Error> {
         for (id, settings) in
             self.0.settings().values().flows.get(flow.name()).into_iter().flatten()
         {
@@ -150,6 +157,14 @@ impl Flows<'_> {
                     let provider = provider.map_err(|error| format!("`{id}`: {error}"));
                     runner = if names_model { runner.node_model(id, provider) } else { runner };
                 }
+                // A mistake here would leave a call with fewer questions than the person meant.
+                _ if *risk > Some(Risk::ReadOnly) => {
+                    return Err(Error::Flow(tole_flow::Error::Refused(format!(
+                        "[flows.{}.{id}] sets `risk`, which is for an external call of that id, \
+                         with no `model` or `profile`; correct config.toml",
+                        flow.name()
+                    ))));
+                }
                 _ => self.0.host.warn(format!(
                     "[flows.{}.{id}] is ignored: `model` and `profile` are for a judge or a loop of \
                      that id, and `risk` is for an external call",
@@ -157,7 +172,7 @@ impl Flows<'_> {
                 )),
             }
         }
-        runner
+        Ok(runner)
     }
 
     /// Puts a gate's notice in the inbox, once.
@@ -167,7 +182,7 @@ impl Flows<'_> {
         let next = next.unwrap_or_else(|| format!("it waits for the signal `{}`", gate.signal));
         let text = format!("{}\nThe run {}: {next}", headline(notice, 2000), session.handle());
         let reached = Digest::of(format!("{} {}", gate.node, gate.deadline));
-        let name = format!("gate-{}-{:.6}", session.id().short(), reached.to_string());
+        let name = format!("{}{:.6}", notice_prefix(session.id()), reached.to_string());
         if let Err(error) = self.0.schedules().remind_now(&name, text, session.workspace()) {
             self.0
                 .host

@@ -78,7 +78,11 @@ impl Bench {
     }
 
     pub(crate) fn tole(&self, store: &str) -> Result<Job> {
-        let job = self.job(tole_binary()?)?.env("TOLE_STORE", store).env("TOLE_MODEL", "m");
+        self.build_of_tole(tole_binary()?, store)
+    }
+
+    pub(crate) fn build_of_tole(&self, binary: PathBuf, store: &str) -> Result<Job> {
+        let job = self.job(binary)?.env("TOLE_STORE", store).env("TOLE_MODEL", "m");
         let home = job.home.join("tole");
         Ok(job.env("TOLE_HOME", home).env("TOLE_BASE_URL", self.mock.url()))
     }

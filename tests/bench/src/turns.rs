@@ -1,5 +1,7 @@
 //! A whole turn, a ReadOnly step and a Write step.
 
+use std::{env, path::PathBuf};
+
 use crate::{
     bench::{Bench, Cost, Job, SLOW_MS, STORES, beside, race, table},
     chart,
@@ -24,7 +26,7 @@ pub(crate) fn run(bench: &Bench) -> Result {
     chart::save(turn.iter().map(|row| (&*row.name, row.cost.cpu_ms)).collect())?;
 
     // A slow start varies by more than all the steps cost. The peers that start fast come first.
-    let fast = turn[1 + STORES.len()..].iter().take_while(|row| row.cost.wall_ms < SLOW_MS).count();
+    let fast = turn[first_peer()..].iter().take_while(|row| row.cost.wall_ms < SLOW_MS).count();
     for (title, verb, peers) in
         [("A ReadOnly step", "read", &peers[..fast]), ("A Write step", "write", &[])]
     {
@@ -39,7 +41,16 @@ pub(crate) fn run(bench: &Bench) -> Result {
     Ok(())
 }
 
-/// The floor, then tole on each store, then the peers.
+/// Another build of tole to compare with, such as the last release.
+fn baseline() -> Option<PathBuf> {
+    std::path::absolute(env::var_os("TOLE_BENCH_BASELINE")?).ok()
+}
+
+fn first_peer() -> usize {
+    1 + STORES.len() * (1 + baseline().iter().count())
+}
+
+/// The floor, then tole and the baseline on each store, then the peers.
 fn measure(
     bench: &Bench,
     message: &str,
@@ -50,6 +61,12 @@ fn measure(
     let mut jobs = vec![("floor".to_owned(), floor(bench, &tole("jsonl")?, message)?)];
     for store in STORES {
         jobs.push((format!("tole, {store}"), tole(store)?));
+    }
+    if let Some(binary) = baseline() {
+        for store in STORES {
+            let job = bench.build_of_tole(binary.clone(), store)?.args(["run", "--yes", message]);
+            jobs.push((format!("baseline, {store}"), job));
+        }
     }
     jobs.extend(peers.iter().map(|(name, job)| (name.clone(), job.args([message]))));
     for (name, job) in &jobs {
@@ -80,7 +97,7 @@ fn floor(bench: &Bench, tole: &Job, message: &str) -> Result<Job> {
 
 fn show(title: &str, rows: &[Measured]) {
     table(title, "Program | CPU ms | × best peer | Wall ms | × floor | Peak MB | Flushes");
-    let best_peer = rows[1 + STORES.len()..].iter().map(|row| row.cost.cpu_ms).reduce(f64::min);
+    let best_peer = rows[first_peer()..].iter().map(|row| row.cost.cpu_ms).reduce(f64::min);
     for Measured { name, cost: Cost { cpu_ms, wall_ms, megabytes }, flushes } in rows {
         let of_peer = best_peer.map_or("–".to_owned(), |best| format!("{:.2}", cpu_ms / best));
         let of_floor = wall_ms / rows[0].cost.wall_ms;

@@ -58,6 +58,11 @@ fn a_node_asks_the_model_or_the_profile_that_the_settings_give_it() {
     let ran = world.run(&["flow", "run", "."]).ok().says("[flows.p.c] is ignored");
     assert_eq!(ran.json(), json!({"a": {"by": "small"}, "b": {"by": "large"}}));
     assert_eq!((elsewhere.requests().len(), elsewhere.header("authorization")), (1, None));
+
+    world.config("[flows.p]\nc.risk = 'destructive'");
+    for command in ["check", "run"] {
+        world.run(&["flow", command, "."]).exits(2).says("[flows.p.c] sets `risk`");
+    }
 }
 
 #[test]
@@ -76,6 +81,8 @@ fn a_gate_with_notify_reaches_the_inbox_once_and_a_signal_flag_answers_it() {
         inbox.prints("Pay 12 to {whom}?").prints("tole flow signal bill signed");
         let answered = world.run(&[&run[..], &["--signal", r#"signed={"by": "Jo"}"#]].concat());
         assert_eq!(answered.ok().json(), json!({"ok": {"by": "Jo"}}));
+        world.run(&[&run[..], &["--signal", "signed={}"]].concat()).exits(2).says("another answer");
+        world.run(&["rm", "bill", "--yes"]).ok().prints("schedule/gate-");
     }
 }
 

@@ -1,7 +1,7 @@
 //! A session as one page: a summary, and then its messages, with one card for each call.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeSet, HashSet, VecDeque},
     io::{self, Write},
 };
 
@@ -73,7 +73,13 @@ fn summarize(report: &Report<'_>, out: &mut dyn Write) -> Result<(), Error> {
 
     let mut counts = [0_u64; 5];
     let mut files = BTreeSet::new();
+    let mut unanswered = HashSet::new();
     report.each_row(|row| {
+        if row.label == "started" && row.risk > Some(Risk::ReadOnly) {
+            unanswered.insert(row.call.clone());
+        } else if row.status.is_some() {
+            unanswered.remove(&row.call);
+        }
         let counted = [
             row.tone == Tone::Person,
             row.status.is_some(),
@@ -86,15 +92,16 @@ fn summarize(report: &Report<'_>, out: &mut dyn Write) -> Result<(), Error> {
         Ok(())
     })?;
     let [messages, calls, destructive, denied, unknown] = counts;
+    let unanswered = unanswered.len() as u64;
     let tile =
         |count: u64, label, class| (count.to_string(), label, if count > 0 { class } else { "" });
     let figures = [
         tile(messages, "messages", ""),
-        tile(calls, "calls", ""),
+        tile(calls + unanswered, "calls", ""),
         tile(files.len() as u64, "files changed", ""),
         tile(destructive, "Destructive", "bad"),
         tile(denied, "denied", "warning"),
-        tile(unknown, "outcome unknown", "warning"),
+        tile(unknown + unanswered, "outcome unknown", "warning"),
     ];
     tiles(&figures, out)?;
     if !files.is_empty() {
@@ -146,7 +153,8 @@ fn write_row(row: &Row, out: &mut dyn Write) -> io::Result<()> {
 fn write_card(card: &Card, out: &mut dyn Write) -> io::Result<()> {
     let flagged = card.rows.iter().find(|row| is_flagged(row) && row.tone != Tone::Quiet);
     let tone = flagged.or(card.rows.last()).map_or(Tone::Warning, |row| row.tone);
-    let flag = if card.rows.iter().any(is_flagged) { " flagged" } else { "" };
+    let lacks_result = card.rows.last().is_none_or(|row| row.status.is_none());
+    let flag = if lacks_result || card.rows.iter().any(is_flagged) { " flagged" } else { "" };
     begin_article(&format!("{} card{flag}", class(tone)), card.rows.last(), out)?;
     write!(out, "<h3>{} ", escape(&card.tool))?;
     if let Some(risk) = card.rows.iter().find_map(|row| row.risk) {
@@ -168,7 +176,7 @@ fn write_card(card: &Card, out: &mut dyn Write) -> io::Result<()> {
         )?;
         write_blocks(row, out)?;
     }
-    if card.rows.last().is_none_or(|row| row.status.is_none()) {
+    if lacks_result {
         write!(out, "<p class=\"warning\"><b>no result yet</b></p>")?;
     }
     writeln!(out, "</div></article>")

@@ -4,7 +4,11 @@ use std::io;
 
 use tole_core::{Digest, Facts, Finding, Head, Seq, SessionId, StorageError, Store, verify};
 
-use crate::{Error, Row, Step, Tone, row::tokens, timeline::try_scan};
+use crate::{
+    Block, Error, Row, Step, Tone,
+    row::{SYSTEM_PROMPT, tokens},
+    timeline::try_scan,
+};
 
 pub(super) struct Report<'a> {
     store: &'a dyn Store,
@@ -33,6 +37,7 @@ impl<'a> Report<'a> {
             ("Began", Some(known.created_at).filter(|at| !at.is_empty())),
             ("Workspace", known.workspace),
             ("Tokens", spent.map(tokens)),
+            ("Cost", spent.and_then(|totals| totals.cost).map(|cost| format!("{cost:.4}"))),
             ("Head hash", head.as_ref().map(|head| head.hash.to_string())),
         ];
         Ok(Self {
@@ -56,7 +61,12 @@ impl<'a> Report<'a> {
         let mut hash = Digest::default();
         Ok(try_scan(self.store, self.id, |finding| match finding {
             Finding::Entry(entry) if entry.seq <= self.last => {
-                visit(&Row::of(&Step::after(&mut hash, entry)))
+                let mut row = Row::of(&Step::after(&mut hash, entry));
+                // A page is for sharing, and the prompt holds the memory of all other sessions.
+                row.blocks.retain(
+                    |block| !matches!(block, Block::Aside { title, .. } if title == SYSTEM_PROMPT),
+                );
+                visit(&row)
             }
             Finding::Damage { place, cause } => {
                 visit(&Row::new("damaged", Tone::Bad, format!("{place}: {cause}")))

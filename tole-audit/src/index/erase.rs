@@ -61,5 +61,5 @@ fn forget<M: Mirror>(db: &Connection, id: Option<SessionId>) -> rusqlite::Result
     let Some(id) = id else { return Ok(()) };
     let delete = "DELETE FROM cursors WHERE id = ?1 RETURNING key";
     let key = db.query_row(delete, [id.as_u128().to_be_bytes()], |row| row.get(0)).optional()?;
-    key.map_or(Ok(()), |key| M::clear(db, &Target { key, id: id.to_string() }))
+    key.map_or(Ok(()), |key| M::clear(db, &Target { key, id: id.to_string(), record: None }))
 }

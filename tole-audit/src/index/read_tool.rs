@@ -118,7 +118,7 @@ fn read(
             break;
         }
         let entry = entry?;
-        if let Some(said) = said(&entry) {
+        if let Some(said) = said(&entry, Some(record)) {
             found.push((checked_entry(record, entry.seq)?, said));
         }
     }

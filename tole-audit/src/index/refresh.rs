@@ -33,10 +33,11 @@ pub(super) trait Mirror {
     }
 }
 
-/// The two ways in which rows name a session.
-pub(super) struct Target {
+/// The two ways in which rows name a session, and its record if that can be read.
+pub(super) struct Target<'a> {
     pub(super) key: i64,
     pub(super) id: String,
+    pub(super) record: Option<&'a dyn Record>,
 }
 
 #[derive(Clone)]
@@ -108,7 +109,7 @@ impl Index {
         let needs_purge = vanished.values().any(|cursor| cursor.store == SHARED_KIND);
         db.execute_batch("BEGIN IMMEDIATE")?;
         for (id, Cursor { key, .. }) in vanished {
-            M::clear(db, &Target { key, id: id.to_string() })?;
+            M::clear(db, &Target { key, id: id.to_string(), record: None })?;
             db.execute("DELETE FROM cursors WHERE key = ?1", [key])?;
         }
         let mut refreshed = Refreshed { changed: true, needs_purge, ..Refreshed::default() };
@@ -150,8 +151,8 @@ impl Index {
                 .prepare_cached("INSERT INTO cursors (id, seq, store) VALUES (?1, 0, '')")?
                 .insert([info.id.as_u128().to_be_bytes()])?,
         };
-        let target = Target { key, id: info.id.to_string() };
         let record = store.read(info.id).ok();
+        let target = Target { key, id: info.id.to_string(), record: record.as_deref() };
         let kept = cursor.zip(record.as_deref()).and_then(|(cursor, record)| {
             entry_at(record, cursor.seq).filter(|(_, hash)| Some(*hash.as_bytes()) == cursor.hash)
         });

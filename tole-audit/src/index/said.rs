@@ -1,7 +1,7 @@
 //! The text of an entry, as search and `read_history` see it.
 
 use serde_json::Value;
-use tole_core::{Call, Entry, Payload, payload::Notice};
+use tole_core::{Call, Entry, Payload, Record, checked_blob, payload::Notice};
 
 use crate::removal::{READ_TOOL, SEARCH_TOOL};
 
@@ -12,7 +12,8 @@ pub(super) struct Said {
 }
 
 /// Messages, the arguments and results of calls, notes, and what a flow was given and returned.
-pub(super) fn said(entry: &Entry) -> Option<Said> {
+/// The text of attached files comes from `record`.
+pub(super) fn said(entry: &Entry, record: Option<&dyn Record>) -> Option<Said> {
     let of_flow = match &*entry.kind {
         "user" | "assistant" | "host_call" | "tool_result" | "event" => None,
         "flow_begun" => Some("input"),
@@ -25,7 +26,15 @@ pub(super) fn said(entry: &Entry) -> Option<Said> {
     match entry.read().ok()? {
         Payload::User(user) => {
             text = user.text;
-            user.attachments.iter().for_each(|file| add_line(&mut text, &file.name));
+            for file in &user.attachments {
+                add_line(&mut text, &file.name);
+                let is_document = !file.pinned && !file.media_type.starts_with("image/");
+                if let Some(record) = record.filter(|_| is_document)
+                    && let Ok(content) = checked_blob(record, &file.blob)
+                {
+                    add_line(&mut text, &String::from_utf8_lossy(&content));
+                }
+            }
         }
         Payload::Assistant(reply) => {
             text = reply.text;

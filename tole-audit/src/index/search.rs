@@ -17,7 +17,7 @@ use crate::{error::Error, listing::Listing, partial::Partial, period::Period};
 
 /// The comment takes part in the file's version: change it when the words of an entry change.
 pub(super) const SCHEMA: &str = "
-    -- words, second edition
+    -- words, third edition
     CREATE TABLE texts (
         id INTEGER PRIMARY KEY, session INTEGER NOT NULL, seq INTEGER NOT NULL, at TEXT NOT NULL);
     CREATE INDEX texts_by_session ON texts (session);
@@ -164,8 +164,9 @@ impl Index {
         terms: &Terms,
     ) -> Result<Option<Hit>, StorageError> {
         let Some(store) = self.store(&info.store) else { return Ok(None) };
-        let entry = checked_entry(&*store.read(info.id)?, seq)?;
-        let Some(Said { text, untrusted }) = said(&entry) else { return Ok(None) };
+        let record = store.read(info.id)?;
+        let entry = checked_entry(&*record, seq)?;
+        let Some(Said { text, untrusted }) = said(&entry, Some(&*record)) else { return Ok(None) };
         let snippet = snippet(&text, terms);
         let matches = terms.matches(&snippet, usize::MAX);
         let Entry { at, kind, .. } = entry;
@@ -262,7 +263,7 @@ impl Mirror for Words {
     }
 
     fn add(db: &Connection, session: &Target, entry: &Entry) -> rusqlite::Result<()> {
-        let Some(Said { text, .. }) = said(entry) else { return Ok(()) };
+        let Some(Said { text, .. }) = said(entry, session.record) else { return Ok(()) };
         let id = db
             .prepare_cached("INSERT INTO texts (session, seq, at) VALUES (?1, ?2, ?3)")?
             .insert((session.key, entry.seq.cast_signed(), &entry.at))?;

@@ -46,7 +46,7 @@ fn every_recipe_gives_the_right_answer_on_each_store() {
         ("Files touched", 1, json!([["/work", "a.txt", 2]])),
         ("Slowest tools", 2, Value::Null),
         ("Tokens by model", 1, json!([[7, 700, 280, 70]])),
-        ("Outcomes unknown", 2, json!([["run_command", r#"{"command":"make"}"#]])),
+        ("Outcomes unknown", 2, json!([["run_command", r#"{"command":"make"}"#, "unknown"]])),
         ("Destructive calls without a person's yes", 0, json!([[0]])),
         (
             "How much ran unasked",

@@ -26,6 +26,9 @@ pub(super) struct Args {
     /// The newest session of this folder
     #[arg(long, conflicts_with = "session")]
     last: bool,
+    /// For a flow: make up to this many external calls at once
+    #[arg(long, value_name = "N")]
+    parallel: Option<std::num::NonZeroUsize>,
     #[command(flatten)]
     script: ScriptFlags,
     #[command(flatten)]
@@ -39,6 +42,7 @@ impl Args {
 
     fn resume(&self, global: &Global) -> Result {
         let assistant = self.flags.assistant(global)?;
+        let assistant = self.parallel.into_iter().fold(assistant, Assistant::flow_parallel);
         let Some((store, id)) = self.choose(&assistant)? else {
             return self.nothing_to_finish(None);
         };

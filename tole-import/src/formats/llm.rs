@@ -27,11 +27,18 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    for rows in conversations.into_values() {
+    for (conversation, rows) in conversations {
         let rows: Vec<Value> = rows.iter().filter_map(|text| json::parse(text)).collect();
         let mut fingerprint = Fingerprint::default();
+        if !conversation.is_empty() {
+            fingerprint.add(&conversation);
+        }
         rows.iter().for_each(|row| fingerprint.add(word(&row["id"])));
         let mut writer = Writer::begin_log(target, fingerprint)?;
+        // By default, llm prints only its newest rows.
+        if let Some(start) = rows.first().and_then(|row| json::time(&row["datetime_utc"])) {
+            writer.omits_all_before(start);
+        }
         let mut system = "";
         for row in &rows {
             writer.at(json::time(&row["datetime_utc"]));
@@ -57,8 +64,10 @@ pub(crate) fn import(source: &mut Source<'_>, target: &mut Target<'_>) -> Result
 
 fn read(row: &Value, writer: &mut Writer) {
     let mut prompt = String::new();
-    for fragment in json::items(&row["prompt_fragments"]) {
-        json::add_paragraph(&mut prompt, word(&fragment["content"]));
+    // Some versions have them in the prompt already.
+    let fragments = json::items(&row["prompt_fragments"]).iter().map(|one| word(&one["content"]));
+    for fragment in fragments.filter(|fragment| !word(&row["prompt"]).contains(fragment.trim())) {
+        json::add_paragraph(&mut prompt, fragment);
     }
     json::add_paragraph(&mut prompt, word(&row["prompt"]));
     json::items(&row["attachments"]).iter().for_each(|_| writer.skipped().add("attachments"));
@@ -69,10 +78,19 @@ fn read(row: &Value, writer: &mut Writer) {
     reply.model = word(&row["model"]).into();
     reply.reasoning = row["reasoning"].as_str().map(str::to_owned);
     let counts = json::count(&row["input_tokens"]).zip(json::count(&row["output_tokens"]));
-    reply.usage = counts.map(|(input, output)| Usage::new(input, output));
+    reply.usage = counts.map(|(input, output)| {
+        let mut usage = Usage::new(input, output);
+        usage.cached_tokens = cached_tokens(&row["token_details"]).unwrap_or(0).min(input);
+        usage
+    });
     let asked = |one: &Value| {
         call(word(&one["tool_call_id"]), word(&one["name"]), json::arguments(&one["arguments"]))
     };
     reply.calls = json::items(&row["tool_calls"]).iter().map(asked).collect();
     writer.reply(reply);
+}
+
+fn cached_tokens(details: &Value) -> Option<u64> {
+    let details = details.as_str().and_then(json::parse).unwrap_or_else(|| details.clone());
+    json::count(&details["prompt_tokens_details"]["cached_tokens"])
 }

@@ -99,6 +99,32 @@ fn one_chatgpt_conversation_is_the_same_session_as_in_its_array() {
 }
 
 #[test]
+fn llm_logs_that_overlap_make_one_session_and_an_erased_one_stays_away() {
+    let row = |number: u8| {
+        json!({"id": number.to_string(), "conversation_id": "a", "response": "Yes.",
+            "datetime_utc": format!("2026-11-01T10:00:0{number}.787274+00:00"),
+            "prompt": format!("Text\n\nQ{number}"), "prompt_fragments": [{"content": "Text\n"}],
+            "input_tokens": 10, "output_tokens": 1,
+            "token_details": r#"{"prompt_tokens_details": {"cached_tokens": 4}}"#})
+    };
+    let store = MemoryStore::new();
+    let logs = [[1, 2], [2, 3]].map(|rows| json!(rows.map(row)).to_string());
+    let [first, second] = logs.each_ref().map(|log| import(&store, log).unwrap().sessions[0].id);
+    assert_eq!(first, second);
+    let mut said = transcript(&store, first);
+    said.retain(|line| line.starts_with("user"));
+    assert_eq!(said, ["user: Text\n\nQ1", "user: Text\n\nQ2", "user: Text\n\nQ3"]);
+    let facts = tole_core::Facts::of(store.read(first).unwrap().head()).unwrap();
+    assert_eq!(facts.totals.cached_tokens, 12);
+
+    let empty = MemoryStore::new();
+    let importer = tole_import::Importer::new(&empty).skip_erased([first]);
+    let error = importer.run(std::io::Cursor::new(&logs[0])).unwrap_err();
+    assert!(error.to_string().contains("erased here"), "{error}");
+    assert_eq!(empty.list().unwrap(), []);
+}
+
+#[test]
 fn a_growing_log_adds_to_its_session_and_one_that_went_another_way_does_not() {
     let line = |kind: &str, content: Value| json!({"type": kind, "message": {"content": content}});
     let mut records = vec![

@@ -176,6 +176,9 @@ fn a_scan_goes_on_past_a_ruined_page() {
     let id = session.id();
     let last = session.record().head().seq;
     drop(session);
+    let path = store.path().to_owned();
+    drop(store);
+    let store = SqliteStore::new(path);
     let query =
         "SELECT pageno FROM dbstat WHERE name = 'entries' AND pagetype = 'leaf' LIMIT 1 OFFSET 3";
     let page: u32 =

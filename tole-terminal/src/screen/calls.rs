@@ -31,6 +31,9 @@ pub(super) fn describe(report: &CallReport, tail: &Tail, style: Style) -> String
     lines.extend(output.iter().map(|line| output_row(&fit(line, 5, style), style)));
     lines.extend(changed_files(report, style));
     lines.extend(match report.status {
+        CallStatus::Unknown if report.risk == Some(Risk::ReadOnly) => {
+            Some(style.dim("  It was interrupted. It only reads, so it is safe to repeat."))
+        }
         CallStatus::Unknown => Some(style.yellow(&format!(
             "  `{tool} {title}` was interrupted, so its outcome is unknown.\n  \
              It was not run again. Check whether it took effect before you repeat it."

@@ -48,9 +48,9 @@ pub(super) fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, S
         let span = parse_span(words.trim_start_matches("in ")).ok()?;
         Some(now.checked_add(span).ok()?.timestamp())
     };
-    let on_date = || match words.contains(':') {
-        true => on_clock(words.parse().ok()?, now.time_zone()),
-        false => on_clock(words.parse::<Date>().ok()?.to_datetime(MORNING), now.time_zone()),
+    let on_date = || {
+        let (date, time) = words.split_once([' ', 't']).unwrap_or((&words, ""));
+        on_clock(date.parse::<Date>().ok()?.to_datetime(time_of_day(time)?), now.time_zone())
     };
     let exact = text.trim().parse::<Timestamp>().ok();
     let time = exact.or_else(|| next_that_fits(&words, now)).or_else(on_date).or_else(from_now);
@@ -64,12 +64,7 @@ fn next_that_fits(words: &str, now: &ZonedDateTime) -> Option<Timestamp> {
         true => ("", words),
         false => words.split_once(' ').unwrap_or((words, "")),
     };
-    let time = match time.trim().trim_start_matches("at ") {
-        "" if !day.is_empty() => MORNING,
-        time => ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"]
-            .iter()
-            .find_map(|format| Time::strptime(format, time.replace(' ', "")).ok())?,
-    };
+    let time = time_of_day(time).filter(|_| !words.is_empty())?;
     let fits = |(days_ahead, date): &(usize, Date)| match day {
         "" => true,
         "today" => *days_ahead == 0,
@@ -79,4 +74,29 @@ fn next_that_fits(words: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let week = now.date().series(Span::new().days(1)).enumerate().take(8).filter(fits);
     let mut times = week.filter_map(|(_, date)| on_clock(date.to_datetime(time), now.time_zone()));
     times.find(|time| *time > now.timestamp() || day == "today")
+}
+
+fn time_of_day(words: &str) -> Option<Time> {
+    match words.trim().trim_start_matches("at ") {
+        "" => Some(MORNING),
+        time => ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"]
+            .iter()
+            .find_map(|format| Time::strptime(format, time.replace(' ', "")).ok()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_takes_the_same_times_of_day_as_a_weekday() {
+        let now = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+        let read = |text| parse_time(text, &now).ok().map(|time| time.to_string());
+        for text in ["2027-01-31", "2027-01-31 9:00", "2027-01-31T09:00", "2027-01-31 at 9 AM"] {
+            assert_eq!(read(text).as_deref(), Some("2027-01-31T09:00:00Z"), "{text}");
+        }
+        assert_eq!(read("2027-01-31 5pm").as_deref(), Some("2027-01-31T17:00:00Z"));
+        assert_eq!((read("2027-01-31 25:00"), read("")), (None, None));
+    }
 }

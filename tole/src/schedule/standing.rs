@@ -11,7 +11,7 @@ use tole_core::{
 
 use super::{definition::Schedule, error::ScheduleError};
 
-pub(super) const SESSION_PREFIX: &str = "schedule/";
+pub(crate) const SESSION_PREFIX: &str = "schedule/";
 /// A definition or a change.
 pub(super) const SCHEDULE: &str = "schedule";
 pub(super) const OCCURRENCE: &str = "occurrence";
@@ -194,4 +194,9 @@ pub(crate) fn check_rename(record: &dyn Record) -> Result<(), ScheduleError> {
 
 fn damage(seq: Seq, cause: impl ToString) -> StorageError {
     StorageError::Damaged { place: format!("seq {seq}"), cause: cause.to_string() }
+}
+
+/// How the names of the reminders that a run's gates sent begin.
+pub(crate) fn notice_prefix(run: SessionId) -> String {
+    format!("gate-{}-", run.short())
 }

@@ -5,11 +5,11 @@ use std::{collections::HashSet, ops::ControlFlow, path::PathBuf};
 use serde_json::Value;
 use tole_audit::{READ_TOOL, SEARCH_TOOL};
 use tole_core::{
-    Entry, Finding, Payload, SessionId, SessionInfo, Store, payload::Notice, text::headline,
+    Call, Entry, Finding, Payload, SessionId, SessionInfo, Store, payload::Notice, text::headline,
 };
 
 use super::home::Home;
-use crate::schedule::standing::run_of;
+use crate::schedule::standing::{SESSION_PREFIX, notice_prefix, run_of};
 
 const MEMORY_TOOL: &str = "remember";
 /// A shorter line of the person's could be in another session by chance.
@@ -25,9 +25,10 @@ pub enum Remainder {
     Copy(SessionInfo),
     /// A flow run that it started, or the session that started it.
     FlowRun(SessionInfo),
-    /// The schedule whose inbox has its result, or a run of that schedule.
+    /// The schedule whose inbox has its result or its notice, or a run of that schedule.
     Schedule(SessionInfo),
-    /// A session that quotes it: in the results of a search, or as the source of a flow.
+    /// A session that quotes it: in the results of a search, as a remembered fact, or as the
+    /// source of a flow.
     Quote(SessionInfo),
     /// The file of facts, which has one that this session remembered.
     Memory(PathBuf),
@@ -47,7 +48,7 @@ struct Traces {
     runs: HashSet<SessionId>,
     /// The runs that it started as a schedule.
     scheduled: HashSet<SessionId>,
-    /// The starts of its first messages, as JSON spells them.
+    /// The starts of its first messages and of its facts.
     quotes: Vec<String>,
     facts: Vec<String>,
 }
@@ -94,26 +95,32 @@ impl Traces {
             }
             Ok(Payload::User(user)) if self.quotes.len() < QUOTES_MAX => {
                 let line = user.text.lines().find(|line| line.len() >= QUOTED_CHARS_MIN);
-                let start =
-                    line.map(|line| line.chars().take(QUOTED_CHARS_MAX).collect::<String>());
-                let spelled = start.map(|start| Value::from(start).to_string());
-                self.quotes.extend(spelled.map(|json| json[1..json.len() - 1].to_owned()));
+                self.quotes.extend(line.map(quote));
             }
-            Ok(Payload::Assistant(reply)) => {
-                let calls = reply.calls.iter().filter(|call| call.tool == MEMORY_TOOL);
-                let arguments = calls.filter_map(|call| call.arguments.parse::<Value>().ok());
-                let fact = |given: Value| Some(headline(given["text"].as_str()?, usize::MAX));
-                self.facts.extend(arguments.filter_map(fact).filter(|fact| !fact.is_empty()));
-            }
+            Ok(Payload::Assistant(reply)) => self.add_facts(&reply.calls),
+            Ok(Payload::HostCall(host)) => self.add_facts(&host.calls),
             Ok(payload) => self.runs.extend(started_run(&payload)),
             Err(_) => {}
+        }
+    }
+
+    fn add_facts(&mut self, calls: &[Call]) {
+        let calls = calls.iter().filter(|call| call.tool == MEMORY_TOOL);
+        let arguments = calls.filter_map(|call| call.arguments.parse::<Value>().ok());
+        let fact = |given: Value| Some(headline(given["text"].as_str()?, usize::MAX));
+        for fact in arguments.filter_map(fact).filter(|fact| !fact.is_empty()) {
+            // Each session since has had the fact in its prompt.
+            self.quotes.push(quote(&fact));
+            self.facts.push(fact);
         }
     }
 
     fn found_in(&self, store: &dyn Store, other: SessionInfo, id: SessionId) -> Option<Remainder> {
         let full_id = id.to_string();
         let mut is_run = self.runs.contains(&other.id);
-        let mut is_scheduled = self.scheduled.contains(&other.id);
+        let schedule = other.name.as_ref().and_then(|name| name.strip_prefix(SESSION_PREFIX));
+        let mut is_scheduled = self.scheduled.contains(&other.id)
+            || schedule.is_some_and(|name| name.starts_with(&notice_prefix(id)));
         let is_quoted = !is_run
             && !is_scheduled
             && any_entry(store, other.id, |entry| {
@@ -143,6 +150,12 @@ impl Traces {
         let is_cited = |label| result.output.contains(&format!(", session {label}, seq "));
         [SEARCH_TOOL, READ_TOOL].contains(&&*result.tool) && self.labels.iter().any(is_cited)
     }
+}
+
+/// The start of `text`, as JSON spells it.
+fn quote(text: &str) -> String {
+    let json = Value::from(text.chars().take(QUOTED_CHARS_MAX).collect::<String>()).to_string();
+    json[1..json.len() - 1].to_owned()
 }
 
 fn started_run(payload: &Payload) -> Option<SessionId> {

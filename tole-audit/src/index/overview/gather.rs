@@ -13,6 +13,8 @@ const ROWS_MAX: usize = 100;
 /// All sessions of a period, as [`Index::overview`] found them.
 pub struct Overview {
     pub(super) title: String,
+    /// When and by which version it was made, as a sentence.
+    pub(super) made: String,
     pub(super) sections: Vec<Section>,
     /// What does not verify or cannot be read, as sentences.
     pub(super) damage: Vec<String>,
@@ -72,7 +74,12 @@ impl Index {
             };
             damage.extend(cause.map(|cause| format!("session {} is damaged {cause}", info.id)));
         }
-        let overview = Overview { title: title(period), sections, damage: damage.clone() };
+        let made = format!(
+            "Made at {} by tole {}. Times are UTC.",
+            jiff::Timestamp::now().strftime("%F %H:%M"),
+            env!("CARGO_PKG_VERSION")
+        );
+        let overview = Overview { title: title(period), made, sections, damage: damage.clone() };
         Ok(Partial { found: overview, missing: damage })
     }
 }
@@ -121,7 +128,7 @@ impl Overview {
 pub(super) fn text(cell: &Value) -> String {
     match cell {
         Value::Null => String::new(),
-        Value::String(text) => text.clone(),
+        Value::String(text) => text.trim_end().replace('\n', " ⏎ "),
         other => other.to_string(),
     }
 }

@@ -20,9 +20,9 @@ pub(super) fn write(overview: &Overview, out: &mut dyn Write) -> io::Result<()> 
         writeln!(out, "<p class=\"verdict bad\">Damage: {}</p>", escape(damage))?;
     }
     if overview.damage.is_empty() {
-        writeln!(out, "<p class=\"verdict good\">Every session verified. Times are UTC.</p>")?;
+        writeln!(out, "<p class=\"verdict good\">Every session verified.</p>")?;
     }
-    writeln!(out, "</header>\n<main>")?;
+    writeln!(out, "<p class=\"made\">{}</p>\n</header>\n<main>", overview.made)?;
     for group in Group::ALL {
         writeln!(out, "<section>\n<h2>{}</h2>", group.title())?;
         for section in overview.sections.iter().filter(|section| section.group == group) {

@@ -11,7 +11,7 @@ use super::{
 use crate::export::markdown::inline;
 
 const ROWS_MAX: usize = 10;
-const CELL_CHARS_MAX: usize = 60;
+const CELL_CHARS_MAX: usize = 120;
 
 pub(super) fn write(overview: &Overview, out: &mut dyn Write) -> io::Result<()> {
     let figures =
@@ -20,6 +20,8 @@ pub(super) fn write(overview: &Overview, out: &mut dyn Write) -> io::Result<()> 
     for damage in &overview.damage {
         writeln!(out, "\n**Damage:** {}", inline(damage))?;
     }
+    let verified = if overview.damage.is_empty() { "Every session verified. " } else { "" };
+    writeln!(out, "\n{verified}{}", overview.made)?;
     for group in Group::ALL {
         writeln!(out, "\n## {}", group.title())?;
         let sections = overview.sections.iter().filter(|section| section.group == group);

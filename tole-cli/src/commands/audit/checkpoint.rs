@@ -30,6 +30,10 @@ pub(crate) struct Args {}
 impl Args {
     pub(crate) fn run(self, assistant: &Assistant) -> Result {
         let checkpoint = assistant.sessions().checkpoint();
+        let home = &assistant.settings().folders().data;
+        if !home.exists() {
+            output::warn(format!("there is no home at {}", home.display()));
+        }
         let mut out = buffered();
         write!(out, "{}", checkpoint.found).and_then(|()| out.flush())?;
         conclude(checkpoint.missing)

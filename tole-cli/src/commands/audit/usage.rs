@@ -66,7 +66,7 @@ mod built {
             if self.json {
                 output::json(&rows)?;
             } else if rows.is_empty() {
-                output::note("No server has reported any tokens yet.");
+                output::note("No tokens are recorded for this time.");
             } else {
                 let names = if by == UsageBy::Session { names(assistant) } else { HashMap::new() };
                 print(head, &rows, &names)?;

@@ -28,7 +28,10 @@ impl Args {
         if self.json {
             output::json(&changes.found)?;
         } else if changes.found.is_empty() {
-            output::note(format!("No recorded call changed {}.", self.path.display()));
+            output::note(format!(
+                "No finished call changed {}. `tole report` lists those whose outcome is unknown.",
+                self.path.display()
+            ));
         } else {
             changes.found.iter().try_for_each(|change| output::line(describe(change)))?;
         }

@@ -40,7 +40,7 @@ impl Args {
             }
             Err(error) => return Err(error.into()),
         };
-        let inspection = assistant.flows().runner()?.inspect(&flow);
+        let inspection = assistant.flows().inspect(&flow)?;
         let warnings = &inspection.problems;
         show(flow.path(), warnings);
         if self.json {

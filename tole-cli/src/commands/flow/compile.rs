@@ -35,8 +35,8 @@ pub(super) struct Args {
     /// A conversation in which the job was done; its calls and results are the sample data
     #[arg(long, value_name = "SESSION")]
     from_session: Option<String>,
-    /// The input of a real run, which the flow must take: JSON or @FILE [default: the skill's
-    /// sample-input.json]
+    /// The input of a real run, whose names the flow must use: JSON or @FILE [default: the
+    /// skill's sample-input.json]
     #[arg(long, value_name = "JSON")]
     sample_input: Option<String>,
     /// Start from the flow that is there, and change only what the source has changed

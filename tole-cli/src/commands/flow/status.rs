@@ -1,5 +1,5 @@
 use serde_json::json;
-use tole_core::{Status, text::duration};
+use tole_core::{Facts, Status, text::duration};
 use tole_flow::{NodeState, NodeStatus, Outcome, RunStatus, Stop};
 use tole_terminal::{Style, safe_line};
 
@@ -36,8 +36,12 @@ impl Args {
                 "result": result, "stop": stop, "nodes": nodes,
             }))?;
         } else {
+            let is_copy = Facts::of(store.read(id)?.head())?.job.is_none();
             let is_plain = |s: &String| s.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
             print(&self.session.filter(is_plain).unwrap_or_else(|| id.short()), state, &status)?;
+            if is_copy && status.outcome != Some(Outcome::Done) {
+                output::warn("this is a copy of a run, so it cannot go on; only the original can");
+            }
         }
         Ok(Exit::Done)
     }

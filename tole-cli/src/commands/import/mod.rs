@@ -8,6 +8,7 @@ use std::{
 
 use serde_json::json;
 use tole::Assistant;
+use tole_core::SessionId;
 use tole_import::{Error, Imported, Importer, Report};
 use tole_terminal::safe_line;
 
@@ -59,11 +60,13 @@ impl Args {
         &self,
         assistant: &Assistant,
         path: &Path,
+        erased: &[SessionId],
     ) -> Result<std::result::Result<Report, Error>> {
         let mut bar = Bar::new("Importing");
         let importer = Importer::new(assistant.sessions().for_new()?)
             .beside(&assistant.sessions().reachable())
             .secrets(assistant.settings().secrets().clone())
+            .skip_erased(erased.iter().copied())
             .on_progress(move |progress| bar.show(progress.done_bytes, progress.total_bytes));
         let importer = self.name.iter().fold(importer, Importer::name);
         Ok(open(path).map_err(Error::Read).and_then(|file| importer.run(file)))
@@ -75,9 +78,18 @@ impl Args {
         let mut files = Vec::new();
         let mut skipped = Vec::new();
         let mut is_whole = true;
+        // A folder is imported again and again, which must not undo `tole rm`.
+        let mut erased = Vec::new();
+        for store in assistant.sessions().reachable() {
+            let removals = store.removals()?.into_iter();
+            erased.extend(removals.filter(|gone| gone.moved_to.is_none()).map(|gone| gone.id));
+        }
         for found in files::find(&self.path) {
             let (path, is_named, imported) = match found {
-                Ok(file) => (file.path.clone(), file.is_named, self.import(assistant, &file.path)?),
+                Ok(file) => {
+                    let erased = if file.is_named { &[] } else { &erased[..] };
+                    (file.path.clone(), file.is_named, self.import(assistant, &file.path, erased)?)
+                }
                 Err((folder, error)) => (folder, true, Err(Error::Read(error))),
             };
             let shown = path.display().to_string();
@@ -126,7 +138,7 @@ impl Args {
     }
 
     fn one(&self, assistant: &Assistant, file: &Path) -> Result {
-        let report = self.import(assistant, file)?.map_err(|error| explain(error, file))?;
+        let report = self.import(assistant, file, &[])?.map_err(|error| explain(error, file))?;
         let mut fields = json!(report);
         fields["session"] = json!(report.sessions.first().map(|first| first.id));
         let told = match self.json {
