@@ -2,7 +2,7 @@
 
 use std::{
     env, fs, io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -13,13 +13,12 @@ use tole_core::{Cover, Part};
 
 use crate::{
     outside,
+    resolve::{Walker, resolve},
     sandbox::{SandboxStatus, sandbox_status},
     secret::is_secret,
 };
 
 const ALWAYS_HIDDEN: [&str; 3] = ["TOLE_API_KEY", "OPENAI_API_KEY", "TOLE_DATABASE_URL"];
-/// As many as Linux follows before it gives up.
-const LINKS_MAX: u32 = 40;
 
 /// What calls may touch beyond their workspace, and what they may not touch even inside it.
 #[derive(Clone, Debug, Default)]
@@ -102,6 +101,8 @@ impl Boundary {
     }
 
     pub(crate) fn seen_from(&self, workspace: &Path) -> Site {
+        let mut walker = Walker::default();
+        let mut resolve = |path: &Path| walker.resolve(path);
         let protected = self.protected.iter().map(|path| resolve(&expand_home(path))).collect();
         let workspace = resolve(workspace);
         let home = env::home_dir().map(|home| resolve(&home));
@@ -283,44 +284,4 @@ const OUTSIDE: &str = ", which is outside the workspace";
 fn expand_home(path: &Path) -> PathBuf {
     let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
     expanded.unwrap_or_else(|| path.to_owned())
-}
-
-/// Walks a path as the kernel would, and carries on where it does not exist.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    let mut links_left = LINKS_MAX;
-    let absolute = if path.is_absolute() { None } else { std::path::absolute(path).ok() };
-    walk(absolute.as_deref().unwrap_or(path), &mut resolved, &mut links_left);
-    if cfg!(target_os = "linux") {
-        return resolved;
-    }
-    // Other systems know one file by several spellings: letter case, short names.
-    let respelled = resolved.ancestors().find_map(|known| {
-        let mut path = dunce::canonicalize(known).ok()?;
-        path.extend(resolved.strip_prefix(known).ok()?);
-        Some(path)
-    });
-    respelled.unwrap_or(resolved)
-}
-
-fn walk(path: &Path, resolved: &mut PathBuf, links_left: &mut u32) {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            // A link under `/proc` leads elsewhere for each process, so there is no way back.
-            _ if resolved.starts_with("/proc") => resolved.push(component),
-            Component::ParentDir => drop(resolved.pop()),
-            Component::Prefix(_) | Component::RootDir => resolved.push(component),
-            Component::Normal(name) => {
-                resolved.push(name);
-                if *links_left > 0
-                    && let Ok(target) = fs::read_link(&*resolved)
-                {
-                    *links_left -= 1;
-                    resolved.pop();
-                    walk(&target, resolved, links_left);
-                }
-            }
-        }
-    }
 }

@@ -22,6 +22,7 @@ mod jobs;
 mod judge;
 mod outside;
 mod process;
+mod resolve;
 mod sandbox;
 mod secret;
 mod tools;

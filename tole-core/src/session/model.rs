@@ -27,7 +27,7 @@ pub(super) struct Prefix {
 }
 
 pub(super) struct BuiltPrefix {
-    pub(super) context: Context,
+    pub(super) context: Arc<Context>,
     pub(super) tokens: u64,
     digest: Digest,
     /// The mark that named the tools on demand among them.
@@ -85,7 +85,7 @@ impl Model<'_> {
             None => self.build_prefix()?,
         };
         if self.journal.state.facts.context != built.digest {
-            self.journal.commit(vec![built.context.clone().into()])?;
+            self.journal.commit(vec![Context::clone(&built.context).into()])?;
         }
         Ok(self.prefix.built.insert(built))
     }
@@ -103,7 +103,7 @@ impl Model<'_> {
         let (_, json) = recordable::entry(context.clone().into(), &self.journal.secrets)?;
         Ok(BuiltPrefix {
             // What is sent is what is recorded: without secrets.
-            context: json.parse().unwrap_or(context),
+            context: Arc::new(json.parse().unwrap_or(context)),
             loaded,
             digest: Digest::of(json.as_str()),
             tokens: tokens_in(json.as_str().len()),

@@ -195,7 +195,8 @@ impl Model<'_> {
         images: &[Digest],
         schema: Option<&Value>,
     ) -> Result<ModelOutcome, Error> {
-        let Context { system, tools } = self.prefix()?.context.clone();
+        let context = self.prefix()?.context.clone();
+        let Context { system, tools } = &*context;
         let window = self.journal.take_window(self.capacity_tokens())?;
         let mut messages = std::borrow::Cow::from(&window.messages);
         if !images.is_empty() {
@@ -205,9 +206,9 @@ impl Model<'_> {
         // schema is enforced only for a repair.
         let enforce = tools.is_empty() || self.journal.state.op.repairing;
         let request = Request {
-            tools: &tools,
+            tools,
             response_schema: schema.filter(|_| enforce).map(|schema| ("answer", schema)),
-            ..Request::new(&system, &messages)
+            ..Request::new(system, &messages)
         };
         self.host.emit(Event::Generating);
         let outcome = self.ask(&request, Pieces::Shown);

@@ -10,7 +10,7 @@ use super::{
     stream::Stream,
     table::among,
 };
-use crate::boundary::resolve;
+use crate::resolve::resolve;
 
 const REMOVING: &str = "rm grm rmdir unlink shred srm wipe rimraf trash trash-put del";
 /// Those that do no more to a file than `write_file` could.

@@ -12,7 +12,7 @@ use super::{
     state::{Finding, Judge, Kind},
     table::among,
 };
-use crate::{Located, boundary::resolve};
+use crate::{Located, resolve::resolve};
 
 const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/fd/0 /dev/fd/1 /dev/fd/2";
 const SOURCES: &str = "/dev/zero /dev/random /dev/urandom";

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{caches::user_path, git, request::Request};
-use crate::boundary::resolve;
+use crate::resolve::resolve;
 
 /// Programs that need a credential, and what they get. Lists are separated by spaces.
 struct Holder {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{layout::Layout, platform};
-use crate::boundary::resolve;
+use crate::resolve::resolve;
 
 const REFUSALS: &[&str] = &[
     "permission denied",

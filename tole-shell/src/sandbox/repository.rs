@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::boundary::resolve;
+use crate::resolve::resolve;
 
 const POINTER_BYTES_MAX: u64 = 8192;
 const NESTING_MAX: u32 = 16;

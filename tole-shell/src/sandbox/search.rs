@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{caches::user_path, values::is_harmless};
-use crate::{boundary::resolve, secret::is_secret};
+use crate::{resolve::resolve, secret::is_secret};
 
 /// Where programs keep credentials, in the notation of [`user_path`].
 const KNOWN: &str = ".aws .azure .boto .bundle/config .docker/config.json .gem/credentials \

@@ -25,7 +25,10 @@ use super::{
     request::Request,
     search, values, variables,
 };
-use crate::boundary::{Boundary, Site, resolve};
+use crate::{
+    boundary::{Boundary, Site},
+    resolve::resolve,
+};
 
 /// Name lookup and logging go through these.
 const SYSTEM_SOCKETS: &[&str] = &[

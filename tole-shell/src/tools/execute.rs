@@ -11,10 +11,11 @@ use tole_core::{Output, Permit, Risk, ToolContext, ToolError};
 
 use super::escalation::{self, Explanation};
 use crate::{
-    boundary::{Boundary, resolve},
+    boundary::Boundary,
     jobs::{Ending, Handover, Job, Jobs, RUNNING_MAX, Transcript},
     judge::without_repository_programs,
     process::{Exit, Program, Started},
+    resolve::resolve,
     sandbox::{Call, Confinement, Obstacle, Request, Sandbox, SandboxLevel},
 };
 

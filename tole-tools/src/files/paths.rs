@@ -46,7 +46,14 @@ pub(super) fn relocate(
     permit: &Permit<'_>,
     context: &ToolContext<'_>,
 ) -> Result<Located, ToolError> {
-    let file = locate(boundary, path, context)?;
+    as_judged(locate(boundary, path, context)?, path, permit)
+}
+
+pub(super) fn as_judged(
+    file: Located,
+    path: &str,
+    permit: &Permit<'_>,
+) -> Result<Located, ToolError> {
     if permit.memo() != Some(&resolved(&file)) {
         return Err(ToolError::new(format!("{path} leads somewhere else now. Call again.")));
     }

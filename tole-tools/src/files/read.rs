@@ -8,13 +8,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use tole_core::{Digest, Image, Output, Permit, Plan, Tool, ToolContext, ToolError, ToolSpec};
 use tole_os::{TextError, decode_text_as, find_encoding, is_binary};
-use tole_shell::Boundary;
+use tole_shell::{Boundary, Located};
 
 use super::{
     disk::{self, FILE_BYTES_MAX},
     locate,
     look_alike::look_alike,
-    mark_key, plan_to_read, relocate,
+    mark_key,
+    paths::as_judged,
+    plan_to_read,
 };
 use crate::{
     document::{DocumentKind, IMAGE_BYTES_MAX, Place, document_page, image_type},
@@ -55,9 +57,10 @@ impl ReadFile {
         Self { spec, boundary }
     }
 
-    /// The path of the file that `path` means, which the gate then judges like any other.
-    fn meant(&self, path: String, context: &ToolContext<'_>) -> Result<String, ToolError> {
-        Ok(look_alike(&locate(&self.boundary, &path, context)?.path).unwrap_or(path))
+    /// The file that `path` means, which the gate then judges like any other.
+    fn meant(&self, path: &str, context: &ToolContext<'_>) -> Result<Located, ToolError> {
+        let file = locate(&self.boundary, path, context)?;
+        look_alike(&file.path).map_or(Ok(file), |other| locate(&self.boundary, &other, context))
     }
 }
 
@@ -68,19 +71,18 @@ impl Tool for ReadFile {
 
     fn plan(&self, arguments: &Value, context: &ToolContext<'_>) -> Result<Plan, ToolError> {
         let Arguments { path, .. } = self.spec.parse(arguments)?;
-        let file = locate(&self.boundary, &self.meant(path, context)?, context)?;
+        let file = self.meant(&path, context)?;
         Ok(plan_to_read(&self.spec.name, &file, file.subject.clone()))
     }
 
     fn run(&self, permit: &Permit<'_>, context: &ToolContext<'_>) -> Result<Output, ToolError> {
         let Arguments { path, offset, limit, page: page_number, encoding } =
             self.spec.parse(permit.arguments())?;
-        let path = self.meant(path, context)?;
         let secrets = context.secrets();
         let cancel = context.cancel();
         let label = encoding.filter(|label| !label.trim().is_empty());
         let encoding = label.as_deref().map_or(Ok(UTF_8), find_encoding)?;
-        let located = relocate(&self.boundary, &path, permit, context)?;
+        let located = as_judged(self.meant(&path, context)?, &path, permit)?;
         let failed = |error: io::Error| {
             let hint = match error.kind() {
                 ErrorKind::NotFound | ErrorKind::IsADirectory => " Use list_files to find files.",
