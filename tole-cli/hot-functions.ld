@@ -1,2565 +1,2498 @@
 /* Written by scripts/order-functions. */
 SECTIONS { .text.hot : { *(
 .text._ZN4sha2*
-.text._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_6stdout0E0zEB7_*
-.text._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtNtB5_6poison5mutex5MutexINtNtNtNtB7_2io8buffered9bufreader9BufReaderNtNtB1t_5stdio8StdinRawEEE10initializeNCINvB2_11get_or_initNCNvB26_5stdin0E0zEB7_*
-.text._RINvMs5_NtNtCs*_3std2io5errorNtB6_5Error3newReEBa_*
-.text._RINvMs_NtNtNtCs*_5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_*
-.text._RINvNtCs*_3std2io19default_read_to_endNtNtB4_2fs4FileEB4_*
-.text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_3std2io5error5ErrorEBM_*
-.text._RINvNtCs*_4core3ptr13drop_in_placeNtNvXsf_NtNtCs*_5alloc5boxed7convertINtBQ_3BoxDNtNtB4_5error5ErrorNtNtB4_6marker4SyncNtB1W_4SendEL_EINtNtB4_7convert4FromNtNtBS_6string6StringE4from11StringErrorECs*_3std*
-.text._RINvNtCs*_4core3ptr13drop_in_placeSINtNtCs*_5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EECs*_3std*
-.text._RINvNtCs*_4core5slice20copy_from_slice_implhECs*_11miniz_oxide*
-.text._RINvNtNtNtNtCs*_3std3sys12thread_local6native5eager7destroyINtNtCs*_4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_*
-.text._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
-.text._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_3std*
-.text._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_9addr2line*
-.text._RINvNvNtCs*_3std2io19default_read_to_end16small_probe_readNtNtB6_2fs4FileEB6_*
-.text._RNCINvMNtNtCs*_4core3net6parserNtB5_6Parser11read_numbertE0B9_*
-.text._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtBa_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtBc_2io8buffered10linewriter10LineWriterNtNtB31_5stdio9StdoutRawEEEE10initializeNCINvB1a_11get_or_initNCNvB3I_6stdout0E0zE0E0Bc_*
-.text._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtNtBa_6poison5mutex5MutexINtNtNtNtBc_2io8buffered9bufreader9BufReaderNtNtB2g_5stdio8StdinRawEEE10initializeNCINvB1a_11get_or_initNCNvB2T_5stdin0E0zE0E0Bc_*
-.text._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once9call_onceNCNvNtBc_2rt7cleanup0E0Bc_*
-.text._RNCNvNtNtNtCs*_3std3sys3env4unix6getenv0B9_*
-.text._RNvCs*_7___rustc12___rust_alloc*
-.text._RNvCs*_7___rustc14___rust_realloc*
-.text._RNvCs*_7___rustc19___rust_alloc_zeroed*
-.text._RNvMNtCs*_3std4timeNtB2_7Instant11checked_add*
-.text._RNvMNtCs*_3std4timeNtB2_7Instant25saturating_duration_since*
-.text._RNvMNtCs*_3std4timeNtB2_7Instant3now*
-.text._RNvMNtCs*_3std4timeNtB2_7Instant7elapsed*
-.text._RNvMNtCs*_4core3stre20eq_ignore_ascii_case*
-.text._RNvMNtCs*_4core3stre20eq_ignore_ascii_case.1403*
-.text._RNvMNtCs*_4core4timeNtB2_8Duration14saturating_sub*
-.text._RNvMNtCs*_4core5sliceSh11starts_withCs*_9addr2line*
-.text._RNvMNtCs*_4core5sliceSh9ends_withCs*_9addr2line*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10161*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10329*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.1081*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.11111*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.2859*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.301*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.5046*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.5714*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.6911*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.7684*
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.8565*
-.text._RNvMNtCs*_5alloc6stringNtB2_6String15from_utf8_lossy*
-.text._RNvMNtCs*_5alloc6stringNtB2_6String4push*
-.text._RNvMNtCs*_5alloc6stringNtB2_6String4push.10367*
-.text._RNvMNtCs*_5alloc6stringNtB2_6String9from_utf8.11043*
-.text._RNvMNtNtCs*_3std3net3tcpNtB2_9TcpStream15set_nonblocking*
-.text._RNvMNtNtCs*_3std4hash6randomNtB2_11RandomState3new*
-.text._RNvMNtNtCs*_3std4sync6poisonNtB2_4Flag4done*
-.text._RNvMNtNtCs*_3std4sync6poisonNtB2_4Flag5guard.10309*
-.text._RNvMNtNtCs*_3std6thread2idNtB2_8ThreadId3new*
-.text._RNvMNtNtCs*_3std6thread7builderNtB2_7Builder4name*
-.text._RNvMNtNtCs*_4core3net6parserNtB2_6Parser14read_ipv4_addr*
-.text._RNvMNtNtCs*_4core4char7methodsc13is_whitespace*
-.text._RNvMNtNtCs*_4core4char7methodsc8to_digit.10578*
-.text._RNvMNtNtCs*_4core5slice5asciiSh27eq_ignore_ascii_case_simple*
-.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10disconnect.10326*
-.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10unregister*
-.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker6notify.10288*
-.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker6notify.7597*
-.text._RNvMNtNtNtCs*_3std4sync4mpmc7contextNtB2_7Context10wait_until*
-.text._RNvMNtNtNtCs*_3std4sync4mpmc7contextNtB2_7Context3new*
-.text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
-.text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec3now*
-.text._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
-.text._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
-.text._RNvMs0_NtNtCs*_3std3ffi6os_strNtB5_8OsString11into_string*
-.text._RNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB5_6Thread3new*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect.7598*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect.7766*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10unregister.7613*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10unregister.7736*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify.7614*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register.7612*
-.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register.7735*
-.text._RNvMs0_NtNtNtNtCs*_3std2os4unix3net6streamNtB5_10UnixStream4pair*
-.text._RNvMs0_NtNtNtNtCs*_3std3sys4sync4once5futexNtB5_4Once4call*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path11to_path_buf*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path12__starts_with*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path13__strip_prefix*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path5__join*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6exists.5111*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6is_dir*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6parent*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6to_str*
-.text._RNvMs16_NtCs*_3std4pathNtB6_4Path9file_name*
-.text._RNvMs1_NtCs*_9hashbrown3rawNtB5_11TableLayout20calculate_layout_for.11217*
-.text._RNvMs2_NtCs*_3std2fsNtB5_4File4lock*
-.text._RNvMs2_NtCs*_3std2fsNtB5_4File6unlock*
-.text._RNvMs2_NtCs*_3std2fsNtB5_4File8metadata*
-.text._RNvMs2_NtCs*_3std2fsNtB5_4File8sync_all*
-.text._RNvMs2_NtCs*_3std2fsNtB5_4File8try_lock*
-.text._RNvMs2_NtCs*_3std2fsNtB5_4File9sync_data*
-.text._RNvMs2_NtCs*_5alloc7raw_vecNtB5_11RawVecInner10deallocateCs*_5gimli*
-.text._RNvMs3_NtCs*_5alloc3stre12to_lowercase*
-.text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVecINtNtNtCs*_5gimli4read4unit14AttributeValueINtNtBR_12endian_slice11EndianSliceNtNtBT_9endianity12LittleEndianEjEE8grow_oneCs*_3std*
-.text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVechE8grow_oneB7_*
-.text._RNvMs3_NtNtCs*_4core3ffi5c_strNtB5_4CStr19from_bytes_with_nul*
-.text._RNvMs4_NtCs*_3std4pathNtB5_9Component9as_os_str.7674*
-.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growB7_*
-.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growCs*_3std*
-.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growCs*_5gimli*
-.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner14grow_amortizedCs*_5gimli*
-.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner15try_allocate_inCs*_5gimli*
-.text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime14duration_since*
-.text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime3now*
-.text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime7elapsed*
-.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error13last_os_error.11048*
-.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind*
-.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.8120*
-.text._RNvMs8_NtCs*_3std4pathNtB5_10Components25parse_next_component_back*
-.text._RNvMs8_NtCs*_3std4pathNtB5_10Components7as_path*
-.text._RNvMsC_NtCs*_3std2fsNtB5_8DirEntry8metadata*
-.text._RNvMsC_NtCs*_3std2fsNtB5_8DirEntry9file_name*
-.text._RNvMsF_NtCs*_3std2fsNtB5_10DirBuilder7__create*
-.text._RNvMs_NtCs*_5alloc3vecINtB4_3VechE7reserveCs*_9addr2line*
-.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread12park_timeout*
-.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread3new*
-.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread4park*
-.text._RNvMs_NtNtCs*_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
-.text._RNvMs_NtNtCs*_5alloc3ffi5c_strNtB4_7CString19__from_vec_unchecked*
-.text._RNvMs_NtNtNtCs*_3std2io8buffered9bufwriterINtB4_9BufWriterNtNtB8_5stdio9StdoutRawE9flush_bufBa_*
-.text._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter12pad_integral*
-.text._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter3pad*
-.text._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter9write_fmt.10344*
-.text._RNvMsa_NtCs*_9hashbrown3rawNtB5_13RawTableInner31find_or_find_insert_index_inner*
-.text._RNvMsa_NtNtNtCs*_4core3fmt3num3impm4__fmt*
-.text._RNvMsf_NtNtNtCs*_3std3sys2fs4unixNtB5_8DirEntry8metadata*
-.text._RNvMsf_NtNtNtCs*_4core3fmt3num3impy4__fmt*
-.text._RNvMsi_NtNtNtCs*_3std3sys2fs4unixNtB5_4File6open_c*
-.text._RNvMsk_NtNtNtCs*_4core3fmt3num3impj4__fmt*
-.text._RNvMsl_NtCs*_3std2fsNtB5_11OpenOptions5__open*
-.text._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtCs*_3std6thread6thread5InnerNtNtBM_5alloc6SystemE9drop_slowBM_*
-.text._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtNtCs*_3std3sys2fs4unix12InnerReadDirE9drop_slowBO_*
-.text._RNvMsr_NtCs*_3std4pathNtB5_7PathBuf5__push*
-.text._RNvMsu_NtNtCs*_4core3str7patternNtB5_11StrSearcher3new*
-.text._RNvNtCs*_3std3env11current_dir*
-.text._RNvNtCs*_3std3env4__var*
-.text._RNvNtCs*_3std3env7__var_os*
-.text._RNvNtCs*_3std3env7args_os*
-.text._RNvNtCs*_3std3env8home_dir*
-.text._RNvNtCs*_3std3env8temp_dir*
-.text._RNvNtCs*_4core3fmt5write*
-.text._RNvNtCs*_5alloc3fmt6format*
-.text._RNvNtCs*_5alloc3fmt6format.10330*
-.text._RNvNtCs*_5alloc3fmt6format.10575*
-.text._RNvNtCs*_5alloc3fmt6format.331*
-.text._RNvNtCs*_5alloc3fmt6format.5054*
-.text._RNvNtCs*_5alloc3fmt6format.7656*
-.text._RNvNtCs*_5alloc3fmt6format.8262*
-.text._RNvNtCs*_5alloc3fmt6format.8542*
-.text._RNvNtCs*_5alloc4sync32arcinner_layout_for_value_layout*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.10328*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.1414*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.1579*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.214*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.2210*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.2478*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.3084*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.310*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.4081*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.5045*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.5703*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.6829*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.6910*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.7760*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.8265*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.8564*
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.9654*
-.text._RNvNtNtCs*_10std_detect6detect5cache21detect_and_initialize*
-.text._RNvNtNtCs*_3std2io5stdio5stdin*
-.text._RNvNtNtCs*_3std2io5stdio6stdout*
-.text._RNvNtNtCs*_3std3sys2fs11remove_file*
-.text._RNvNtNtCs*_3std3sys2fs12canonicalize*
-.text._RNvNtNtCs*_3std3sys2fs15set_permissions*
-.text._RNvNtNtCs*_3std3sys2fs16symlink_metadata*
-.text._RNvNtNtCs*_3std3sys2fs6exists*
-.text._RNvNtNtCs*_3std3sys2fs6rename*
-.text._RNvNtNtCs*_3std3sys2fs8metadata*
-.text._RNvNtNtCs*_3std3sys2fs8read_dir*
-.text._RNvNtNtCs*_3std3sys2fs9read_link*
-.text._RNvNtNtCs*_3std6thread7current12init_current*
-.text._RNvNtNtCs*_3std6thread7current18current_or_unnamed*
-.text._RNvNtNtCs*_3std6thread9spawnhook15run_spawn_hooks*
-.text._RNvNtNtCs*_4core3str5count14do_count_chars*
-.text._RNvNtNtCs*_4core3str5count23char_count_general_case*
-.text._RNvNtNtCs*_4core3str8converts9from_utf8*
-.text._RNvNtNtCs*_4core4char7methods15encode_utf8_raw*
-.text._RNvNtNtCs*_4core4char7methods25encode_utf8_raw_unchecked*
-.text._RNvNtNtCs*_4core4hash3sip9u8to64_le*
-.text._RNvNtNtCs*_4core5slice5index16into_slice_range*
-.text._RNvNtNtCs*_4core5slice6memchr14memchr_aligned*
-.text._RNvNtNtCs*_4core5slice6memchr6memchr*
-.text._RNvNtNtCs*_4core5slice6memchr7memrchr*
-.text._RNvNtNtNtCs*_3std3sys2fs4unix12canonicalize*
-.text._RNvNtNtNtCs*_3std3sys2fs4unix8readlink*
-.text._RNvNtNtNtCs*_3std3sys2fs4unix9try_statx*
-.text._RNvNtNtNtCs*_3std3sys4path4unix8absolute*
-.text._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys*
-.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv*
-.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.4725*
-.text._RNvNtNtNtNtCs*_3std3sys12thread_local11destructors10linux_like8register*
-.text._RNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable*
-.text._RNvNtNtNtNtCs*_3std3sys2io5error4unix17decode_error_kind*
-.text._RNvNtNtNtNtCs*_3std3sys3pal4unix5futex10futex_wake*
-.text._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info16set_current_info*
-.text._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow3imp12drop_handler*
-.text._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow3imp12make_handler*
-.text._RNvNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB7_6Thread3new12thread_start*
-.text._RNvNvMsa_NtCs*_4core3fmtNtB7_9Formatter12pad_integral12write_prefix*
-.text._RNvNvNtCs*_3std2fs14read_to_string5inner*
-.text._RNvNvNtCs*_3std2fs4read5inner*
-.text._RNvNvNtCs*_5alloc3fmt6format12format_inner*
-.text._RNvNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable3run*
-.text._RNvNvNtNtNtNtCs*_3std3sys4args4unix3imp15ARGV_INIT_ARRAY12init_wrapper*
-.text._RNvXNtNtCs*_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCs*_4core3ops4drop4Drop4drop*
-.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next*
-.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next.10370*
-.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next.1279*
-.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator5count.2542*
-.text._RNvXNtNtCs*_4core3str6traitseNtNtB6_3cmp3Ord3cmp.1390*
-.text._RNvXNvNtCs*_3std2io17default_write_fmtINtB2_7AdapterNtNtB4_5stdio10StdoutLockENtNtCs*_4core3fmt5Write9write_strB6_*
-.text._RNvXs0_NtNtCs*_3std2io5stdioNtB5_9StderrRawNtB7_5Write9write_all*
-.text._RNvXs0_NtNtCs*_4core3net6parserNtNtB7_7ip_addr6IpAddrNtNtNtB9_3str6traits7FromStr8from_str*
-.text._RNvXs0_NtNtCs*_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
-.text._RNvXs1Y_NtCs*_3std4pathNtB6_9ComponentNtNtCs*_4core3cmp9PartialEq2eq*
-.text._RNvXs1_NtCs*_5alloc7raw_vecINtB5_6RawVechENtNtNtCs*_4core3ops4drop4Drop4dropCs*_5gimli*
-.text._RNvXs1_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io4Read4read*
-.text._RNvXs1b_NtCs*_3std4pathNtB6_7DisplayNtNtCs*_4core3fmt7Display3fmt*
-.text._RNvXs1c_NtCs*_3std4pathNtB6_4PathNtNtCs*_4core3cmp9PartialEq2eq*
-.text._RNvXs1h_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp9PartialEq2eq*
-.text._RNvXs1h_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp9PartialEq2eq.2860*
-.text._RNvXs1i_NtCs*_4core3fmtReNtB6_7Display3fmtCs*_14rustc_demangle*
-.text._RNvXs1i_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp10PartialOrd11partial_cmp*
-.text._RNvXs1t_NtCs*_5alloc6stringNtB6_6StringINtNtCs*_4core3cmp9PartialEqReE2eq*
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher6finish*
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher9write_str*
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher9write_str.3514*
-.text._RNvXs2_NtNtCs*_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
-.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.10416*
-.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.10708*
-.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.76*
-.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.8624*
-.text._RNvXs2m_NtCs*_3std4pathNtB6_7PathBufINtNtCs*_4core3cmp9PartialEqRNtB6_4PathE2eq.7811*
-.text._RNvXs3_NtCs*_3std4timeNtB5_7InstantNtNtNtCs*_4core3ops5arith3Sub3sub*
-.text._RNvXs3_NtCs*_4core4bstrNtB5_7ByteStrNtNtB7_3fmt7Display3fmt*
-.text._RNvXs3_NtNtCs*_3std2io5stdioNtB5_5StdinNtB7_4Read4read*
-.text._RNvXs3_NtNtCs*_3std4hash6randomNtB5_11RandomStateNtNtCs*_4core7default7Default7default.1982*
-.text._RNvXs3_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
-.text._RNvXs3_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next.230*
-.text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read4readBb_*
-.text._RNvXs3_NtNtNtCs*_4core3fmt3num3imptNtB9_7Display3fmt*
-.text._RNvXs4_NtCs*_3std3envNtB5_10SplitPathsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
-.text._RNvXs4_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core5clone5Clone10clone_from*
-.text._RNvXs4_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core5clone5Clone5clone*
-.text._RNvXs4_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits12double_ended19DoubleEndedIterator9next_back*
-.text._RNvXs4_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits12double_ended19DoubleEndedIterator9next_back.182*
-.text._RNvXs6_NtNtCs*_4core4hash3sipNtB5_11Sip13RoundsNtB5_3Sip8c_rounds*
-.text._RNvXs7_NtNtCs*_3std2io5implsRShNtB7_7BufRead7consume.8691*
-.text._RNvXs9_NtNtCs*_3std3net11socket_addrNtNtCs*_5alloc6string6StringNtB5_13ToSocketAddrs15to_socket_addrs*
-.text._RNvXs9_NtNtCs*_4core3str6traitsINtNtNtB9_3ops5range9RangeFromjEINtNtNtB9_5slice5index10SliceIndexeE3get*
-.text._RNvXs9_NtNtNtCs*_4core3fmt3num3implNtB9_7Display3fmt*
-.text._RNvXsB_NtCs*_3std2fsNtB5_7ReadDirNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
-.text._RNvXsC_NtNtCs*_4core3fmt3numyNtB7_8LowerHex3fmt*
-.text._RNvXsG_NtNtCs*_3std3ffi6os_strNtB5_5OsStrNtNtCs*_4core3cmp9PartialEq2eq*
-.text._RNvXsP_NtCs*_5alloc6stringNtB5_6StringINtNtCs*_4core7convert4FromINtNtB7_6borrow3CoweEE4from*
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char.58*
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str*
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.10365*
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.57*
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.6053*
-.text._RNvXs_NtCs*_3std4timeNtB4_7InstantINtNtNtCs*_4core3ops5arith3AddNtNtBN_4time8DurationE3add*
-.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
-.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.10371*
-.text._RNvXs_NvMs_NtNtCs*_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl*
-.text._RNvXsa_NtCs*_3std2fsNtB5_4FileNtNtB7_2io4Read4read*
-.text._RNvXsa_NtCs*_3std2fsNtB5_4FileNtNtB7_2io4Read8read_buf*
-.text._RNvXsb_NtCs*_3std2fsNtB5_4FileNtNtB7_2io5Write5write*
-.text._RNvXsc_NtNtNtCs*_3std3sys2fs4unixNtB5_9DirStreamNtNtNtCs*_4core3ops4drop4Drop4drop*
-.text._RNvXsd_NtNtNtCs*_4core3fmt3num3impyNtB9_7Display3fmt*
-.text._RNvXse_NtNtCs*_3std2io5stdioNtB5_6StdoutNtB7_5Write9write_fmt*
-.text._RNvXsf_NtCs*_3std4pathNtB5_4IterNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
-.text._RNvXsf_NtNtCs*_3std2io5stdioRNtB5_6StdoutNtB7_5Write9write_fmt*
-.text._RNvXsi_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
-.text._RNvXsi_NtNtCs*_3std2io5stdioNtB5_10StdoutLockNtB7_5Write9write_all*
-.text._RNvXsj_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
-.text._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq*
-.text._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq.1483*
-.text._RNvXso_NtNtCs*_3std2io5stdioNtB5_6StderrNtB7_5Write9write_all*
-.text._RNvXsp_NtCs*_3std4pathNtB5_9AncestorsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next.8641*
-.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt*
-.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.6059*
-.text._RNvXst_NtCs*_5alloc6stringNtB5_6StringINtNtNtCs*_4core3ops5arith3AddReE3add.5411*
-.text._RNvXst_NtCs*_5alloc6stringNtB5_6StringINtNtNtCs*_4core3ops5arith3AddReE3add.8281*
-.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.6049*
-.text._RNvXsv_NtNtCs*_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match.145*
-.text._RNvXsw_NtNtCs*_5alloc3ffi5c_strNtNtNtCs*_4core3ffi5c_str4CStrNtNtB9_6borrow7ToOwned8to_owned*
-.text._RNvXsz_NtNtCs*_4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next.6060*
-.text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$11collect_str17h*
-.text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
-.text._ZN100_$LT$core..iter..adapters..take..Take$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN101_$LT$indexmap..map..iter..IterMut2$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$3run17h*
-.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4plan17h*
-.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$7prepare17h*
-.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
-.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
-.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
-.text._ZN102_$LT$ureq..unversioned..resolver..DefaultResolver$u20$as$u20$ureq..unversioned..resolver..Resolver$GT$7resolve17h*
-.text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
-.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
-.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
-.text._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN104_$LT$regex_automata..util..primitives..StateIDIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN104_$LT$rustls..crypto..ring..tls12..GcmAlgorithm$u20$as$u20$rustls..crypto..cipher..Tls12AeadAlgorithm$GT$4fips17h*
-.text._ZN106_$LT$clap_builder..util..flat_map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
-.text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
-.text._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN106_$LT$core..ops..range..Range$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h*
-.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
-.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
-.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_enum17h*
-.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_option17h*
-.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_string17h*
-.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
-.text._ZN106_$LT$ureq..unversioned..transport..DefaultConnector$u20$as$u20$ureq..unversioned..transport..Connector$GT$7connect17h*
-.text._ZN107_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$refinery_core..error..WrapMigrationError$LT$T$C$E$GT$$GT$13migration_err17h*
-.text._ZN107_$LT$regex_automata..util..primitives..SmallIndexIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$11await_input17h*
-.text._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$15transmit_output17h*
-.text._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$7is_open17h*
-.text._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN108_$LT$core..iter..adapters..peekable..Peekable$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN108_$LT$core..ops..range..RangeTo$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h*
-.text._ZN108_$LT$regex_automata..meta..strategy..ReverseAnchored$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$10group_info17h*
-.text._ZN109_$LT$annotate_snippets..snippet..Message$u20$as$u20$annotate_snippets..renderer..graphics..MessageOrTitle$GT$15footnote_marker17h*
-.text._ZN109_$LT$hashlink..linked_hash_map..drop_value_nodes..Remainder$LT$K$C$V$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$13can_use_input17h*
-.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$13input_consume17h*
-.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$14tmp_and_output17h*
-.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$16input_append_buf17h*
-.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$5input17h*
-.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$6output17h*
-.text._ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize17h*
-.text._ZN10serde_core2de5impls87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$11deserialize17h*
-.text._ZN10serde_core3ser10Serializer11collect_seq17h*
-.text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
-.text._ZN10serde_json2de10from_trait17h*
-.text._ZN10serde_json2de12ParserNumber5visit17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$12ignore_value17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$14ignore_integer17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$16parse_whitespace17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$18deserialize_number17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
-.text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h*
-.text._ZN10serde_json2de8from_str17h*
-.text._ZN10serde_json3map59Map$LT$alloc..string..String$C$serde_json..value..Value$GT$6insert17h*
-.text._ZN10serde_json3map5Entry9or_insert17h*
-.text._ZN10serde_json3raw8RawValue10from_owned17h*
-.text._ZN10serde_json3raw8RawValue13from_borrowed17h*
-.text._ZN10serde_json3raw99_$LT$impl$u20$core..clone..Clone$u20$for$u20$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$5clone17h*
-.text._ZN10serde_json3ser18format_escaped_str17h*
-.text._ZN10serde_json3ser27format_escaped_str_contents17h*
-.text._ZN10serde_json3ser9Formatter18begin_object_value17h*
-.text._ZN10serde_json4read11next_or_eof17h*
-.text._ZN10serde_json4read12parse_escape17h*
-.text._ZN10serde_json4read9SliceRead14skip_to_escape17h*
-.text._ZN10serde_json4read9SliceRead19skip_to_escape_slow17h*
-.text._ZN10serde_json5value10partial_eq90_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$2eq17h*
-.text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$15deserialize_str17h*
-.text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
-.text._ZN10serde_json5value4from106_$LT$impl$u20$core..convert..From$LT$alloc..vec..Vec$LT$T$GT$$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h*
-.text._ZN10serde_json5value4from89_$LT$impl$u20$core..convert..From$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h*
-.text._ZN10serde_json5value5Value6as_str17h*
-.text._ZN10serde_json5value5Value7pointer17h*
-.text._ZN10serde_json5value5index87_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$serde_json..value..Value$GT$5index17h*
-.text._ZN10serde_json5value8to_value17h*
-.text._ZN10tole_audit5index6handle5Index3new17h*
-.text._ZN10tole_shell4jobs6handle4Jobs11supervisors17h*
-.text._ZN10tole_shell4jobs6handle4Jobs13with_data_dir17h*
-.text._ZN10tole_shell4jobs6handle4Jobs8stop_all17h*
-.text._ZN10tole_shell4jobs6handle4stop17h*
-.text._ZN10tole_shell4jobs6handle6Shared15all_supervisors17h*
-.text._ZN10tole_shell5tools11run_command10RunCommand3new17h*
-.text._ZN10tole_shell6secret9is_secret17h*
-.text._ZN10tole_shell6secret9is_secret28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN10tole_shell7sandbox8platform6status17h*
-.text._ZN10tole_shell7sandbox8platform7ruleset6status17h*
-.text._ZN10tole_shell7sandbox8platform7ruleset6status28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN10tole_shell8boundary11expand_home17h*
-.text._ZN10tole_shell8boundary4Site12is_protected17h*
-.text._ZN10tole_shell8boundary4Site6locate17h*
-.text._ZN10tole_shell8boundary4walk17h*
-.text._ZN10tole_shell8boundary7Located7reading17h*
-.text._ZN10tole_shell8boundary7Located9read_part17h*
-.text._ZN10tole_shell8boundary7resolve17h*
-.text._ZN10tole_shell8boundary8Boundary3new17h*
-.text._ZN10tole_shell8boundary8Boundary6locate17h*
-.text._ZN10tole_shell8boundary8Boundary7protect17h*
-.text._ZN10tole_shell8boundary8Boundary9seen_from17h*
-.text._ZN10tole_tools12instructions6prompt12Instructions13personal_file17h*
-.text._ZN10tole_tools12instructions6prompt12Instructions13system_prompt28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN10tole_tools12instructions6prompt13project_files17h*
-.text._ZN10tole_tools4page4page17h*
-.text._ZN10tole_tools4spec4spec17h*
-.text._ZN10tole_tools5files4disk4open17h*
-.text._ZN10tole_tools5files4disk4read17h*
-.text._ZN10tole_tools5files4read8ReadFile5meant17h*
-.text._ZN10tole_tools5files4text13first_present17h*
-.text._ZN10tole_tools5files4text9read_text17h*
-.text._ZN10tole_tools5files5paths12plan_to_read17h*
-.text._ZN10tole_tools5files5paths6locate17h*
-.text._ZN10tole_tools5files5paths8mark_key17h*
-.text._ZN10tole_tools5files5paths8relocate17h*
-.text._ZN10tole_tools5files5paths8resolved17h*
-.text._ZN10tole_tools5files5write10ChangeFile3new17h*
-.text._ZN10tole_tools6helper12find_program17h*
-.text._ZN10tole_tools6memory4file6Memory4path17h*
-.text._ZN10tole_tools6memory4file6Memory4read17h*
-.text._ZN10tole_tools6memory4tool10MemoryTool3new17h*
-.text._ZN10tole_tools6memory4tool50_$LT$impl$u20$tole_tools..memory..file..Memory$GT$11forget_tool17h*
-.text._ZN10tole_tools6skills7catalog6Skills3new17h*
-.text._ZN10tole_tools6skills7catalog6Skills4scan17h*
-.text._ZN10tole_tools6skills7catalog6Skills8personal17h*
-.text._ZN10tole_tools6skills7catalog6Skills9read_root17h*
-.text._ZN10tole_tools6skills7catalog8can_work28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN10tole_tools7project3top17h*
-.text._ZN10tole_tools7project7folders17h*
-.text._ZN10tole_tools7toolbox3mcp53_$LT$impl$u20$tole_tools..toolbox..tools..Toolbox$GT$11mcp_servers17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox10instructed17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox3new17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox5tools17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox5wants17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox6helper17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox7can_run17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox7folders17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox9snapshots17h*
-.text._ZN10tole_tools7toolbox5tools7Toolbox9wants_any17h*
-.text._ZN10tole_tools8document4kind10image_type17h*
-.text._ZN10tole_tools8document4kind12DocumentKind2of17h*
-.text._ZN10tole_tools8snapshot5store9Snapshots3new17h*
-.text._ZN10ureq_proto4body10BodyReader8is_ended17h*
-.text._ZN10ureq_proto4body26parse_content_length_value17h*
-.text._ZN10ureq_proto4util21ArrayVec$LT$T$C$_$GT$7from_fn17h*
-.text._ZN10ureq_proto4util23compare_lowercase_ascii17h*
-.text._ZN10ureq_proto4util9find_crlf17h*
-.text._ZN10ureq_proto6client13Call$LT$S$GT$4wrap17h*
-.text._ZN10ureq_proto6client46Call$LT$ureq_proto..client..state..Cleanup$GT$21must_close_connection17h*
-.text._ZN10ureq_proto6client7amended14AmendedRequest10set_header17h*
-.text._ZN10ureq_proto6client7amended14AmendedRequest11headers_get17h*
-.text._ZN10ureq_proto6client7amended14AmendedRequest15headers_get_all17h*
-.text._ZN10ureq_proto6client7prepare84_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..Prepare$GT$$GT$3new17h*
-.text._ZN10ureq_proto6client7prepare84_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..Prepare$GT$$GT$6header17h*
-.text._ZN10ureq_proto6client7sendreq15maybe_with_port8from_str17h*
-.text._ZN10ureq_proto6client7sendreq88_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..SendRequest$GT$$GT$21maybe_analyze_request17h*
-.text._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$11can_proceed17h*
-.text._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$4read17h*
-.text._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$9body_mode17h*
-.text._ZN10ureq_proto6parser11status_code17h*
-.text._ZN110_$LT$alloc..collections..btree..map..Values$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN110_$LT$core..ops..range..RangeFrom$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
-.text._ZN110_$LT$core..ops..range..RangeFrom$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h*
-.text._ZN110_$LT$tole_core..provider..Message$u20$as$u20$core..convert..From$LT$tole_core..payload..message..Reply$GT$$GT$4from17h*
-.text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
-.text._ZN112_$LT$jiff..fmt..strtime..BrokenDownTime$u20$as$u20$core..convert..From$LT$$RF$jiff..zoned..ZonedDateTime$GT$$GT$4from17h*
-.text._ZN113_$LT$alloc..collections..btree..map..ValuesMut$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
-.text._ZN114_$LT$tole_terminal..screen..approver..TerminalApprover$LT$F$GT$$u20$as$u20$tole_core..gate..approver..Approver$GT$3via17h*
-.text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN115_$LT$core..iter..adapters..take_while..TakeWhile$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN115_$LT$core..ops..range..RangeInclusive$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
-.text._ZN115_$LT$regex_automata..util..alphabet..ByteClassRepresentatives$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN116_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN116_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tole_store_jsonl..home..IoContext$LT$T$GT$$GT$2at17h*
-.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$11await_input17h*
-.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$15transmit_output17h*
-.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$6is_tls17h*
-.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$7buffers17h*
-.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$7is_open17h*
-.text._ZN117_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
-.text._ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal17h*
-.text._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h*
-.text._ZN118_$LT$clap_builder..parser..matches..arg_matches..Values$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN119_$LT$regex_automata..util..primitives..WithPatternIDIter$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN11core_detect9check_for17h*
-.text._ZN11encoding_rs5utf_816utf8_valid_up_to17h*
-.text._ZN11encoding_rs8Encoding27decode_without_bom_handling17h*
-.text._ZN11encoding_rs8Encoding7for_bom17h*
-.text._ZN11signal_hook8iterator7backend27SignalDelivery$LT$R$C$E$GT$7pending17h*
-.text._ZN11signal_hook8iterator7backend6Handle10add_signal17h*
-.text._ZN121_$LT$clap_builder..builder..command..Command$u20$as$u20$core..ops..index..Index$LT$$RF$clap_builder..util..id..Id$GT$$GT$5index17h*
-.text._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
-.text._ZN128_$LT$clap_builder..builder..value_parser..StringValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
-.text._ZN12aho_corasick4util10primitives127_$LT$impl$u20$core..ops..index..Index$LT$aho_corasick..util..primitives..PatternID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$5index17h*
-.text._ZN12aho_corasick4util8alphabet12ByteClassSet9set_range17h*
-.text._ZN12aho_corasick4util8alphabet7ByteSet3add17h*
-.text._ZN12aho_corasick4util8alphabet7ByteSet8contains17h*
-.text._ZN12clap_builder4util14eq_ignore_case17h*
-.text._ZN12clap_builder4util8flat_map18Entry$LT$K$C$V$GT$9or_insert17h*
-.text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$12remove_entry17h*
-.text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$3get17h*
-.text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$6insert17h*
-.text._ZN12clap_builder4util9any_value8AnyValue3new17h*
-.text._ZN12clap_builder6output5usage5Usage23get_required_usage_from17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher10add_val_to17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher10subcommand17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher14check_explicit17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher18pending_values_mut17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher21fill_in_global_values17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher5entry17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher6remove17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher7get_mut17h*
-.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher8contains17h*
-.text._ZN12clap_builder6parser6parser6Parser12add_defaults17h*
-.text._ZN12clap_builder6parser6parser6Parser15parse_opt_value17h*
-.text._ZN12clap_builder6parser6parser6Parser15push_arg_values17h*
-.text._ZN12clap_builder6parser6parser6Parser15resolve_pending17h*
-.text._ZN12clap_builder6parser6parser6Parser16check_terminator17h*
-.text._ZN12clap_builder6parser6parser6Parser16get_matches_with17h*
-.text._ZN12clap_builder6parser6parser6Parser16start_custom_arg17h*
-.text._ZN12clap_builder6parser6parser6Parser19possible_subcommand17h*
-.text._ZN12clap_builder6parser6parser6Parser5react17h*
-.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches10remove_one17h*
-.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11contains_id17h*
-.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11remove_many17h*
-.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches16try_remove_arg_t17h*
-.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches17remove_subcommand17h*
-.text._ZN12clap_builder6parser7matches11arg_matches20unwrap_downcast_into17h*
-.text._ZN12clap_builder6parser7matches11arg_matches50unwrap_downcast_into$u7b$$u7b$reify.shim$u7d$$u7d$17h*
-.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg13infer_type_id17h*
-.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg13new_val_group17h*
-.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg14check_explicit17h*
-.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg17into_vals_flatten17h*
-.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg8num_vals17h*
-.text._ZN12clap_builder6parser9validator23gather_direct_conflicts17h*
-.text._ZN12clap_builder6parser9validator9Conflicts16gather_conflicts17h*
-.text._ZN12clap_builder7builder12value_parser11ValueParser15possible_values17h*
-.text._ZN12clap_builder7builder12value_parser11ValueParser16any_value_parser17h*
-.text._ZN12clap_builder7builder12value_parser11ValueParser7type_id17h*
-.text._ZN12clap_builder7builder12value_parser11ValueParser9parse_ref17h*
-.text._ZN12clap_builder7builder14possible_value13PossibleValue4help17h*
-.text._ZN12clap_builder7builder14possible_value13PossibleValue5alias17h*
-.text._ZN12clap_builder7builder14possible_value13PossibleValue7matches17h*
-.text._ZN12clap_builder7builder3arg3Arg10value_name17h*
-.text._ZN12clap_builder7builder3arg3Arg11is_multiple17h*
-.text._ZN12clap_builder7builder3arg3Arg11value_names17h*
-.text._ZN12clap_builder7builder3arg3Arg12value_parser17h*
-.text._ZN12clap_builder7builder3arg3Arg13default_value17h*
-.text._ZN12clap_builder7builder3arg3Arg14conflicts_with17h*
-.text._ZN12clap_builder7builder3arg3Arg19get_possible_values17h*
-.text._ZN12clap_builder7builder3arg3Arg23required_unless_present17h*
-.text._ZN12clap_builder7builder3arg3Arg3new17h*
-.text._ZN12clap_builder7builder3arg3Arg4help17h*
-.text._ZN12clap_builder7builder3arg3Arg5group17h*
-.text._ZN12clap_builder7builder3arg3Arg8requires17h*
-.text._ZN12clap_builder7builder3arg3Arg9long_help17h*
-.text._ZN12clap_builder7builder7command7Command10after_help17h*
-.text._ZN12clap_builder7builder7command7Command10aliases_to17h*
-.text._ZN12clap_builder7builder7command7Command10find_group17h*
-.text._ZN12clap_builder7builder7command7Command10get_styles17h*
-.text._ZN12clap_builder7builder7command7Command10long_about17h*
-.text._ZN12clap_builder7builder7command7Command10subcommand17h*
-.text._ZN12clap_builder7builder7command7Command11_build_self17h*
-.text._ZN12clap_builder7builder7command7Command14required_graph17h*
-.text._ZN12clap_builder7builder7command7Command15find_subcommand17h*
-.text._ZN12clap_builder7builder7command7Command17_build_subcommand17h*
-.text._ZN12clap_builder7builder7command7Command19subcommand_internal17h*
-.text._ZN12clap_builder7builder7command7Command21_propagate_subcommand17h*
-.text._ZN12clap_builder7builder7command7Command3arg17h*
-.text._ZN12clap_builder7builder7command7Command4find17h*
-.text._ZN12clap_builder7builder7command7Command5about17h*
-.text._ZN12clap_builder7builder7command7Command5group17h*
-.text._ZN12clap_builder7builder7command7Command9_do_parse17h*
-.text._ZN12clap_builder7builder9arg_group8ArgGroup3arg17h*
-.text._ZN12clap_builder7builder9arg_group8ArgGroup3new17h*
-.text._ZN12clap_builder7builder9arg_group8ArgGroup4args17h*
-.text._ZN12clap_builder7mkeymap7MKeyMap3get17h*
-.text._ZN12clap_builder7mkeymap7MKeyMap4push17h*
-.text._ZN12regex_syntax17is_meta_character17h*
-.text._ZN12regex_syntax3ast12ClassSetItem4span17h*
-.text._ZN12regex_syntax3ast13ClassSetUnion4push17h*
-.text._ZN12regex_syntax3ast13ClassSetUnion9into_item17h*
-.text._ZN12regex_syntax3ast3Ast10repetition17h*
-.text._ZN12regex_syntax3ast3Ast4span17h*
-.text._ZN12regex_syntax3ast3Ast5empty17h*
-.text._ZN12regex_syntax3ast5Flags10flag_state17h*
-.text._ZN12regex_syntax3ast5parse13ParserBuilder5build17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$10bump_space17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$10push_group17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$11parse_flags17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$11parse_group17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$12parse_escape17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$12pop_class_op17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$13pop_group_end17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$15parse_set_class17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$15push_class_open17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$16parse_perl_class17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$18next_capture_index17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$19bump_and_bump_space17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$20parse_set_class_item17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$20parse_set_class_open17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$21parse_set_class_range17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$26parse_uncounted_repetition17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$4bump17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$4char17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$7bump_if17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9pop_class17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9pop_group17h*
-.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9span_char17h*
-.text._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$15decrement_depth17h*
-.text._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$15increment_depth17h*
-.text._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$5check17h*
-.text._ZN12regex_syntax3ast5parse6Parser5parse17h*
-.text._ZN12regex_syntax3ast6Concat8into_ast17h*
-.text._ZN12regex_syntax3ast7visitor10ClassFrame5child17h*
-.text._ZN12regex_syntax3ast7visitor11HeapVisitor12induct_class17h*
-.text._ZN12regex_syntax3ast7visitor11HeapVisitor16visit_class_post17h*
-.text._ZN12regex_syntax3ast7visitor11HeapVisitor3pop17h*
-.text._ZN12regex_syntax3ast7visitor11HeapVisitor9pop_class17h*
-.text._ZN12regex_syntax3ast7visitor5Frame5child17h*
-.text._ZN12regex_syntax3hir10Properties10repetition17h*
-.text._ZN12regex_syntax3hir10Properties4look17h*
-.text._ZN12regex_syntax3hir10Properties5class17h*
-.text._ZN12regex_syntax3hir10Properties5empty17h*
-.text._ZN12regex_syntax3hir10Properties7capture17h*
-.text._ZN12regex_syntax3hir10Properties7literal17h*
-.text._ZN12regex_syntax3hir12ClassUnicode4push17h*
-.text._ZN12regex_syntax3hir12ClassUnicode5empty17h*
-.text._ZN12regex_syntax3hir3Hir10into_parts17h*
-.text._ZN12regex_syntax3hir3Hir5class17h*
-.text._ZN12regex_syntax3hir3Hir6concat17h*
-.text._ZN12regex_syntax3hir3Hir7literal17h*
-.text._ZN12regex_syntax3hir5Class7literal17h*
-.text._ZN12regex_syntax3hir7HirKind4subs17h*
-.text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$12canonicalize17h*
-.text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$3new17h*
-.text._ZN12regex_syntax3hir8interval8Interval5union17h*
-.text._ZN12regex_syntax3hir9translate10Translator9translate17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI21ast_literal_to_scalar17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI22hir_perl_unicode_class17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI23unicode_fold_and_negate17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI27convert_unicode_class_error17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI3pop17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI4push17h*
-.text._ZN12regex_syntax3hir9translate11TranslatorI9set_flags17h*
-.text._ZN12regex_syntax3hir9translate8HirFrame11unwrap_expr17h*
-.text._ZN12regex_syntax3hir9translate8HirFrame20unwrap_class_unicode17h*
-.text._ZN12regex_syntax4utf813Utf8Sequences3new17h*
-.text._ZN12regex_syntax4utf813Utf8Sequences4push17h*
-.text._ZN12regex_syntax7unicode10perl_digit17h*
-.text._ZN12regex_syntax7unicode9hir_class17h*
-.text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
-.text._ZN132_$LT$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$u20$as$u20$ureq..unversioned..transport..Connector$LT$In$GT$$GT$7connect17h*
-.text._ZN133_$LT$indexmap..map..IndexMap$LT$K$C$V1$C$S1$GT$$u20$as$u20$core..cmp..PartialEq$LT$indexmap..map..IndexMap$LT$K$C$V2$C$S2$GT$$GT$$GT$2eq17h*
-.text._ZN13tole_terminal4safe4acts17h*
-.text._ZN13tole_terminal4safe4safe17h*
-.text._ZN13tole_terminal4safe4safe28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN13tole_terminal4safe9safe_line17h*
-.text._ZN13tole_terminal5style5Style2of17h*
-.text._ZN13tole_terminal5style5Style3dim17h*
-.text._ZN13tole_terminal5style5Style4bold17h*
-.text._ZN13tole_terminal5style5Style4risk17h*
-.text._ZN13tole_terminal5style5Style5green17h*
-.text._ZN13tole_terminal5style5Style5paint17h*
-.text._ZN13tole_terminal5style5Style6stderr17h*
-.text._ZN13tole_terminal6screen4tail4Tail4last17h*
-.text._ZN13tole_terminal6screen5calls12command_exit17h*
-.text._ZN13tole_terminal6screen5calls3fit17h*
-.text._ZN13tole_terminal6screen5state5State11draw_footer17h*
-.text._ZN13tole_terminal6screen5state5State11expect_more17h*
-.text._ZN13tole_terminal6screen5state5State12erase_footer17h*
-.text._ZN13tole_terminal6screen5state5State13follow_resize17h*
-.text._ZN13tole_terminal6screen5state5State4rest17h*
-.text._ZN13tole_terminal6screen5state5State4show17h*
-.text._ZN13tole_terminal6screen5state5State4wait17h*
-.text._ZN13tole_terminal6screen5state9to_stderr17h*
-.text._ZN13tole_terminal6screen6Screen3new17h*
-.text._ZN13tole_terminal6screen6Screen4show17h*
-.text._ZN13tole_terminal6screen6Screen6finish17h*
-.text._ZN13tole_terminal6screen6status6Status3new17h*
-.text._ZN13tole_terminal6screen6ticker12keep_ticking17h*
-.text._ZN13unicode_width6lookup20lookup_width_generic17h*
-.text._ZN141_$LT$clap_builder..builder..value_parser..TryMapValueParser$LT$P$C$F$GT$$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
-.text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
-.text._ZN14regex_automata3dfa7onepass15InternalBuilder10stack_push17h*
-.text._ZN14regex_automata3dfa7onepass15InternalBuilder15add_empty_state17h*
-.text._ZN14regex_automata3dfa7onepass15InternalBuilder15add_start_state17h*
-.text._ZN14regex_automata3dfa7onepass15InternalBuilder18compile_transition17h*
-.text._ZN14regex_automata3dfa7onepass15InternalBuilder27add_dfa_state_for_nfa_state17h*
-.text._ZN14regex_automata3dfa7onepass3DFA10transition17h*
-.text._ZN14regex_automata3dfa7onepass3DFA16pattern_epsilons17h*
-.text._ZN14regex_automata3dfa7onepass3DFA16try_search_slots17h*
-.text._ZN14regex_automata3dfa7onepass3DFA20set_pattern_epsilons17h*
-.text._ZN14regex_automata3dfa7onepass3DFA20try_search_slots_imp17h*
-.text._ZN14regex_automata3dfa7onepass3DFA5start17h*
-.text._ZN14regex_automata3dfa7onepass5Cache14explicit_slots17h*
-.text._ZN14regex_automata3dfa7onepass5Cache5reset17h*
-.text._ZN14regex_automata3dfa7onepass5Slots5apply17h*
-.text._ZN14regex_automata3dfa8remapper8Remapper5remap28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie5clear17h*
-.text._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie9add_empty17h*
-.text._ZN14regex_automata3nfa8thompson3nfa3NFA5state17h*
-.text._ZN14regex_automata3nfa8thompson3nfa3NFA8patterns17h*
-.text._ZN14regex_automata3nfa8thompson3nfa5Inner3add17h*
-.text._ZN14regex_automata3nfa8thompson7builder5State4goto17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder10add_sparse17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder16check_size_limit17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder18current_pattern_id17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder3add17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder9add_empty17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder9add_range17h*
-.text._ZN14regex_automata3nfa8thompson7builder7Builder9add_union17h*
-.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler12compile_from17h*
-.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler3add17h*
-.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler3new17h*
-.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler6finish17h*
-.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler7compile17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler10add_sparse17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler10c_at_least17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler17add_union_reverse17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler1c17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler1c28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler3new17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler5c_cap17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler5patch17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler7c_empty17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler7c_range17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler7compile17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9add_empty17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9add_union17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9c_literal28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9configure17h*
-.text._ZN14regex_automata3nfa8thompson8compiler8Utf8Node19set_last_transition17h*
-.text._ZN14regex_automata4meta5regex5Regex15create_captures17h*
-.text._ZN14regex_automata4meta5regex6Config18to_thompson_config17h*
-.text._ZN14regex_automata4meta5regex7Builder19build_many_from_hir17h*
-.text._ZN14regex_automata4meta5regex7Builder19build_many_from_hir28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN14regex_automata4meta5regex7Builder3new17h*
-.text._ZN14regex_automata4meta5regex7Builder5build17h*
-.text._ZN14regex_automata4meta5regex7Builder9configure17h*
-.text._ZN14regex_automata4meta5regex9RegexInfo3new17h*
-.text._ZN14regex_automata4meta8strategy3new17h*
-.text._ZN14regex_automata4meta8strategy4Core19search_slots_nofail17h*
-.text._ZN14regex_automata4meta8wrappers6Hybrid12create_cache17h*
-.text._ZN14regex_automata4meta8wrappers7OnePass12create_cache17h*
-.text._ZN14regex_automata4util10primitives114_$LT$impl$u20$core..ops..index..Index$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$$u5b$T$u5d$$GT$5index17h*
-.text._ZN14regex_automata4util10primitives127_$LT$impl$u20$core..ops..index..Index$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$5index17h*
-.text._ZN14regex_automata4util10primitives130_$LT$impl$u20$core..ops..index..IndexMut$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9index_mut17h*
-.text._ZN14regex_automata4util10primitives7StateID4iter17h*
-.text._ZN14regex_automata4util10primitives7StateID4must17h*
-.text._ZN14regex_automata4util10primitives9PatternID4iter17h*
-.text._ZN14regex_automata4util10sparse_set10SparseSets3new17h*
-.text._ZN14regex_automata4util10sparse_set9SparseSet3new17h*
-.text._ZN14regex_automata4util10sparse_set9SparseSet6resize17h*
-.text._ZN14regex_automata4util10sparse_set9SparseSet8contains17h*
-.text._ZN14regex_automata4util11determinize5state17StateBuilderEmpty12into_matches17h*
-.text._ZN14regex_automata4util11determinize5state19StateBuilderMatches8into_nfa17h*
-.text._ZN14regex_automata4util11determinize5state4Repr15has_pattern_ids17h*
-.text._ZN14regex_automata4util11determinize5state4Repr8is_match17h*
-.text._ZN14regex_automata4util11determinize5state5State4dead17h*
-.text._ZN14regex_automata4util4pool17Pool$LT$T$C$F$GT$13with_capacity17h*
-.text._ZN14regex_automata4util5start12StartByteMap3new17h*
-.text._ZN14regex_automata4util8alphabet11ByteClasses10singletons17h*
-.text._ZN14regex_automata4util8alphabet11ByteClasses3eoi17h*
-.text._ZN14regex_automata4util8alphabet12ByteClassSet12byte_classes17h*
-.text._ZN14regex_automata4util8alphabet4Unit3eoi17h*
-.text._ZN14regex_automata4util8captures14GroupInfoInner15add_first_group17h*
-.text._ZN14regex_automata4util8captures14GroupInfoInner17fixup_slot_ranges17h*
-.text._ZN14regex_automata4util8captures8Captures3all17h*
-.text._ZN14regex_automata4util8captures9GroupInfo17explicit_slot_len17h*
-.text._ZN14regex_automata4util8captures9GroupInfo4slot17h*
-.text._ZN14regex_automata4util8captures9GroupInfo9group_len17h*
-.text._ZN14regex_automata6hybrid3dfa4Lazy10init_cache17h*
-.text._ZN14regex_automata6hybrid3dfa4Lazy13next_state_id17h*
-.text._ZN14regex_automata6hybrid3dfa4Lazy14set_transition17h*
-.text._ZN14regex_automata6hybrid3dfa4Lazy19set_all_transitions17h*
-.text._ZN14regex_automata6hybrid3dfa5Cache12memory_usage17h*
-.text._ZN14regex_automata6hybrid3dfa5Cache3new17h*
-.text._ZN14regex_automata6hybrid3dfa6Config9prefilter17h*
-.text._ZN14regex_automata6hybrid3dfa7Builder14build_from_nfa17h*
-.text._ZN14regex_automata6hybrid3dfa7Builder3new17h*
-.text._ZN14regex_automata6hybrid3dfa7Builder9configure17h*
-.text._ZN14regex_automata6hybrid3dfa7LazyRef19state_fits_in_cache17h*
-.text._ZN14regex_automata6hybrid3dfa7LazyRef7dead_id17h*
-.text._ZN14regex_automata6hybrid3dfa7LazyRef7quit_id17h*
-.text._ZN14regex_automata6hybrid3dfa7LazyRef8is_valid17h*
-.text._ZN150_$LT$$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN150_$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$In$C$First$C$Second$GT$$u20$as$u20$ureq..unversioned..transport..Connector$LT$In$GT$$GT$7connect17h*
-.text._ZN157_$LT$$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN158_$LT$clap_builder..builder..value_parser.._infer_ValueParser_for$LT$Parse$GT$$u20$as$u20$clap_builder..builder..value_parser..impl_prelude.._impls_FromStr$GT$12value_parser17h*
-.text._ZN15tole_migrations6runner5apply17h*
-.text._ZN16tole_store_jsonl3log6Loaded4open17h*
-.text._ZN16tole_store_jsonl3log7Outline2of17h*
-.text._ZN16tole_store_jsonl4disk7name_of17h*
-.text._ZN16tole_store_jsonl4disk8describe17h*
-.text._ZN16tole_store_jsonl4home4Home3log17h*
-.text._ZN16tole_store_jsonl4home4Home4find17h*
-.text._ZN16tole_store_jsonl4home4Home4lock17h*
-.text._ZN16tole_store_jsonl4home4Home4open17h*
-.text._ZN16tole_store_jsonl4home4Home4stat17h*
-.text._ZN16tole_store_jsonl4home4Home5blobs17h*
-.text._ZN16tole_store_jsonl4home4Home5draft17h*
-.text._ZN16tole_store_jsonl4home4Home5names17h*
-.text._ZN16tole_store_jsonl4home4Home7prepare17h*
-.text._ZN16tole_store_jsonl4home4Home8open_log17h*
-.text._ZN16tole_store_jsonl4home4Home9lock_file17h*
-.text._ZN16tole_store_jsonl4home6Handle4read17h*
-.text._ZN16tole_store_jsonl4home6log_id17h*
-.text._ZN16tole_store_jsonl4line11push_header17h*
-.text._ZN16tole_store_jsonl4line4Line5parse17h*
-.text._ZN16tole_store_jsonl4line4push17h*
-.text._ZN16tole_store_jsonl4line6ending17h*
-.text._ZN16tole_store_jsonl4line6object17h*
-.text._ZN16tole_store_jsonl4line7checked17h*
-.text._ZN16tole_store_jsonl5names11is_complete17h*
-.text._ZN16tole_store_jsonl5names3key17h*
-.text._ZN16tole_store_jsonl5names3row17h*
-.text._ZN16tole_store_jsonl5names46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$10lock_index17h*
-.text._ZN16tole_store_jsonl5names4path17h*
-.text._ZN16tole_store_jsonl5names5Names4lock17h*
-.text._ZN16tole_store_jsonl5names5Names4take17h*
-.text._ZN16tole_store_jsonl5names5Names7release17h*
-.text._ZN16tole_store_jsonl5names5stamp17h*
-.text._ZN16tole_store_jsonl5names6holder17h*
-.text._ZN16tole_store_jsonl5names6row_id17h*
-.text._ZN16tole_store_jsonl5names8rows_end17h*
-.text._ZN16tole_store_jsonl5tails46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$4note17h*
-.text._ZN16tole_store_jsonl6cursor6Cursor11line_before17h*
-.text._ZN16tole_store_jsonl6cursor6Cursor4text17h*
-.text._ZN16tole_store_jsonl6cursor6Cursor9line_from17h*
-.text._ZN16tole_store_jsonl6reader11next_commit17h*
-.text._ZN16tole_store_jsonl6reader6Reader4open17h*
-.text._ZN16tole_store_jsonl6reader6Reader6locate17h*
-.text._ZN16tole_store_jsonl6writer6Writer13check_unmoved17h*
-.text._ZN16tole_store_jsonl6writer6Writer3new17h*
-.text._ZN16tole_store_jsonl6writer6Writer4seal17h*
-.text._ZN16tole_store_jsonl6writer6Writer5write17h*
-.text._ZN16tole_store_jsonl6writer6Writer7publish17h*
-.text._ZN16tole_store_jsonl7removal46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$13lock_existing17h*
-.text._ZN16tole_store_jsonl7removal46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$5sweep17h*
-.text._ZN16tole_store_jsonl9catalogue4list17h*
-.text._ZN16tole_store_jsonl9catalogue4path17h*
-.text._ZN16tole_store_jsonl9catalogue4read17h*
-.text._ZN171_$LT$$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$..collect_str..Adapter$LT$W$C$F$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
-.text._ZN174_$LT$tole_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..state..Stage$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
-.text._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN177_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Notice$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN177_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Origin$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN17tole_store_sqlite10connection10Connection11is_in_place17h*
-.text._ZN17tole_store_sqlite10connection10Connection4open17h*
-.text._ZN17tole_store_sqlite10connection10Connection5write17h*
-.text._ZN17tole_store_sqlite10connection10Connection7version17h*
-.text._ZN17tole_store_sqlite10connection10Connection9empty_wal17h*
-.text._ZN17tole_store_sqlite3wal11has_commits17h*
-.text._ZN17tole_store_sqlite4pool11Connections10checkpoint17h*
-.text._ZN17tole_store_sqlite4pool11Connections4fill17h*
-.text._ZN17tole_store_sqlite4pool11Connections4open17h*
-.text._ZN17tole_store_sqlite4pool11Connections6writer17h*
-.text._ZN17tole_store_sqlite4pool11Connections8try_read28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN17tole_store_sqlite4rows14insert_entries17h*
-.text._ZN17tole_store_sqlite4rows3seq17h*
-.text._ZN17tole_store_sqlite4rows4head17h*
-.text._ZN17tole_store_sqlite4rows4json17h*
-.text._ZN17tole_store_sqlite4rows4page17h*
-.text._ZN17tole_store_sqlite4rows4text17h*
-.text._ZN17tole_store_sqlite4rows5named17h*
-.text._ZN17tole_store_sqlite4rows6exists17h*
-.text._ZN17tole_store_sqlite4rows7entries17h*
-.text._ZN17tole_store_sqlite4rows9not_found17h*
-.text._ZN17tole_store_sqlite5files15flush_folder_of17h*
-.text._ZN17tole_store_sqlite5files5Locks7session17h*
-.text._ZN17tole_store_sqlite5files5Locks9migration17h*
-.text._ZN17tole_store_sqlite5files6beside17h*
-.text._ZN182_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..ModelChoice$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN183_$LT$tole_core..gate..plan.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..gate..plan..Risk$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN187_$LT$tole_core..tool..spec.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..tool..spec..ToolSpec$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN192_$LT$tole_core..payload..turn.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN192_$LT$tole_tools..files..read.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_tools..files..read..Arguments$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN193_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..Decision$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN194_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..DecidedBy$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN195_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..CallStatus$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN195_$LT$tole_core..payload..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..Call$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN195_$LT$tole_core..payload..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..User$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN196_$LT$tole_core..payload..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..Reply$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN196_$LT$tole_core..payload..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..Usage$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN20signal_hook_registry10GlobalData3get17h*
-.text._ZN20signal_hook_registry10GlobalData6ensure17h*
-.text._ZN20signal_hook_registry23register_sigaction_impl17h*
-.text._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$4find17h*
-.text._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$6insert17h*
-.text._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$7get_mut17h*
-.text._ZN20signal_hook_registry9half_lock17HalfLock$LT$T$GT$11update_seen17h*
-.text._ZN20signal_hook_registry9half_lock17HalfLock$LT$T$GT$5write17h*
-.text._ZN20signal_hook_registry9half_lock19WriteGuard$LT$T$GT$5store17h*
-.text._ZN20tole_provider_openai10connection4Pool7send_on17h*
-.text._ZN20tole_provider_openai10connection8Exchange4read17h*
-.text._ZN20tole_provider_openai10connection8Exchange7receive17h*
-.text._ZN20tole_provider_openai10connection8Exchange7release17h*
-.text._ZN20tole_provider_openai3sse6Parser8end_line17h*
-.text._ZN20tole_provider_openai3sse6Parser9take_data17h*
-.text._ZN20tole_provider_openai4json5parse17h*
-.text._ZN20tole_provider_openai5calls14is_json_object17h*
-.text._ZN20tole_provider_openai5reply12ReplyBuilder3say17h*
-.text._ZN20tole_provider_openai5reply12ReplyBuilder8add_call17h*
-.text._ZN20tole_provider_openai5reply12ReplyBuilder9say_split17h*
-.text._ZN20tole_provider_openai6client6OpenAi4body17h*
-.text._ZN20tole_provider_openai6client6OpenAi4send17h*
-.text._ZN20tole_provider_openai6finish11is_abnormal17h*
-.text._ZN20tole_provider_openai6finish3has17h*
-.text._ZN20tole_provider_openai6finish9normalize17h*
-.text._ZN20tole_provider_openai6stream3add17h*
-.text._ZN20tole_provider_openai7builder54_$LT$impl$u20$tole_provider_openai..client..OpenAi$GT$7builder17h*
-.text._ZN20tole_provider_openai7builder6insert17h*
-.text._ZN20tole_provider_openai7history4Wire3new17h*
-.text._ZN20tole_provider_openai7history8Audience4memo17h*
-.text._ZN20tole_provider_openai7request10text_bytes17h*
-.text._ZN20tole_provider_openai8classify8is_error17h*
-.text._ZN20tole_provider_openai8endpoint8Endpoint14hide_if_secret17h*
-.text._ZN20tole_provider_openai8endpoint8Endpoint4hide17h*
-.text._ZN20tole_provider_openai8endpoint8Endpoint5parse17h*
-.text._ZN20tole_provider_openai8endpoint8Endpoint8is_local17h*
-.text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
-.text._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
-.text._ZN38_$LT$u64$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
-.text._ZN3hex15decode_to_slice17h*
-.text._ZN3std11collections4hash3map28HashMap$LT$K$C$V$C$S$C$A$GT$3get17h*
-.text._ZN3std2fs10DirBuilder6create17h*
-.text._ZN3std2fs16symlink_metadata17h*
-.text._ZN3std2fs4File4open17h*
-.text._ZN3std2fs8metadata17h*
-.text._ZN3std2fs8read_dir17h*
-.text._ZN3std2io19default_read_to_end16small_probe_read17h*
-.text._ZN3std2io4Read11read_to_end17h*
-.text._ZN3std2io5Write9write_all17h*
-.text._ZN3std2io5Write9write_fmt17h*
-.text._ZN3std2io5error14repr_bitpacked11decode_repr17h*
-.text._ZN3std3ffi6os_str5OsStr20eq_ignore_ascii_case17h*
-.text._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
-.text._ZN3std3sys12thread_local6native4lazy7destroy17h*
-.text._ZN3std3sys2io11is_terminal6isatty11is_terminal17h*
-.text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
-.text._ZN3std4path4Path4join17h*
-.text._ZN3std4path7PathBuf4push17h*
-.text._ZN3std4path8absolute17h*
-.text._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h*
-.text._ZN3std4sync4mpmc17Receiver$LT$T$GT$12recv_timeout17h*
-.text._ZN3std4sync4mpmc4list13Slot$LT$T$GT$10wait_write17h*
-.text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv17h*
-.text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN3std4sync4mpmc5array16Channel$LT$T$GT$10start_send17h*
-.text._ZN3std4sync4mpmc5array16Channel$LT$T$GT$4recv17h*
-.text._ZN3std4sync4mpmc5array16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN3std4sync4mpsc7channel17h*
-.text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
-.text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
-.text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
-.text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN45_$LT$T$u20$as$u20$alloc..string..ToString$GT$9to_string17h*
-.text._ZN48_$LT$$RF$A$u20$as$u20$core..alloc..Allocator$GT$10deallocate17h*
-.text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$10as_any_mut17h*
-.text._ZN4core10intrinsics25typed_swap_nonoverlapping17h*
-.text._ZN4core3cmp10PartialOrd2lt17h*
-.text._ZN4core3cmp5impls69_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$B$GT$$u20$for$u20$$RF$A$GT$2eq17h*
-.text._ZN4core3cmp5impls69_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$B$GT$$u20$for$u20$$RF$A$GT$2ne17h*
-.text._ZN4core3cmp9PartialEq2ne17h*
-.text._ZN4core3mem4drop17h*
-.text._ZN4core3mem4take17h*
-.text._ZN4core3ops5range25RangeInclusive$LT$Idx$GT$8contains17h*
-.text._ZN4core3ops8function2Fn4call17h*
-.text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
-.text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
-.text._ZN4core3ops8function6FnOnce9call_once17h*
-.text._ZN4core3ptr100drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$rustls..client..client_conn..ClientSessionStore$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$alloc..sync..Arc$LT$std..sync..poison..mutex..Mutex$LT$ureq..pool..Pool$GT$$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$alloc..sync..Weak$LT$tole_core..gate..rule..Rule$C$$RF$alloc..alloc..Global$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$core..option..Option$LT$$LP$toml_edit..key..Key$C$toml_edit..item..Item$RP$$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$core..option..Option$LT$core..option..IntoIter$LT$alloc..string..String$GT$$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$core..result..Result$LT$serde_json..value..Value$C$serde_json..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr100drop_in_place$LT$ureq..pool..ConnectionPool..make_register_shutdown..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr101drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..CaptureName$GT$$GT$$GT$17h*
-.text._ZN4core3ptr101drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$u64$C$ureq..error..Error$GT$$GT$$GT$17h*
-.text._ZN4core3ptr102drop_in_place$LT$$LP$alloc..string..String$C$core..option..Option$LT$alloc..string..String$GT$$RP$$GT$17h*
-.text._ZN4core3ptr102drop_in_place$LT$$u5b$tole_store_jsonl..catalogue..Row$LT$tole_core..listing..SessionInfo$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr102drop_in_place$LT$alloc..boxed..Box$LT$$u5b$tokio..runtime..metrics..worker..WorkerMetrics$u5d$$GT$$GT$17h*
-.text._ZN4core3ptr103drop_in_place$LT$$u5b$core..option..Option$LT$clap_builder..builder..styled_str..StyledStr$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr103drop_in_place$LT$$u5b$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$rustls..crypto..CryptoProvider$GT$$GT$$GT$17h*
-.text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$std..thread..scoped..ScopeData$GT$$GT$$GT$17h*
-.text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
-.text._ZN4core3ptr104drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$r2d2..HandleError$LT$core..convert..Infallible$GT$$GT$$GT$17h*
-.text._ZN4core3ptr104drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_tools..mcp..catalog..McpCatalog$GT$$GT$$GT$17h*
-.text._ZN4core3ptr104drop_in_place$LT$tole_tools..snapshot..tool..Snapshotted$LT$tole_shell..tools..program_tools..Gh$GT$$GT$17h*
-.text._ZN4core3ptr105drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$GT$$GT$17h*
-.text._ZN4core3ptr105drop_in_place$LT$std..sync..once_lock..OnceLock$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$$GT$17h*
-.text._ZN4core3ptr106drop_in_place$LT$$u5b$core..result..Result$LT$tole_flow..flow..Flow$C$tole_flow..error..Error$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr106drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
-.text._ZN4core3ptr106drop_in_place$LT$core..option..IntoIter$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..store..Store$GT$$GT$$GT$17h*
-.text._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..parse..ClassState$GT$$GT$$GT$17h*
-.text._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..parse..GroupState$GT$$GT$$GT$17h*
-.text._ZN4core3ptr107drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$tole..sessions..home..HomeLock$GT$$GT$$GT$17h*
-.text._ZN4core3ptr107drop_in_place$LT$std..collections..hash..map..Entry$LT$boon..util..Anchor$C$boon..util..JsonPointer$GT$$GT$17h*
-.text._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$GT$$GT$17h*
-.text._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$17h*
-.text._ZN4core3ptr108drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$$LP$$RP$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr109drop_in_place$LT$$u5b$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h*
-.text._ZN4core3ptr109drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$alloc..string..String$GT$$GT$$GT$17h*
-.text._ZN4core3ptr110drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..provider..Provider$GT$$GT$$GT$17h*
-.text._ZN4core3ptr110drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$$BP$mut$u20$libsqlite3_sys..bindings..sqlite3$GT$$GT$17h*
-.text._ZN4core3ptr110drop_in_place$LT$tole_tools..snapshot..tool..Snapshotted$LT$tole_shell..tools..run_command..RunCommand$GT$$GT$17h*
-.text._ZN4core3ptr111drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$$GT$17h*
-.text._ZN4core3ptr111drop_in_place$LT$ignore..walk..WalkBuilder..build..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr111drop_in_place$LT$r2d2..Pool$LT$tole_store_sqlite..pool..Readers$GT$..new_inner..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr112drop_in_place$LT$core..option..Option$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$$GT$17h*
-.text._ZN4core3ptr112drop_in_place$LT$tole_tools..instructions..nested..WithInstructions$LT$tole_tools..files..read..ReadFile$GT$$GT$17h*
-.text._ZN4core3ptr113drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$std..io..Read$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
-.text._ZN4core3ptr113drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$17h*
-.text._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole..schedule..definition..ScheduledRun$GT$$GT$$GT$17h*
-.text._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$17h*
-.text._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$std..sync..poison..mutex..Mutex$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr114drop_in_place$LT$alloc..vec..Vec$LT$typed_path..windows..utf8..components..component..Utf8WindowsComponent$GT$$GT$17h*
-.text._ZN4core3ptr114drop_in_place$LT$core..option..Option$LT$$LP$alloc..string..String$C$tole_core..record..digest..Digest$RP$$GT$$GT$17h*
-.text._ZN4core3ptr114drop_in_place$LT$core..result..Result$LT$serde_json..value..Value$C$tokio..sync..oneshot..error..RecvError$GT$$GT$17h*
-.text._ZN4core3ptr114drop_in_place$LT$ureq..body..CharsetDecoder$LT$ureq..body..ContentDecoder$LT$ureq..body..BodySourceRef$GT$$GT$$GT$17h*
-.text._ZN4core3ptr115drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole..settings..resolved..Source$C$tole..settings..layer..Layer$RP$$GT$$GT$17h*
-.text._ZN4core3ptr115drop_in_place$LT$tole_tools..instructions..nested..WithInstructions$LT$tole_tools..files..write..ChangeFile$GT$$GT$17h*
-.text._ZN4core3ptr116drop_in_place$LT$core..option..Option$LT$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$$GT$17h*
-.text._ZN4core3ptr117drop_in_place$LT$alloc..vec..Vec$LT$$LP$http..header..name..HeaderName$C$http..header..value..HeaderValue$RP$$GT$$GT$17h*
-.text._ZN4core3ptr118drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
-.text._ZN4core3ptr118drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$std..fs..DirEntry$C$std..io..error..Error$GT$$GT$$GT$17h*
-.text._ZN4core3ptr119drop_in_place$LT$$u5b$$LP$alloc..string..String$C$core..option..Option$LT$tole_store_jsonl..disk..Stat$GT$$RP$$u5d$$GT$17h*
-.text._ZN4core3ptr119drop_in_place$LT$core..array..iter..IntoIter$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$C$2_usize$GT$$GT$17h*
-.text._ZN4core3ptr119drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$regex_automata..util..prefilter..Prefilter$GT$$GT$$GT$17h*
-.text._ZN4core3ptr120drop_in_place$LT$alloc..vec..Vec$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
-.text._ZN4core3ptr121drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Weak$LT$dyn$u20$ureq..unversioned..transport..ShutdownHandle$GT$$GT$$GT$17h*
-.text._ZN4core3ptr121drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole_terminal..screen..state..State$GT$$GT$17h*
-.text._ZN4core3ptr122drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr123drop_in_place$LT$core..option..Option$LT$core..option..IntoIter$LT$clap_builder..builder..styled_str..StyledStr$GT$$GT$$GT$17h*
-.text._ZN4core3ptr124drop_in_place$LT$alloc..vec..Vec$LT$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
-.text._ZN4core3ptr127drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
-.text._ZN4core3ptr128drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$std..time..Instant$GT$$GT$$GT$17h*
-.text._ZN4core3ptr128drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$clap_builder..parser..matches..arg_matches..SubCommand$GT$$GT$$GT$17h*
-.text._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h*
-.text._ZN4core3ptr130drop_in_place$LT$tole_core..session..builder..SessionBuilder..system$LT$alloc..string..String$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr131drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole..signals..Shared$GT$$GT$$GT$17h*
-.text._ZN4core3ptr132drop_in_place$LT$tole_terminal..screen..approver..TerminalApprover$LT$tole..wiring..at_terminal..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr133drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr138drop_in_place$LT$alloc..sync..Arc$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$$GT$17h*
-.text._ZN4core3ptr138drop_in_place$LT$ureq..agent..Agent..with_parts_inner$LT$ureq..unversioned..resolver..DefaultResolver$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr140drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..array..Channel$LT$tole_provider_openai..connection..Piece$GT$$GT$$GT$17h*
-.text._ZN4core3ptr141drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$ureq_proto..client..Call$LT$ureq_proto..client..state..Redirect$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr141drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$$LP$alloc..string..String$C$tole_tools..skills..skill..Skill$RP$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr141drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$alloc..vec..Vec$LT$usize$GT$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr143drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..iter..traits..iterator..Iterator$u2b$Item$u20$$u3d$$u20$$RF$toml_edit..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr144drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$alloc..vec..Vec$LT$clap_builder..util..id..Id$GT$$GT$$GT$17h*
-.text._ZN4core3ptr145drop_in_place$LT$$u5b$$LP$i64$C$core..result..Result$LT$tole_core..record..entry..Entry$C$tole_core..record..error..StorageError$GT$$RP$$u5d$$GT$17h*
-.text._ZN4core3ptr145drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole_terminal..screen..state..State$GT$$GT$$GT$17h*
-.text._ZN4core3ptr149drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
-.text._ZN4core3ptr152drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr153drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$dyn$u20$tole_core..gate..approver..Approver$GT$$GT$$GT$17h*
-.text._ZN4core3ptr153drop_in_place$LT$core..result..Result$LT$core..option..Option$LT$alloc..vec..Vec$LT$u8$GT$$GT$$C$tole_provider_openai..connection..TransportError$GT$$GT$17h*
-.text._ZN4core3ptr153drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..vec..Vec$LT$tole_provider_openai..connection..Connection$GT$$GT$$GT$17h*
-.text._ZN4core3ptr154drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$17h*
-.text._ZN4core3ptr154drop_in_place$LT$core..result..Result$LT$alloc..boxed..Box$LT$dyn$u20$tole_core..record..read..Record$GT$$C$tole_core..record..error..StorageError$GT$$GT$17h*
-.text._ZN4core3ptr158drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr160drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$core..option..Option$LT$tempfile..dir..TempDir$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr161drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..string..String$GT$$C$3_usize$GT$$GT$$GT$17h*
-.text._ZN4core3ptr165drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..array..Channel$LT$tole_provider_openai..connection..Piece$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr168drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr174drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole_core..record..id..EntryId$C$tole_core..payload..Payload$C$alloc..vec..Vec$LT$tole_core..payload..call..ToolResult$GT$$RP$$GT$$GT$17h*
-.text._ZN4core3ptr178drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$$LP$tole_flow..pipeline..Kind$C$core..option..Option$LT$$LP$usize$C$usize$RP$$GT$$RP$$GT$$GT$17h*
-.text._ZN4core3ptr178drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$core..option..Option$LT$clap_builder..builder..styled_str..StyledStr$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr186drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr191drop_in_place$LT$$LT$alloc..collections..vec_deque..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$tole_core..state..Pending$C$alloc..alloc..Global$GT$$GT$17h*
-.text._ZN4core3ptr194drop_in_place$LT$clap_builder..builder..value_parser..TryMapValueParser$LT$clap_builder..builder..value_parser..PossibleValuesParser$C$tole..home..store_kind..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr204drop_in_place$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..DefaultConnector$C$ureq..unversioned..transport..boxed_connector..BoxingConnector$GT$$GT$17h*
-.text._ZN4core3ptr207drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$hashbrown..alloc..inner..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr207drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$http..request..Request$LT$core..option..Option$LT$alloc..sync..Arc$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr208drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..Iter$LT$tole_tools..notify..Notify$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$tole_tools..notify..Notify..credentials$GT$$GT$17h*
-.text._ZN4core3ptr221drop_in_place$LT$alloc..vec..Vec$LT$$LP$clap_builder..util..id..Id$C$clap_builder..builder..arg_predicate..ArgPredicate$C$core..option..Option$LT$alloc..vec..Vec$LT$clap_builder..builder..os_str..OsStr$GT$$GT$$RP$$GT$$GT$17h*
-.text._ZN4core3ptr232drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$http..request..Request$LT$core..option..Option$LT$alloc..sync..Arc$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr258drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$tole_tools..skills..skill..Skill$C$core..array..iter..IntoIter$LT$$LP$alloc..string..String$C$tole_tools..skills..skill..Skill$RP$$C$3_usize$GT$$GT$$GT$17h*
-.text._ZN4core3ptr25swap_nonoverlapping_bytes26swap_nonoverlapping_chunks17h*
-.text._ZN4core3ptr280drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$17h*
-.text._ZN4core3ptr284drop_in_place$LT$core..option..Option$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr291drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$tole_core..event..Event$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr293drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..collections..btree..map..Values$LT$alloc..string..String$C$tole_tools..mcp..server..McpServer$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$tole..settings..resolved..Settings..resolve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr310drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$std..collections..hash..map..HashMap$LT$core..any..TypeId$C$alloc..boxed..Box$LT$dyn$u20$http..extensions..AnyClone$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$core..hash..BuildHasherDefault$LT$http..extensions..IdHasher$GT$$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr316drop_in_place$LT$alloc..vec..Vec$LT$$LP$signal_hook_registry..ActionId$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$RP$$GT$$GT$17h*
-.text._ZN4core3ptr34drop_in_place$LT$std..fs..File$GT$17h*
-.text._ZN4core3ptr353drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$std..collections..hash..map..Values$LT$tole_core..record..id..SessionId$C$tole_shell..jobs..handle..SessionJobs$GT$$C$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$C$tole_shell..jobs..handle..Shared..all_supervisors..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr357drop_in_place$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..vec..into_iter..IntoIter$LT$$RF$std..path..Path$GT$$C$$u5b$std..path..PathBuf$u3b$$u20$2$u5d$$C$tole_tools..skills..catalog..Skills..scan..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tole_tools..skills..catalog..Skills..scan..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr357drop_in_place$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$GT$17h*
-.text._ZN4core3ptr35drop_in_place$LT$http..uri..Uri$GT$17h*
-.text._ZN4core3ptr37drop_in_place$LT$tole..host..Host$GT$17h*
-.text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
-.text._ZN4core3ptr39drop_in_place$LT$std..path..PathBuf$GT$17h*
-.text._ZN4core3ptr39drop_in_place$LT$ureq..agent..Agent$GT$17h*
-.text._ZN4core3ptr39drop_in_place$LT$ureq..error..Error$GT$17h*
-.text._ZN4core3ptr40drop_in_place$LT$bytes..bytes..Bytes$GT$17h*
-.text._ZN4core3ptr40drop_in_place$LT$console..term..Term$GT$17h*
-.text._ZN4core3ptr40drop_in_place$LT$rusqlite..row..Rows$GT$17h*
-.text._ZN4core3ptr40drop_in_place$LT$tole_os..lock..Lock$GT$17h*
-.text._ZN4core3ptr40drop_in_place$LT$ureq..pool..PoolKey$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$http..method..Method$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$rusqlite..Connection$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$std..process..Output$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$ureq..config..Config$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$ureq..tls..RootCerts$GT$17h*
-.text._ZN4core3ptr41drop_in_place$LT$ureq..tls..TlsConfig$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$http..response..Parts$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$rusqlite..util..Named$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$rustls_pki_types..Der$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$toml_edit..item..Item$GT$17h*
-.text._ZN4core3ptr434drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$alloc..collections..btree..map..IntoIter$LT$tole_core..record..id..CallId$C$alloc..string..String$GT$$C$tole_core..session..turn..$LT$impl$u20$tole_core..session..handle..Session$GT$..record_ended_jobs..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$regex_syntax..ast..Ast$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$regex_syntax..hir..Hir$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$rusqlite..error..Error$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$tole..chat..pick..Pick$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$tole..flags..TurnFlags$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$tole..signals..Signals$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$tole_core..event..Turn$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$tole_tools..warn..Warn$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$toml_edit..repr..Decor$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$ureq..body..BodyReader$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$ureq..pool..Connection$GT$17h*
-.text._ZN4core3ptr445drop_in_place$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$ureq..tls..rustls..RustlsTransport$GT$$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$http..byte_str..ByteStr$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$tole_core..error..Error$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$tole_core..event..Event$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$tole_core..state..Facts$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$tole_core..state..State$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$toml_edit..table..Table$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$console..term..TermInner$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$regex..builders..Builder$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$regex_syntax..ast..Group$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$regex_syntax..hir..Class$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$tole..chat..handle..Chat$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$tole..chat..offer..Offer$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$tole..chat..setup..Setup$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$tole_core..verify..Fault$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$ureq..body..ResponseInfo$GT$17h*
-.text._ZN4core3ptr45drop_in_place$LT$ureq..pool..PoolKeyInner$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$alloc..vec..Vec$LT$u8$GT$$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$http..uri..scheme..Scheme$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$rmcp..model..ArgumentInfo$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$tole..commands..run..Args$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$tole_core..cancel..Cancel$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$tole_core..notice..Notice$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$tole_core..state..Pending$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$tole_terminal..line..Line$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$ureq..send_body..SendBody$GT$17h*
-.text._ZN4core3ptr46drop_in_place$LT$ureq_proto..client..Inner$GT$17h*
-.text._ZN4core3ptr470drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$GT$$C$core..iter..adapters..filter_map..FilterMap$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..listing..SessionInfo$GT$$C$tole_store_jsonl..names..Names..reindex..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$tole_store_jsonl..names..Names..reindex..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$alloc..ffi..c_str..CString$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..Capture$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..HirKind$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole..assistant..Assistant$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole..attach..input..Input$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole..chat..setup..Parking$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole..flags..ApprovalFlags$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole..host..SharedApprover$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole_core..provider..Image$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$tole_shell..boundary..Site$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$ureq..agent..AgentInstance$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$ureq..pool..ConnectionPool$GT$17h*
-.text._ZN4core3ptr47drop_in_place$LT$ureq..timings..CallTimings$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$alloc..sync..Arc$LT$str$GT$$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$alloc..vec..Vec$LT$bool$GT$$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$regex_syntax..ast..ClassSet$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$std..thread..thread..Thread$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$tole_core..gate..plan..Part$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$tole_core..gate..plan..Plan$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$tole_core..gate..rule..Rule$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$tole_core..payload..Payload$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$tole_core..secrets..Secrets$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$ureq..response..ResponseUri$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$$u5b$std..path..PathBuf$u5d$$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$http..extensions..Extensions$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$http..header..map..HeaderMap$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$jiff..tz..timezone..TimeZone$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$regex_syntax..ast..GroupKind$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$tole..sessions..view..Writer$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$tole..settings..layer..Layer$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$tole_core..event..CallReport$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$tole_core..provider..Message$GT$17h*
-.text._ZN4core3ptr49drop_in_place$LT$tole_store_jsonl..line..Line$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$alloc..borrow..Cow$LT$str$GT$$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$refinery_core..runner..Runner$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$tole..commands..turn..OneTurn$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$tole..model..metered..Metered$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$tole_core..steering..Steering$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$tole_terminal..typing..Typing$GT$17h*
-.text._ZN4core3ptr50drop_in_place$LT$ureq..config..AutoHeaderValue$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$clap_builder..mkeymap..MKeyMap$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$http..header..name..HeaderName$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$jiff_core..tz..posix..TimeZone$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$landlock..errors..RulesetError$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$rusqlite..statement..Statement$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole..sessions..home..HomeLock$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_core..cancel..CancelGuard$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_core..notice..ModelChoice$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_core..session..host..Host$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_shell..boundary..Boundary$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_shell..jobs..handle..Jobs$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_store_jsonl..home..Handle$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_store_jsonl..names..Names$GT$17h*
-.text._ZN4core3ptr51drop_in_place$LT$tole_tools..mcp..pool..McpPool$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$$u5b$alloc..string..String$u5d$$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$$u5b$tole_flow..flow..Flow$u5d$$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$clap_builder..builder..arg..Arg$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$regex_syntax..ast..ClassSetItem$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$rusqlite..cache..StatementCache$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$tole_core..gate..policy..Policy$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$tole_core..listing..SessionInfo$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$tole_core..record..entry..Entry$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$tole_core..record..walk..Branch$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$tole_core..tool..spec..ToolSpec$GT$17h*
-.text._ZN4core3ptr52drop_in_place$LT$tole_shell..tools..job..JobTool$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$$u5b$regex_syntax..ast..Ast$u5d$$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$$u5b$regex_syntax..hir..Hir$u5d$$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$$u5b$ureq..pool..Connection$u5d$$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$jiff..error..fmt..strtime..Error$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$refinery_core..runner..Migration$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$regex_syntax..ast..parse..Parser$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$rusqlite..cache..CachedStatement$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole..attach..composer..Composer$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole..sessions..handle..Sessions$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole..settings..resolved..Source$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_audit..index..handle..Index$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_core..gate..plan..Footprint$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_store_jsonl..reader..Reader$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_store_jsonl..writer..Writer$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_tools..memory..tool..Action$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_tools..skills..skill..Skill$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$tole_tools..web..fetch..FetchUrl$GT$17h*
-.text._ZN4core3ptr53drop_in_place$LT$toml_edit..raw_string..RawString$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$$u5b$tole_core..prompt..File$u5d$$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$std..sync..mpmc..context..Context$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_core..payload..message..Call$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_core..payload..message..User$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_core..payload..turn..Context$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_core..record..commit..Commit$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_core..session..model..Prefix$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_provider_openai..reply..Memo$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_provider_openai..sse..Parser$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_store_sqlite..writer..Writer$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_terminal..screen..tail..Tail$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$tole_tools..files..read..ReadFile$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$ureq..middleware..MiddlewareChain$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$$u5b$serde_json..value..Value$u5d$$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$$u5b$tole_core..store..Repair$u5d$$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$jiff..fmt..strtime..BrokenDownTime$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$rusqlite..transaction..Transaction$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$tole..schedule..tool..ScheduleTool$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$tole..settings..resolved..Settings$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$tole_core..payload..call..Approval$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$tole_core..payload..message..Reply$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$tole_terminal..screen..state..Open$GT$17h*
-.text._ZN4core3ptr55drop_in_place$LT$ureq..tls..rustls..RustlsConnector$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$$u5b$alloc..vec..Vec$LT$u8$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..machine..Input$u5d$$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..prompt..Prompt$u5d$$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..state..Pending$u5d$$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_terminal..line..Line$u5d$$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$tole_core..session..authorize..Gate$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$tole_core..session..handle..Session$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$tole_provider_openai..history..Wire$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$tole_provider_openai..request..Body$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$tole_tools..skills..tool..LoadSkill$GT$17h*
-.text._ZN4core3ptr56drop_in_place$LT$tole_tools..toolbox..tools..Toolbox$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$$u5b$regex_syntax..ast..Comment$u5d$$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$$u5b$std..ffi..os_str..OsString$u5d$$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$$u5b$tole_shell..jobs..job..Job$u5d$$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$$u5b$tole_terminal..line..Input$u5d$$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$regex_automata..hybrid..dfa..Builder$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$rusqlite..types..to_sql..ToSqlOutput$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole..sessions..error..SessionsError$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole..settings..error..SettingsError$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_core..payload..call..ToolResult$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_core..session..calls..CallFacts$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_core..window..history..Exchange$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_provider_openai..client..OpenAi$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_shell..tools..program_tools..Gh$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_tools..files..find..SearchFiles$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_tools..files..write..ChangeFile$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$tole_tools..memory..tool..MemoryTool$GT$17h*
-.text._ZN4core3ptr57drop_in_place$LT$toml_edit..de..table..TableMapAccess$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$$u5b$tole_core..gate..plan..Part$u5d$$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$$u5b$tole_core..gate..rule..Rule$u5d$$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$$u5b$tole_core..payload..Payload$u5d$$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$alloc..vec..Vec$LT$http..uri..Uri$GT$$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$tole_core..payload..call..ToolStarted$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$tole_core..tool..context..ToolContext$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$tole_provider_openai..request..Tuning$GT$17h*
-.text._ZN4core3ptr58drop_in_place$LT$tole_tools..toolbox..servers..Servers$GT$17h*
-.text._ZN4core3ptr59drop_in_place$LT$$u5b$tole_core..event..CallReport$u5d$$GT$17h*
-.text._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h*
-.text._ZN4core3ptr59drop_in_place$LT$regex_syntax..hir..translate..HirFrame$GT$17h*
-.text._ZN4core3ptr59drop_in_place$LT$signal_hook..iterator..backend..Handle$GT$17h*
-.text._ZN4core3ptr59drop_in_place$LT$tole_core..record..error..StorageError$GT$17h*
-.text._ZN4core3ptr59drop_in_place$LT$tole_provider_openai..connection..Pool$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$$u5b$alloc..borrow..Cow$LT$str$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$$u5b$std..path..PathBuf$u3b$$u20$4$u5d$$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$$u5b$std..sync..mpmc..waker..Entry$u5d$$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$$u5b$tole..attach..composer..Named$u5d$$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$$u5b$tole_core..record..id..CallId$u5d$$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$$u5b$tole_tools..mcp..tool..Remote$u5d$$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$jiff_core..tz..tzif..MaybeNamedTimeZone$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$regex_automata..nfa..thompson..nfa..NFA$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$regex_syntax..ast..visitor..HeapVisitor$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$tole_provider_openai..connection..Piece$GT$17h*
-.text._ZN4core3ptr60drop_in_place$LT$tole_provider_openai..history..WireCall$GT$17h*
-.text._ZN4core3ptr61drop_in_place$LT$$u5b$regex_syntax..ast..CaptureName$u5d$$GT$17h*
-.text._ZN4core3ptr61drop_in_place$LT$$u5b$tole..attach..mention..Mention$u5d$$GT$17h*
-.text._ZN4core3ptr61drop_in_place$LT$$u5b$tole..sessions..intent..Intent$u5d$$GT$17h*
-.text._ZN4core3ptr61drop_in_place$LT$jiff_core..util..SmallStr$LT$6_usize$GT$$GT$17h*
-.text._ZN4core3ptr61drop_in_place$LT$regex_automata..util..captures..Captures$GT$17h*
-.text._ZN4core3ptr61drop_in_place$LT$regex_syntax..hir..translate..Translator$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$$u5b$regex_syntax..ast..ClassSetItem$u5d$$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$$u5b$tole_core..listing..SessionInfo$u5d$$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$$u5b$tole_core..record..entry..Entry$u5d$$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$clap_builder..parser..parser..ParseResult$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$jiff_core..util..SmallStr$LT$30_usize$GT$$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$regex_automata..util..captures..GroupInfo$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$tole_audit..index..read_tool..ReadHistory$GT$17h*
-.text._ZN4core3ptr62drop_in_place$LT$tole_store_sqlite..connection..Connection$GT$17h*
-.text._ZN4core3ptr63drop_in_place$LT$$u5b$refinery_core..runner..Migration$u5d$$GT$17h*
-.text._ZN4core3ptr63drop_in_place$LT$$u5b$tole_tools..skills..skill..Skill$u5d$$GT$17h*
-.text._ZN4core3ptr63drop_in_place$LT$clap_builder..builder..arg_group..ArgGroup$GT$17h*
-.text._ZN4core3ptr63drop_in_place$LT$tokio..runtime..blocking..pool..SpawnError$GT$17h*
-.text._ZN4core3ptr63drop_in_place$LT$tole_shell..tools..run_command..RunCommand$GT$17h*
-.text._ZN4core3ptr64drop_in_place$LT$$u5b$tole_core..payload..message..Call$u5d$$GT$17h*
-.text._ZN4core3ptr64drop_in_place$LT$regex_automata..util..sparse_set..SparseSet$GT$17h*
-.text._ZN4core3ptr64drop_in_place$LT$tole_provider_openai..attempt..AttemptError$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$alloc..sync..Arc$LT$ureq..config..Config$GT$$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$core..option..Option$LT$std..fs..ReadDir$GT$$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$rmcp..service..client..cache..CachePartition$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$tole_provider_openai..builder..OpenAiBuilder$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$tole_provider_openai..connection..Connection$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$toml_edit..document..Document$LT$$RF$str$GT$$GT$17h*
-.text._ZN4core3ptr66drop_in_place$LT$$u5b$tole_tools..mcp..tool..ReadResource$u5d$$GT$17h*
-.text._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..Ast$GT$$GT$17h*
-.text._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..hir..Hir$GT$$GT$17h*
-.text._ZN4core3ptr66drop_in_place$LT$clap_builder..parser..arg_matcher..ArgMatcher$GT$17h*
-.text._ZN4core3ptr66drop_in_place$LT$regex_automata..nfa..thompson..builder..State$GT$17h*
-.text._ZN4core3ptr66drop_in_place$LT$tole_audit..index..search_tool..SearchHistory$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$$u5b$regex_syntax..ast..parse..ClassState$u5d$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$$u5b$regex_syntax..ast..parse..GroupState$u5d$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$$u5b$rusqlite..types..to_sql..ToSqlOutput$u5d$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$$u5b$tole_core..payload..call..ToolResult$u5d$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$$u5b$tole_provider_openai..calls..Partial$u5d$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$ureq..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$ureq..proxy..Proxy$GT$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$regex_automata..nfa..thompson..pikevm..Builder$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$regex_automata..util..captures..GroupInfoInner$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$tole_tools..instructions..prompt..Instructions$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$ureq..unversioned..transport..buf..LazyBuffers$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Ast$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..hir..Hir$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$ureq..run..BodyHandler$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$tole_core..store..Repair$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$core..option..Option$LT$tole_os..lock..Lock$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$core..result..IntoIter$LT$std..fs..DirEntry$GT$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$regex_automata..nfa..thompson..builder..Builder$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$regex_automata..util..determinize..state..State$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$ureq..unversioned..transport..ConnectionDetails$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$ureq..unversioned..transport..tcp..TcpTransport$GT$17h*
-.text._ZN4core3ptr69drop_in_place$LT$alloc..sync..Arc$LT$ureq..body..ResponseInfo$GT$$GT$17h*
-.text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$17h*
-.text._ZN4core3ptr69drop_in_place$LT$clap_builder..builder..value_parser..ValueParser$GT$17h*
-.text._ZN4core3ptr69drop_in_place$LT$core..option..Option$LT$ureq..proxy..NoProxy$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$$u5b$tole_core..payload..message..Attachment$u5d$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$$u5b$tole_provider_openai..history..WireCall$u5d$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$$u5b$tole_tools..skills..catalog..SkillError$u5d$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Group$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..input..Given$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole_core..provider..Image$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole_shell..jobs..job..Job$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$std..io..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$toml_edit..repr..Repr$GT$$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..backtrack..Builder$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..compiler..Compiler$GT$17h*
-.text._ZN4core3ptr70drop_in_place$LT$std..thread..lifecycle..JoinInner$LT$$LP$$RP$$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Concat$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..sync..Arc$LT$tole..sessions..home..Home$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..sync..Arc$LT$ureq..pool..ConnectionPool$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..ClassSet$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..gate..plan..Part$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..gate..rule..Rule$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..Payload$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$tempfile..dir..TempDir$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$tole_core..notice..Job$GT$$GT$17h*
-.text._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$ureq..pool..Connection$GT$$GT$17h*
-.text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$tole_core..event..CallReport$GT$$GT$17h*
-.text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$tole_core..provider..Message$GT$$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$alloc..borrow..Cow$LT$str$GT$$GT$$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..composer..Named$GT$$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$clap_builder..builder..possible_value..PossibleValue$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$core..option..Option$LT$serde_json..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$regex_automata..nfa..thompson..range_trie..RangeTrie$GT$17h*
-.text._ZN4core3ptr73drop_in_place$LT$rustls..msgs..deframer..handshake..HandshakeDeframer$GT$17h*
-.text._ZN4core3ptr74drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$17h*
-.text._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$$RF$tole_core..provider..Image$GT$$GT$17h*
-.text._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..mention..Mention$GT$$GT$17h*
-.text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$tole_core..cancel..Cancel$GT$$GT$17h*
-.text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$tole_core..schema..Schema$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Repetition$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..sync..Arc$LT$rustls..crypto..CryptoProvider$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..sync..Arc$LT$tole_shell..jobs..handle..Root$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg..Arg$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..ClassSetItem$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$tole_core..record..entry..Entry$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$tole_core..tool..spec..ToolSpec$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$core..option..Option$LT$tole_tools..notify..Notify$GT$$GT$17h*
-.text._ZN4core3ptr75drop_in_place$LT$tole..commands..demo..act..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr76drop_in_place$LT$$u5b$regex_automata..nfa..thompson..builder..State$u5d$$GT$17h*
-.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$refinery_core..runner..Migration$GT$$GT$17h*
-.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$tole_tools..skills..skill..Skill$GT$$GT$17h*
-.text._ZN4core3ptr76drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$17h*
-.text._ZN4core3ptr76drop_in_place$LT$std..sync..poison..mutex..Mutex$LT$ureq..pool..Pool$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$alloc..sync..Arc$LT$std..sys..fs..unix..InnerReadDir$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..message..Call$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$core..option..IntoIter$LT$tole_tools..helper..Helper$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$str$GT$$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$jiff..tz..timezone..TimeZone$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$tole..settings..layer..Layer$GT$$GT$17h*
-.text._ZN4core3ptr78drop_in_place$LT$alloc..borrow..Cow$LT$$u5b$alloc..string..String$u5d$$GT$$GT$17h*
-.text._ZN4core3ptr78drop_in_place$LT$core..result..Result$LT$bool$C$rusqlite..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..ClassBracketed$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$alloc..sync..Arc$LT$tole..settings..resolved..Settings$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$tole_provider_openai..history..Wire$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$jiff_core..tz..posix..TimeZone$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$tole..sessions..home..HomeLock$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$tole_core..notice..ModelChoice$GT$$GT$17h*
-.text._ZN4core3ptr79drop_in_place$LT$tole..chat..setup..Setup..new..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr80drop_in_place$LT$$u5b$regex_automata..nfa..thompson..compiler..Utf8Node$u5d$$GT$17h*
-.text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..call..FileChange$GT$$GT$17h*
-.text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..call..ToolResult$GT$$GT$17h*
-.text._ZN4core3ptr80drop_in_place$LT$landlock..errors..CompatError$LT$landlock..fs..AccessFs$GT$$GT$17h*
-.text._ZN4core3ptr81drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..message..Citation$GT$$GT$17h*
-.text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$http..header..value..HeaderValue$GT$$GT$17h*
-.text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$tole..sessions..handle..Sessions$GT$$GT$17h*
-.text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$toml_edit..raw_string..RawString$GT$$GT$17h*
-.text._ZN4core3ptr81drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr82drop_in_place$LT$$LP$alloc..string..String$C$tole_core..record..json..Json$RP$$GT$17h*
-.text._ZN4core3ptr82drop_in_place$LT$core..option..Option$LT$std..sync..mpmc..context..Context$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..command..Command$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..message..Attachment$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$tole_provider_openai..history..WireCall$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$tole_tools..skills..catalog..SkillError$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_core..payload..message..Usage$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_core..session..journal..Batch$GT$$GT$17h*
-.text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_tools..web..search..WebSearch$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$alloc..vec..Vec$LT$$LP$i32$C$signal_hook_registry..Slot$RP$$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$1_usize$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_core..window..messages..Window$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_terminal..typing..OpenQuestion$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_tools..skills..catalog..Skills$GT$$GT$17h*
-.text._ZN4core3ptr84drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$tole_audit..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr85drop_in_place$LT$core..option..Option$LT$tole_terminal..screen..footer..Drawn$GT$$GT$17h*
-.text._ZN4core3ptr85drop_in_place$LT$tole..commands..turn..OneTurn..wire..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr86drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..acp..content..Block$GT$$GT$17h*
-.text._ZN4core3ptr86drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg_group..ArgGroup$GT$$GT$17h*
-.text._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$http..uri..Uri$GT$$GT$$GT$17h*
-.text._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$rusqlite..raw_statement..RawStatement$GT$$GT$17h*
-.text._ZN4core3ptr86drop_in_place$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$17h*
-.text._ZN4core3ptr87drop_in_place$LT$alloc..raw_vec..RawVec$LT$$RF$tole..schedule..inbox..InboxItem$GT$$GT$17h*
-.text._ZN4core3ptr87drop_in_place$LT$core..option..Option$LT$tole_core..session..model..BuiltPrefix$GT$$GT$17h*
-.text._ZN4core3ptr88drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..schedule..timer..Kind$GT$$GT$17h*
-.text._ZN4core3ptr88drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$$GT$17h*
-.text._ZN4core3ptr88drop_in_place$LT$core..option..Option$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
-.text._ZN4core3ptr89drop_in_place$LT$$u5b$$LP$alloc..string..String$C$tole_core..provider..Image$RP$$u5d$$GT$17h*
-.text._ZN4core3ptr89drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$alloc..string..String$GT$$GT$17h*
-.text._ZN4core3ptr89drop_in_place$LT$core..option..Option$LT$clap_builder..parser..parser..PendingArg$GT$$GT$17h*
-.text._ZN4core3ptr89drop_in_place$LT$core..option..Option$LT$toml_edit..parser..document..TableHeader$GT$$GT$17h*
-.text._ZN4core3ptr89drop_in_place$LT$core..result..Result$LT$std..fs..ReadDir$C$std..io..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr90drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$ureq..pool..Connection$GT$$GT$17h*
-.text._ZN4core3ptr90drop_in_place$LT$alloc..sync..Arc$LT$signal_hook..iterator..backend..DeliveryState$GT$$GT$17h*
-.text._ZN4core3ptr90drop_in_place$LT$core..option..Option$LT$jiff_core..util..SmallStr$LT$30_usize$GT$$GT$$GT$17h*
-.text._ZN4core3ptr90drop_in_place$LT$core..result..Result$LT$std..fs..Metadata$C$std..io..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr90drop_in_place$LT$tole..commands..flow..progress..shown_on..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr91drop_in_place$LT$alloc..sync..Arc$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$$GT$17h*
-.text._ZN4core3ptr91drop_in_place$LT$core..cell..RefCell$LT$rusqlite..inner_connection..InnerConnection$GT$$GT$17h*
-.text._ZN4core3ptr91drop_in_place$LT$core..option..Option$LT$regex_automata..util..prefilter..Prefilter$GT$$GT$17h*
-.text._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$alloc..string..String$C$std..env..VarError$GT$$GT$17h*
-.text._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$std..path..PathBuf$C$std..io..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr91drop_in_place$LT$jiff_core..util..MaybeStaticSlice$LT$jiff_core..tz..tzif..DateTime$GT$$GT$17h*
-.text._ZN4core3ptr92drop_in_place$LT$$LP$tole..settings..resolved..Source$C$tole..settings..layer..Layer$RP$$GT$17h*
-.text._ZN4core3ptr92drop_in_place$LT$$u5b$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$u5d$$GT$17h*
-.text._ZN4core3ptr92drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..range_trie..State$GT$$GT$17h*
-.text._ZN4core3ptr92drop_in_place$LT$clap_builder..util..graph..ChildGraph$LT$clap_builder..util..id..Id$GT$$GT$17h*
-.text._ZN4core3ptr92drop_in_place$LT$core..result..Result$LT$tole_core..event..Turn$C$tole..error..Error$GT$$GT$17h*
-.text._ZN4core3ptr932drop_in_place$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$$LP$$RP$$C$ureq..unversioned..transport..socks..SocksConnector$GT$$C$ureq..unversioned..transport..connect..ConnectProxyConnector$GT$$C$ureq..unversioned..transport..tcp..TcpConnector$GT$$C$ureq..tls..rustls..RustlsConnector$GT$$C$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$GT$$C$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$GT$$C$ureq..unversioned..transport..boxed_connector..BoxingConnector$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..state..Pending$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_terminal..line..Line$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..compiler..Utf8Node$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$indexmap..inner..Core$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$17h*
-.text._ZN4core3ptr93drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$std..sync..mpmc..zero..Inner$GT$$GT$17h*
-.text._ZN4core3ptr94drop_in_place$LT$$LP$http..header..name..HeaderName$C$http..header..value..HeaderValue$RP$$GT$17h*
-.text._ZN4core3ptr94drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_terminal..line..Input$GT$$GT$17h*
-.text._ZN4core3ptr95drop_in_place$LT$$u5b$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$u5d$$GT$17h*
-.text._ZN4core3ptr95drop_in_place$LT$$u5b$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr95drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$tole..sessions..intent..Intent$GT$$GT$17h*
-.text._ZN4core3ptr95drop_in_place$LT$core..option..Option$LT$tole_tools..instructions..prompt..Instructions$GT$$GT$17h*
-.text._ZN4core3ptr95drop_in_place$LT$indexmap..map..IndexMap$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$17h*
-.text._ZN4core3ptr96drop_in_place$LT$$LP$alloc..sync..Arc$LT$str$GT$$C$rusqlite..raw_statement..RawStatement$RP$$GT$17h*
-.text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..possible_value..PossibleValue$GT$$GT$17h*
-.text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..map..Utf8BoundedEntry$GT$$GT$17h*
-.text._ZN4core3ptr96drop_in_place$LT$core..option..Option$LT$core..result..IntoIter$LT$std..fs..DirEntry$GT$$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..record..id..CallId$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$refinery_core..runner..Migration$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$core..option..Option$LT$clap_builder..builder..value_parser..ValueParser$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr97drop_in_place$LT$tole_provider_openai..connection..Pool..send_on..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr98drop_in_place$LT$$u5b$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$u5d$$GT$17h*
-.text._ZN4core3ptr98drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$signal_hook..iterator..backend..SelfPipeWrite$GT$$GT$17h*
-.text._ZN4core3ptr98drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
-.text._ZN4core3ptr98drop_in_place$LT$core..cell..RefCell$LT$regex_automata..nfa..thompson..compiler..Utf8State$GT$$GT$17h*
-.text._ZN4core3ptr98drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole_core..schema..Schema$GT$$GT$$GT$17h*
-.text._ZN4core3ptr98drop_in_place$LT$indexmap..inner..Core$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
-.text._ZN4core3ptr99drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..record..entry..Entry$GT$$GT$17h*
-.text._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..store..Store$GT$$GT$$GT$17h*
-.text._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$GT$17h*
-.text._ZN4core3str11validations15next_code_point17h*
-.text._ZN4core3str11validations23next_code_point_reverse17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$10split_once17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$11rsplit_once17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$11starts_with17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$12strip_suffix17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$18trim_start_matches17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$5rfind17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$5split17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$8contains17h*
-.text._ZN4core3str21_$LT$impl$u20$str$GT$9ends_with17h*
-.text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
-.text._ZN4core3str4iter22SplitInternal$LT$P$GT$7get_end17h*
-.text._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h*
-.text._ZN4core3str6traits66_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$str$GT$5index17h*
-.text._ZN4core3str7pattern14TwoWaySearcher4next17h*
-.text._ZN4core4cell16RefCell$LT$T$GT$10borrow_mut17h*
-.text._ZN4core4cell16RefCell$LT$T$GT$6borrow17h*
-.text._ZN4core4hash11BuildHasher8hash_one17h*
-.text._ZN4core4hash5impls50_$LT$impl$u20$core..hash..Hash$u20$for$u20$str$GT$4hash17h*
-.text._ZN4core4hash5impls52_$LT$impl$u20$core..hash..Hash$u20$for$u20$isize$GT$4hash17h*
-.text._ZN4core4hash5impls58_$LT$impl$u20$core..hash..Hash$u20$for$u20$$u5b$T$u5d$$GT$4hash17h*
-.text._ZN4core4hash6Hasher9write_str17h*
-.text._ZN4core4iter5range110_$LT$impl$u20$core..iter..traits..iterator..Iterator$u20$for$u20$core..ops..range..RangeInclusive$LT$A$GT$$GT$4next17h*
-.text._ZN4core4iter6traits12double_ended19DoubleEndedIterator9try_rfold17h*
-.text._ZN4core4iter6traits8iterator8Iterator3nth17h*
-.text._ZN4core4iter6traits8iterator8Iterator4find5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4core4iter6traits8iterator8Iterator4fold17h*
-.text._ZN4core4iter6traits8iterator8Iterator5count17h*
-.text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
-.text._ZN4core4iter6traits8iterator8Iterator7collect17h*
-.text._ZN4core4iter6traits8iterator8Iterator8find_map5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4core4iter6traits8iterator8Iterator8try_fold17h*
-.text._ZN4core4iter8adapters10filter_map15filter_map_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4core4iter8adapters11try_process17h*
-.text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4core4iter8adapters6filter15filter_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4core4iter8adapters7flatten17and_then_or_clear17h*
-.text._ZN4core4iter8adapters8peekable17Peekable$LT$I$GT$4peek17h*
-.text._ZN4core4sync6atomic11AtomicUsize10try_update17h*
-.text._ZN4core5array4iter10iter_inner78PolymorphicIter$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$GT$4next17h*
-.text._ZN4core5array85_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$$u5b$T$u3b$$u20$N$u5d$$GT$5index17h*
-.text._ZN4core5array8equality103_$LT$impl$u20$core..cmp..PartialEq$LT$$u5b$U$u3b$$u20$N$u5d$$GT$$u20$for$u20$$u5b$T$u3b$$u20$N$u5d$$GT$2eq17h*
-.text._ZN4core5error5Error5cause17h*
-.text._ZN4core5slice20copy_from_slice_impl17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$11starts_with17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12chunks_exact17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12split_at_mut17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12strip_prefix17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$4swap17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$7reverse17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$8split_at17h*
-.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$9ends_with17h*
-.text._ZN4core5slice3cmp81_$LT$impl$u20$core..cmp..PartialEq$LT$$u5b$U$u5d$$GT$$u20$for$u20$$u5b$T$u5d$$GT$2eq17h*
-.text._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
-.text._ZN4core5slice5index5range17h*
-.text._ZN4core6option15Option$LT$T$GT$17unwrap_or_default17h*
-.text._ZN4core6option15Option$LT$T$GT$18get_or_insert_with17h*
-.text._ZN4core6option15Option$LT$T$GT$2or17h*
-.text._ZN4core6option15Option$LT$T$GT$3map17h*
-.text._ZN4core6option15Option$LT$T$GT$6expect17h*
-.text._ZN4core6option15Option$LT$T$GT$6insert17h*
-.text._ZN4core6option15Option$LT$T$GT$8and_then17h*
-.text._ZN4core6option15Option$LT$T$GT$8as_deref17h*
-.text._ZN4core6option15Option$LT$T$GT$9unwrap_or17h*
-.text._ZN4core6option19Option$LT$$RF$T$GT$6cloned17h*
-.text._ZN4core6result19Result$LT$T$C$E$GT$2ok17h*
-.text._ZN4core6result19Result$LT$T$C$E$GT$6expect17h*
-.text._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h*
-.text._ZN4http10extensions10Extensions6insert17h*
-.text._ZN4http3uri3Uri11from_shared17h*
-.text._ZN4http3uri3Uri4host17h*
-.text._ZN4http3uri3Uri4port17h*
-.text._ZN4http3uri3Uri8port_u1617h*
-.text._ZN4http3uri4path12PathAndQuery11from_shared17h*
-.text._ZN4http3uri4path19scan_path_and_query17h*
-.text._ZN4http3uri9authority4host17h*
-.text._ZN4http3uri9authority9Authority4port17h*
-.text._ZN4http3uri9authority9Authority5parse17h*
-.text._ZN4http3uri9authority9Authority8port_u1617h*
-.text._ZN4http6header3map15hash_elem_using17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$10try_append17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$12contains_key17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$15try_reserve_one17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$16try_insert_entry17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$3get17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$4find17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$4get217h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$6insert17h*
-.text._ZN4http6header3map18HeaderMap$LT$T$GT$7get_all17h*
-.text._ZN4http6header4name10HeaderName10from_bytes17h*
-.text._ZN4http6header4name10HeaderName6as_str17h*
-.text._ZN4http6header4name14StandardHeader10from_bytes17h*
-.text._ZN4http6header4name7HdrName10from_bytes17h*
-.text._ZN4http6header4name9parse_hdr17h*
-.text._ZN4http6header5value11HeaderValue16try_from_generic17h*
-.text._ZN4http6header5value11HeaderValue6to_str17h*
-.text._ZN4http7request5Parts3new17h*
-.text._ZN4http8response5Parts3new17h*
-.text._ZN4http8response7Builder6header17h*
-.text._ZN4itoa55_$LT$impl$u20$itoa..private..Sealed$u20$for$u20$u64$GT$5write17h*
-.text._ZN4itoa6Buffer6format17h*
-.text._ZN4jiff2tz6offset6Offset11to_datetime17h*
-.text._ZN4jiff2tz8timezone4repr4Repr8arc_tzif17h*
-.text._ZN4jiff2tz8timezone8TimeZone4tzif17h*
-.text._ZN4jiff2tz8timezone8TimeZone9to_offset17h*
-.text._ZN4jiff3fmt6buffer14BorrowedBuffer14write_fraction17h*
-.text._ZN4jiff3fmt6buffer14BorrowedBuffer14write_int_pad217h*
-.text._ZN4jiff3fmt6buffer14BorrowedBuffer16write_ascii_char17h*
-.text._ZN4jiff3fmt6buffer14BorrowedBuffer9write_str17h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter10write_char17h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter14write_int_pad217h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter14write_int_pad417h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter16write_ascii_char17h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter23if_will_fill_then_flush17h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter3new17h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter6finish17h*
-.text._ZN4jiff3fmt6buffer14BorrowedWriter9write_str17h*
-.text._ZN4jiff3fmt7strtime14BrokenDownTime12to_timestamp17h*
-.text._ZN4jiff3fmt7strtime14BrokenDownTime18format_with_config17h*
-.text._ZN4jiff3fmt7strtime14BrokenDownTime7to_date17h*
-.text._ZN4jiff3fmt7strtime7printer47_$LT$impl$u20$jiff..fmt..strtime..Extension$GT$14write_str_cold17h*
-.text._ZN4jiff3fmt7strtime7printer47_$LT$impl$u20$jiff..fmt..strtime..Extension$GT$9write_str17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter10fmt_minute17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter10format_one17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter12fmt_day_zero17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter15fmt_hour24_zero17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter1f17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter6format17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter8bump_fmt17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter8fmt_year17h*
-.text._ZN4jiff3fmt7strtime7printer9Formatter9fmt_month17h*
-.text._ZN4jiff3fmt8temporal15DateTimePrinter15print_timestamp17h*
-.text._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_date_buf17h*
-.text._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_time_buf17h*
-.text._ZN4jiff5civil4date4Date3new17h*
-.text._ZN4jiff9timestamp9Timestamp13from_duration17h*
-.text._ZN4jiff9timestamp9Timestamp17to_zoned_datetime17h*
-.text._ZN4jiff9timestamp9Timestamp3now17h*
-.text._ZN4sha26sha25611compress25617h*
-.text._ZN4sha26sha25611shani_cpuid8init_get10init_inner17h*
-.text._ZN4time10formatting17format_two_digits17h*
-.text._ZN4time4date4Date15from_julian_day17h*
-.text._ZN4time5month5Month11from_number17h*
-.text._ZN4time7num_fmt23four_digits_zero_padded17h*
-.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$11record_mode17h*
-.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$11send_prompt17h*
-.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$12record_model17h*
-.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$4send17h*
-.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$7compose17h*
-.text._ZN4tole4chat5offer5Offer7toolbox17h*
-.text._ZN4tole4chat5setup5Setup3new17h*
-.text._ZN4tole4chat5setup5Setup3new28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole4chat5tools3all17h*
-.text._ZN4tole4chat5tools7offered17h*
-.text._ZN4tole4chat6handle12open_session17h*
-.text._ZN4tole4chat6handle4Chat13open_as_given17h*
-.text._ZN4tole4chat6handle4Chat5begin17h*
-.text._ZN4tole4chat6handle4Chat5draft17h*
-.text._ZN4tole4chat6handle4Chat9stop_jobs17h*
-.text._ZN4tole4home10store_kind17h*
-.text._ZN4tole4home4open17h*
-.text._ZN4tole4home5close17h*
-.text._ZN4tole4host14SharedApprover3new17h*
-.text._ZN4tole4main17h*
-.text._ZN4tole4main28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole5flags9PickFlags4pick17h*
-.text._ZN4tole5flags9TurnFlags5layer17h*
-.text._ZN4tole5flows5Flows5saved17h*
-.text._ZN4tole5flows5Flows6folder17h*
-.text._ZN4tole5model44_$LT$impl$u20$tole..assistant..Assistant$GT$13metered_model17h*
-.text._ZN4tole5model44_$LT$impl$u20$tole..assistant..Assistant$GT$5model17h*
-.text._ZN4tole5model6choice44_$LT$impl$u20$tole..assistant..Assistant$GT$11for_session17h*
-.text._ZN4tole5model6choice44_$LT$impl$u20$tole..assistant..Assistant$GT$12record_model17h*
-.text._ZN4tole5model6ledger3day17h*
-.text._ZN4tole5model7metered11DailyLimits3new17h*
-.text._ZN4tole5model7metered11DailyLimits5check17h*
-.text._ZN4tole5model7metered7Metered3new17h*
-.text._ZN4tole5model7metered7Metered5count17h*
-.text._ZN4tole6attach7mention8mentions17h*
-.text._ZN4tole6attach8composer8Composer3new17h*
-.text._ZN4tole6attach8composer8Composer7compose17h*
-.text._ZN4tole6output4line17h*
-.text._ZN4tole6wiring11at_terminal17h*
-.text._ZN4tole6wiring40_$LT$impl$u20$tole..flags..TurnFlags$GT$9assistant17h*
-.text._ZN4tole6wiring9assistant17h*
-.text._ZN4tole7signals7Signals5watch17h*
-.text._ZN4tole8commands3Cli3run17h*
-.text._ZN4tole8commands4flow8progress8shown_on17h*
-.text._ZN4tole8commands4turn11ScriptFlags6report17h*
-.text._ZN4tole8commands4turn4exit17h*
-.text._ZN4tole8commands4turn7OneTurn3new17h*
-.text._ZN4tole8commands4turn7OneTurn4wire17h*
-.text._ZN4tole8commands4turn7OneTurn4wire28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8schedule6handle9Schedules7builder28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8sessions4home4Home12lock_session17h*
-.text._ZN4tole8sessions4home4Home3all17h*
-.text._ZN4tole8sessions4home4Home4lock17h*
-.text._ZN4tole8sessions4home4Home5local17h*
-.text._ZN4tole8sessions4home4Home5store17h*
-.text._ZN4tole8sessions4home4Home6holder17h*
-.text._ZN4tole8sessions4home4Home6holder28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8sessions4home4Home9lock_name17h*
-.text._ZN4tole8sessions4home4Home9reachable17h*
-.text._ZN4tole8sessions4home5holds17h*
-.text._ZN4tole8sessions4home9is_remote17h*
-.text._ZN4tole8sessions4view11check_clock17h*
-.text._ZN4tole8sessions4view4View4lock17h*
-.text._ZN4tole8sessions4view4View6others17h*
-.text._ZN4tole8sessions4view4View6others28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8sessions5query50_$LT$impl$u20$tole..sessions..handle..Sessions$GT$12recall_tools17h*
-.text._ZN4tole8sessions6handle15SessionsBuilder5build17h*
-.text._ZN4tole8sessions6handle8Sessions12view_for_new17h*
-.text._ZN4tole8sessions6handle8Sessions4view17h*
-.text._ZN4tole8sessions6handle8Sessions5close17h*
-.text._ZN4tole8sessions6handle8Sessions7builder17h*
-.text._ZN4tole8sessions6handle8Sessions7for_new17h*
-.text._ZN4tole8sessions6handle8Sessions7look_up17h*
-.text._ZN4tole8sessions6handle8Sessions7look_up28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8sessions6handle8Sessions7view_of17h*
-.text._ZN4tole8sessions6handle8Sessions8try_find17h*
-.text._ZN4tole8sessions6intent6Intent3all17h*
-.text._ZN4tole8sessions6recent4note28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8sessions6recent4path17h*
-.text._ZN4tole8sessions6recent4read17h*
-.text._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$12clear_drafts17h*
-.text._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$14finish_intents17h*
-.text._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$7recover17h*
-.text._ZN4tole8settings11environment11Environment3get17h*
-.text._ZN4tole8settings11environment11Environment3raw17h*
-.text._ZN4tole8settings11environment11Environment8home_dir17h*
-.text._ZN4tole8settings4file11unknown_key17h*
-.text._ZN4tole8settings4file9read_text17h*
-.text._ZN4tole8settings5layer5Layer20from_model_variables17h*
-.text._ZN4tole8settings5layer5Layer5under17h*
-.text._ZN4tole8settings5layer5Layer7has_key17h*
-.text._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$14with_additions17h*
-.text._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$16server_and_model17h*
-.text._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$8provider17h*
-.text._ZN4tole8settings7folders7Folders11config_file17h*
-.text._ZN4tole8settings7folders7Folders4find17h*
-.text._ZN4tole8settings8resolved12keep_one_key28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8settings8resolved4rank28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4tole8settings8resolved8Settings6limits17h*
-.text._ZN4tole8settings8resolved8Settings6policy17h*
-.text._ZN4tole8settings8resolved8Settings7resolve17h*
-.text._ZN4tole9assistant9Assistant12open_session17h*
-.text._ZN4tole9assistant9Assistant13cancel_handle17h*
-.text._ZN4tole9assistant9Assistant13new_workspace17h*
-.text._ZN4tole9assistant9Assistant15session_builder17h*
-.text._ZN4tole9assistant9Assistant19policy_without_mode17h*
-.text._ZN4tole9assistant9Assistant6client17h*
-.text._ZN4tole9assistant9Assistant6skills17h*
-.text._ZN4tole9assistant9Assistant7toolbox17h*
-.text._ZN4tole9assistant9Assistant8boundary17h*
-.text._ZN4tole9workspace7resolve17h*
-.text._ZN4ureq11unversioned9transport17ConnectionDetails9needs_tls17h*
-.text._ZN4ureq11unversioned9transport3buf11LazyBuffers17ensure_allocation17h*
-.text._ZN4ureq11unversioned9transport3buf11LazyBuffers3new17h*
-.text._ZN4ureq11unversioned9transport3tcp11try_connect17h*
-.text._ZN4ureq11unversioned9transport3tcp12TcpTransport15shutdown_handle17h*
-.text._ZN4ureq11unversioned9transport3tcp12TcpTransport3new17h*
-.text._ZN4ureq11unversioned9transport3tcp16try_connect_with28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4ureq11unversioned9transport4time7Instant14duration_since17h*
-.text._ZN4ureq11unversioned9transport9Transport17maybe_await_input17h*
-.text._ZN4ureq3run11BodyHandler14body_fulfilled17h*
-.text._ZN4ureq3run11BodyHandler5ended17h*
-.text._ZN4ureq3run11BodyHandler7do_read17h*
-.text._ZN4ureq3run3run17h*
-.text._ZN4ureq3run7cleanup17h*
-.text._ZN4ureq3run9send_body17h*
-.text._ZN4ureq3tls16TlsConfigBuilder10root_certs17h*
-.text._ZN4ureq3tls16TlsConfigBuilder34unversioned_rustls_crypto_provider17h*
-.text._ZN4ureq4body14BodyWithConfig8do_build17h*
-.text._ZN4ureq4body4Body11into_reader17h*
-.text._ZN4ureq4pool10Connection15transmit_output17h*
-.text._ZN4ureq4pool10Connection17maybe_await_input17h*
-.text._ZN4ureq4pool10Connection3age17h*
-.text._ZN4ureq4pool14ConnectionPool13run_connector17h*
-.text._ZN4ureq4pool14ConnectionPool22make_register_shutdown28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4ureq4pool14ConnectionPool3new17h*
-.text._ZN4ureq4pool4Pool5purge17h*
-.text._ZN4ureq4util10ConsumeBuf10add_filled17h*
-.text._ZN4ureq4util10ConsumeBuf10unconsumed17h*
-.text._ZN4ureq4util10ConsumeBuf3new17h*
-.text._ZN4ureq4util10ConsumeBuf6resize17h*
-.text._ZN4ureq4util10ConsumeBuf7consume17h*
-.text._ZN4ureq4util10ConsumeBuf8free_mut17h*
-.text._ZN4ureq5agent5Agent14config_builder17h*
-.text._ZN4ureq5agent5Agent18run_via_middleware17h*
-.text._ZN4ureq5agent5Agent8shutdown17h*
-.text._ZN4ureq5proxy5Proxy12try_from_env17h*
-.text._ZN4ureq6config15AutoHeaderValue6as_str17h*
-.text._ZN4ureq6config6Config9new_agent17h*
-.text._ZN4ureq7timings11CallTimings11record_time17h*
-.text._ZN4ureq7timings11CallTimings12next_timeout17h*
-.text._ZN4ureq7timings11CallTimings12next_timeout28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN4ureq7timings11CallTimings7time_of17h*
-.text._ZN4ureq7timings11NextTimeout12remaining_at17h*
-.text._ZN4ureq7timings11NextTimeout5check17h*
-.text._ZN4ureq7timings11NextTimeout6capped17h*
-.text._ZN4ureq7timings11NextTimeout8not_zero17h*
-.text._ZN4ureq7timings7Timeout10preceeding17h*
-.text._ZN4ureq9send_body8SendBody4read17h*
-.text._ZN4ureq9send_body8SendBody9body_mode17h*
-.text._ZN4uuid2v728_$LT$impl$u20$uuid..Uuid$GT$6new_v717h*
-.text._ZN4uuid3fmt10Hyphenated12encode_lower17h*
-.text._ZN4uuid6parser12decode_hex3217h*
-.text._ZN4uuid6parser16parse_hyphenated17h*
-.text._ZN4uuid6parser67_$LT$impl$u20$core..str..traits..FromStr$u20$for$u20$uuid..Uuid$GT$8from_str17h*
-.text._ZN4uuid7builder28_$LT$impl$u20$uuid..Uuid$GT$11from_fields17h*
-.text._ZN4uuid8external13serde_support67_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$uuid..Uuid$GT$9serialize17h*
-.text._ZN4uuid9timestamp14nanos_to_parts17h*
-.text._ZN52_$LT$I$u20$as$u20$ureq_proto..ext..HeaderIterExt$GT$3has17h*
-.text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
-.text._ZN53_$LT$fnv..FnvHasher$u20$as$u20$core..hash..Hasher$GT$5write17h*
-.text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN53_$LT$http..uri..Uri$u20$as$u20$ureq..util..UriExt$GT$16ensure_valid_url17h*
-.text._ZN54_$LT$i64$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
-.text._ZN55_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialOrd$GT$15partial_compare17h*
-.text._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$15index_or_insert17h*
-.text._ZN55_$LT$tole..host..Host$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN56_$LT$$RF$T$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
-.text._ZN56_$LT$ureq..run..BodyHandler$u20$as$u20$std..io..Read$GT$4read17h*
-.text._ZN57_$LT$$RF$T$u20$as$u20$serde_json..value..index..Index$GT$10index_into17h*
-.text._ZN57_$LT$ureq..agent..Agent$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN57_$LT$uuid..rng..imp..RngImp$u20$as$u20$uuid..rng..Rng$GT$4u12817h*
-.text._ZN58_$LT$bytes..bytes..Bytes$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN59_$LT$http..version..Version$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
-.text._ZN59_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..BufRead$GT$7consume17h*
-.text._ZN59_$LT$ureq..body..BodySourceRef$u20$as$u20$std..io..Read$GT$4read17h*
-.text._ZN59_$LT$ureq..config..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$3get17h*
-.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5clear17h*
-.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
-.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
-.text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
-.text._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
-.text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
-.text._ZN5alloc11collections5btree4node117NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$8new_leaf17h*
-.text._ZN5alloc11collections5btree4node125NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$16choose_parent_kv17h*
-.text._ZN5alloc11collections5btree4node127NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$21deallocate_and_ascend17h*
-.text._ZN5alloc11collections5btree4node12slice_insert17h*
-.text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h*
-.text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
-.text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
-.text._ZN5alloc11collections5btree8navigate142_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$14last_leaf_edge17h*
-.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$12slice_ranges17h*
-.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4grow17h*
-.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4iter17h*
-.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$9wrap_copy17h*
-.text._ZN5alloc11collections9vec_deque5drain18Drain$LT$T$C$A$GT$9as_slices17h*
-.text._ZN5alloc3str17join_generic_copy17h*
-.text._ZN5alloc3str21_$LT$impl$u20$str$GT$7replace17h*
-.text._ZN5alloc3vec12Vec$LT$T$GT$13with_capacity17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$13shrink_to_fit17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$15append_elements17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$3pop17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$4push17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$5drain17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$7reserve17h*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8push_mut17h*
-.text._ZN5alloc3vec6splice55_$LT$impl$u20$alloc..vec..drain..Drain$LT$T$C$A$GT$$GT$4fill17h*
-.text._ZN5alloc3vec9from_elem17h*
-.text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
-.text._ZN5alloc4sync12Arc$LT$T$GT$3new17h*
-.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$8make_mut17h*
-.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9downgrade17h*
-.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
-.text._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h*
-.text._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$18allocate_for_slice17h*
-.text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
-.text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_zeroed_in17h*
-.text._ZN5alloc5boxed7convert69_$LT$impl$u20$alloc..boxed..Box$LT$dyn$u20$core..any..Any$C$A$GT$$GT$8downcast17h*
-.text._ZN5alloc5slice11stable_sort17h*
-.text._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$6to_vec17h*
-.text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
-.text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10deallocate17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11try_reserve17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$13reserve_exact17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16with_capacity_in17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$17try_reserve_exact17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$6shrink17h*
-.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h*
-.text._ZN5bytes5bytes11shared_drop17h*
-.text._ZN5bytes5bytes11static_drop17h*
-.text._ZN5bytes5bytes12shared_clone17h*
-.text._ZN5bytes5bytes14release_shared17h*
-.text._ZN5bytes5bytes16free_boxed_slice17h*
-.text._ZN5bytes5bytes16static_is_unique17h*
-.text._ZN5bytes5bytes17shallow_clone_arc17h*
-.text._ZN5bytes5bytes17shallow_clone_vec17h*
-.text._ZN5bytes5bytes20promotable_even_drop17h*
-.text._ZN5bytes5bytes21promotable_even_clone17h*
-.text._ZN5bytes5bytes5Bytes15copy_from_slice17h*
-.text._ZN5bytes5bytes5Bytes8split_to17h*
-.text._ZN5regex5regex6string5Regex3new17h*
-.text._ZN5serde7private2de7content24MapDeserializer$LT$E$GT$3end17h*
-.text._ZN60_$LT$ureq..pool..PoolKey$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN61_$LT$tole..signals..Signals$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN61_$LT$tole_core..event..Turn$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN61_$LT$tole_os..lock..Lock$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN61_$LT$uuid..fmt..Hyphenated$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
-.text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
-.text._ZN62_$LT$hashlink..DefaultHasher$u20$as$u20$core..hash..Hasher$GT$6finish17h*
-.text._ZN62_$LT$http..byte_str..ByteStr$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h*
-.text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN64_$LT$http..uri..scheme..Scheme$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN64_$LT$regex_syntax..hir..Hir$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN65_$LT$bytes..bytes..Bytes$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
-.text._ZN65_$LT$console..term..Term$u20$as$u20$std..os..fd..raw..AsRawFd$GT$9as_raw_fd17h*
-.text._ZN65_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN65_$LT$tole..assistant..Assistant$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN65_$LT$tole..host..SharedApprover$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN65_$LT$ureq..run..BodyHandler$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN66_$LT$http..uri..scheme..Scheme$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN66_$LT$jiff..fmt..strtime..Display$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN66_$LT$refinery_core..runner..Type$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$4stat17h*
-.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$5flush17h*
-.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$7read_at17h*
-.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$8write_at17h*
-.text._ZN66_$LT$tole_tools..cora..Lookup$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN66_$LT$toml_edit..table..Table$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN66_$LT$ureq_proto..util..Writer$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN67_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h*
-.text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN67_$LT$http..header..name..HeaderName$u20$as$u20$core..hash..Hash$GT$4hash17h*
-.text._ZN67_$LT$http..method..Method$u20$as$u20$ureq_proto..ext..MethodExt$GT$17need_request_body17h*
-.text._ZN67_$LT$http..uri..scheme..Scheme$u20$as$u20$ureq..util..SchemeExt$GT$12default_port17h*
-.text._ZN67_$LT$jiff..tz..timezone..TimeZone$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN67_$LT$landlock..fs..AccessFs$u20$as$u20$landlock..access..Access$GT$8from_all17h*
-.text._ZN67_$LT$siphasher..sip..Sip13Rounds$u20$as$u20$siphasher..sip..Sip$GT$8c_rounds17h*
-.text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$10split_once17h*
-.text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$12strip_prefix17h*
-.text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$4find17h*
-.text._ZN67_$LT$tole..settings..layer..Layer$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN67_$LT$tole_core..event..CallReport$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN68_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h*
-.text._ZN68_$LT$regex_syntax..hir..Properties$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
-.text._ZN68_$LT$tole_core..record..id..CallId$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN69_$LT$http..uri..port..Port$LT$T$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN69_$LT$landlock..ruleset..Ruleset$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN69_$LT$regex_syntax..ast..ClassSet$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN69_$LT$tole..flags..PickFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN69_$LT$tole..flags..TurnFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN69_$LT$tole_core..notice..ModelChoice$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN69_$LT$tole_shell..boundary..Boundary$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN69_$LT$ureq..timings..CallTimings$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN69_$LT$ureq..timings..CurrentTime$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
-.text._ZN6memchr4arch6x86_644avx26memchr3One14rfind_raw_avx217h*
-.text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h*
-.text._ZN6memchr4arch6x86_644avx26memchr3One9rfind_raw17h*
-.text._ZN6memchr4arch6x86_646memchr10memchr_raw6detect17h*
-.text._ZN6memchr4arch6x86_646memchr10memchr_raw9find_avx217h*
-.text._ZN6memchr4arch6x86_646memchr11memrchr_raw6detect17h*
-.text._ZN6memchr4arch6x86_646memchr11memrchr_raw9find_avx217h*
-.text._ZN6rustls6crypto4ring16default_provider17h*
-.text._ZN6whoami2os4stub63_$LT$impl$u20$whoami..os..Target$u20$for$u20$whoami..os..Os$GT$8hostname17h*
-.text._ZN6whoami2os4stub6strlen17h*
-.text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN70_$LT$clap_builder..builder..arg..Arg$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN70_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$10ignore_str17h*
-.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$4next17h*
-.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$4peek17h*
-.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
-.text._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$4kind17h*
-.text._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$4open17h*
-.text._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$6create17h*
-.text._ZN70_$LT$tole_core..gate..policy..Policy$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN70_$LT$tole_core..record..commit..Head$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN70_$LT$tole_core..tool..spec..ToolSpec$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
-.text._ZN71_$LT$http..header..name..HeaderName$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN71_$LT$http..header..name..StandardHeader$u20$as$u20$core..hash..Hash$GT$4hash17h*
-.text._ZN71_$LT$refinery_core..runner..Migration$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN71_$LT$refinery_core..runner..Migration$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN71_$LT$signal_hook_registry..SignalData$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN71_$LT$std..sync..mpmc..Sender$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN71_$LT$tole..flags..PeriodFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN71_$LT$tole..sessions..handle..Sessions$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN71_$LT$tole..settings..layer..Layer$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN71_$LT$tole_core..record..id..SessionId$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN71_$LT$toml_edit..table..Table$u20$as$u20$toml_edit..table..TableLike$GT$3get17h*
-.text._ZN71_$LT$toml_edit..table..Table$u20$as$u20$toml_edit..table..TableLike$GT$4iter17h*
-.text._ZN72_$LT$alloc..boxed..Box$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN72_$LT$alloc..string..String$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
-.text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN72_$LT$http..method..Method$u20$as$u20$core..convert..AsRef$LT$str$GT$$GT$6as_ref17h*
-.text._ZN72_$LT$http..uri..scheme..Scheme$u20$as$u20$ureq_proto..ext..SchemeExt$GT$12default_port17h*
-.text._ZN72_$LT$tole_core..cancel..CancelGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN72_$LT$tole_core..payload..message..Call$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN72_$LT$tole_core..record..digest..Digest$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN72_$LT$ureq..body..MaybeLossyDecoder$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
-.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h*
-.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15possible_values17h*
-.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7type_id17h*
-.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$9clone_any17h*
-.text._ZN73_$LT$http..header..map..HeaderMap$u20$as$u20$ureq..util..HeaderMapExt$GT$7get_str17h*
-.text._ZN73_$LT$jiff_core..util..SmallStr$LT$_$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN73_$LT$refinery_core..runner..Migration$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN73_$LT$serde_json..number..Number$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
-.text._ZN73_$LT$tole..commands..mcp..Named$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN73_$LT$tole..flags..ApprovalFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN73_$LT$tole_core..clock..SystemClock$u20$as$u20$tole_core..clock..Clock$GT$3now17h*
-.text._ZN73_$LT$tole_core..clock..SystemClock$u20$as$u20$tole_core..clock..Clock$GT$4uuid17h*
-.text._ZN73_$LT$tole_core..payload..call..Approval$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN73_$LT$tole_shell..tools..job..JobTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN73_$LT$ureq..body..limit..LimitReader$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
-.text._ZN74_$LT$regex_automata..hybrid..dfa..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN74_$LT$regex_automata..meta..regex..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN74_$LT$std..sync..mpmc..Sender$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN74_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h*
-.text._ZN74_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..store..Storage$GT$7repairs17h*
-.text._ZN74_$LT$tole_shell..jobs..handle..Shared$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN74_$LT$tole_tools..web..fetch..FetchUrl$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN75_$LT$alloc..sync..Arc$LT$P$GT$$u20$as$u20$tole_core..provider..Provider$GT$5model17h*
-.text._ZN75_$LT$alloc..sync..Arc$LT$P$GT$$u20$as$u20$tole_core..provider..Provider$GT$8complete17h*
-.text._ZN76_$LT$serde_json..raw..BoxedFromString$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN76_$LT$std..sync..mpmc..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN76_$LT$tole..commands..Cli$u20$as$u20$clap_builder..derive..CommandFactory$GT$7command17h*
-.text._ZN76_$LT$tole..commands..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
-.text._ZN76_$LT$tole..schedule..tool..ScheduleTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN77_$LT$alloc..raw_vec..RawVec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN77_$LT$clap_builder..builder..ext..Extensions$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN77_$LT$tole_core..record..id..EntryId$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
-.text._ZN77_$LT$tole_core..record..json..Json$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
-.text._ZN77_$LT$tole_tools..skills..tool..LoadSkill$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN77_$LT$tole_tools..web..search..SearchTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN77_$LT$uuid..Uuid$u20$as$u20$uuid..external..serde_support..UuidDeserialize$GT$8from_str17h*
-.text._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..RawMutex$GT$4lock17h*
-.text._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..RawMutex$GT$6unlock17h*
-.text._ZN78_$LT$tole..commands..schedule..Named$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN78_$LT$tole..commands..undo..UndoFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN78_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h*
-.text._ZN78_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$7repairs17h*
-.text._ZN78_$LT$tole_tools..files..write..ChangeFile$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN79_$LT$hashbrown..raw..RawTable$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN79_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN79_$LT$tole..flags..PickFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
-.text._ZN79_$LT$tole..flags..TurnFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
-.text._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$5model17h*
-.text._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$8complete17h*
-.text._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$8complete28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$12flush_folder17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$13create_folder17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4lock17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4open17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4stat17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$5names17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$5stats17h*
-.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$6rename17h*
-.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4kind17h*
-.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4open17h*
-.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4read17h*
-.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$5named17h*
-.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$6create17h*
-.text._ZN79_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h*
-.text._ZN7console4ansi24find_ansi_code_exclusive17h*
-.text._ZN7console4term4Term10with_inner17h*
-.text._ZN7console4term4Term6stderr17h*
-.text._ZN7console4term9TermInner3new17h*
-.text._ZN7console5utils18measure_text_width17h*
-.text._ZN7console5utils9str_width17h*
-.text._ZN7console9unix_term13is_a_terminal17h*
-.text._ZN7tole_os4file8write_at17h*
-.text._ZN7tole_os4lock4Lock11remove_file17h*
-.text._ZN7tole_os4lock4Lock11try_acquire17h*
-.text._ZN7tole_os4lock4Lock15acquire_if_free17h*
-.text._ZN7tole_os4lock4Lock7acquire17h*
-.text._ZN7tole_os4lock4open17h*
-.text._ZN7tole_os4lock8has_name17h*
-.text._ZN7tole_os4text11decode_text17h*
-.text._ZN7tole_os4text14decode_text_as17h*
-.text._ZN7tole_os4text9is_binary17h*
-.text._ZN7tole_os5flush9flush_dir17h*
-.text._ZN7tole_os7private18create_private_dir17h*
-.text._ZN80_$LT$core..option..Option$LT$T$GT$$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
-.text._ZN80_$LT$http..header..map..HeaderMap$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
-.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
-.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
-.text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
-.text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
-.text._ZN80_$LT$serde_json..value..de..KeyClassifier$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-.text._ZN80_$LT$tole..commands..Command$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
-.text._ZN80_$LT$tole..commands..turn..ScriptFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN80_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h*
-.text._ZN80_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
-.text._ZN80_$LT$tole_core..record..digest..Digest$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
-.text._ZN81_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
-.text._ZN81_$LT$http..uri..authority..Authority$u20$as$u20$ureq_proto..ext..AuthorityExt$GT$8userinfo17h*
-.text._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
-.text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN81_$LT$tole_core..record..digest..Digest$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
-.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4kind17h*
-.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4open17h*
-.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4read17h*
-.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$5named17h*
-.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$6create17h*
-.text._ZN81_$LT$ureq_proto..client..amended..RequestTarget$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-.text._ZN82_$LT$jiff_core..tz..offset..Offset$u20$as$u20$core..ops..arith..Add$LT$i32$GT$$GT$3add17h*
-.text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_map17h*
-.text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_seq17h*
-.text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
-.text._ZN82_$LT$tole..chat..setup..Parking$u20$as$u20$tole_core..gate..approver..Approver$GT$3via17h*
-.text._ZN82_$LT$tole..chat..setup..Parking$u20$as$u20$tole_core..gate..approver..Approver$GT$5actor17h*
-.text._ZN82_$LT$tole..commands..flow..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
-.text._ZN82_$LT$tole..commands..undo..SessionChoice$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN82_$LT$tole..host..SharedApprover$u20$as$u20$tole_core..gate..approver..Approver$GT$5actor17h*
-.text._ZN83_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN83_$LT$tole..commands..audit..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$14has_subcommand17h*
-.text._ZN83_$LT$tole..commands..audit..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
-.text._ZN83_$LT$tole..flags..ApprovalFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
-.text._ZN83_$LT$tole_audit..index..read_tool..ReadHistory$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN83_$LT$ureq_proto..util..ArrayVec$LT$T$C$_$GT$$u20$as$u20$core..ops..deref..Deref$GT$5deref17h*
-.text._ZN84_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..index..IndexMut$LT$I$GT$$GT$9index_mut17h*
-.text._ZN84_$LT$core..array..drain..Drain$LT$T$C$_$C$F$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN84_$LT$tole..commands..flow..flags..RunFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-.text._ZN84_$LT$tole_shell..tools..run_command..RunCommand$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN84_$LT$tole_store_jsonl..reader..Reader$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
-.text._ZN84_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h*
-.text._ZN84_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
-.text._ZN85_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h*
-.text._ZN85_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
-.text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$13serialize_key17h*
-.text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
-.text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$3end17h*
-.text._ZN86_$LT$serde_json..value..ser..SerializeVec$u20$as$u20$serde_core..ser..SerializeSeq$GT$17serialize_element17h*
-.text._ZN86_$LT$tole..commands..schedule..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
-.text._ZN86_$LT$tole_provider_openai..client..OpenAi$u20$as$u20$tole_core..provider..Provider$GT$5model17h*
-.text._ZN86_$LT$tole_provider_openai..client..OpenAi$u20$as$u20$tole_core..provider..Provider$GT$8complete17h*
-.text._ZN87_$LT$I$u20$as$u20$core..iter..traits..iterator..Iterator..advance_by..SpecAdvanceBy$GT$15spec_advance_by17h*
-.text._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h*
-.text._ZN87_$LT$regex..regex..string..Captures$u20$as$u20$core..ops..index..Index$LT$usize$GT$$GT$5index17h*
-.text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
-.text._ZN87_$LT$tole_audit..index..search_tool..SearchHistory$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
-.text._ZN88_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeMap$GT$13serialize_key17h*
-.text._ZN88_$LT$toml_edit..de..table..TableDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
-.text._ZN88_$LT$toml_edit..de..value..ValueDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
-.text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
-.text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
-.text._ZN89_$LT$tole..commands..audit..export..Format$u20$as$u20$clap_builder..derive..ValueEnum$GT$17to_possible_value17h*
-.text._ZN89_$LT$ureq..unversioned..transport..DefaultConnector$u20$as$u20$core..default..Default$GT$7default17h*
-.text._ZN8clap_lex9ParsedArg8to_value17h*
-.text._ZN8clap_lex9ParsedArg9is_escape17h*
-.text._ZN8foldhash15hash_bytes_long17h*
-.text._ZN8foldhash4seed19gen_per_hasher_seed17h*
-.text._ZN8foldhash4seed6global10GlobalSeed9init_slow17h*
-.text._ZN8foldhash4seed6global20generate_global_seed17h*
-.text._ZN8hashlink15linked_hash_map36RawOccupiedEntryMut$LT$K$C$V$C$S$GT$12remove_entry17h*
-.text._ZN8httparse8Response5parse17h*
-.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
-.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$12get_index_of17h*
-.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$24with_capacity_and_hasher17h*
-.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$3get17h*
-.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$4hash17h*
-.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$6insert17h*
-.text._ZN8indexmap5inner17Core$LT$K$C$V$GT$10push_entry17h*
-.text._ZN8indexmap5inner17Core$LT$K$C$V$GT$15reserve_entries17h*
-.text._ZN8indexmap5inner17Core$LT$K$C$V$GT$7reserve17h*
-.text._ZN8indexmap5inner5equal28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN8landlock2fs8AccessFs10from_write17h*
-.text._ZN8landlock4uapi23landlock_create_ruleset17h*
-.text._ZN8landlock6access96_$LT$impl$u20$landlock..compat..TryCompat$LT$A$GT$$u20$for$u20$enumflags2..BitFlags$LT$A$GT$$GT$16try_compat_inner17h*
-.text._ZN8landlock7ruleset11RulesetAttr13handle_access17h*
-.text._ZN8rusqlite10Connection13decode_result17h*
-.text._ZN8rusqlite10Connection13execute_batch17h*
-.text._ZN8rusqlite10Connection18prepare_with_flags17h*
-.text._ZN8rusqlite10Connection7execute17h*
-.text._ZN8rusqlite10Connection7prepare17h*
-.text._ZN8rusqlite11transaction11Transaction6commit17h*
-.text._ZN8rusqlite11transaction38_$LT$impl$u20$rusqlite..Connection$GT$21unchecked_transaction17h*
-.text._ZN8rusqlite13raw_statement12RawStatement12column_count17h*
-.text._ZN8rusqlite13raw_statement12RawStatement9finalize_17h*
-.text._ZN8rusqlite15path_to_cstring17h*
-.text._ZN8rusqlite16inner_connection15InnerConnection15open_with_flags17h*
-.text._ZN8rusqlite16inner_connection15InnerConnection5close17h*
-.text._ZN8rusqlite16inner_connection15InnerConnection7prepare17h*
-.text._ZN8rusqlite3row3Row3get17h*
-.text._ZN8rusqlite3row3Row7get_ref17h*
-.text._ZN8rusqlite3row4Rows4next17h*
-.text._ZN8rusqlite4busy38_$LT$impl$u20$rusqlite..Connection$GT$12busy_timeout17h*
-.text._ZN8rusqlite5cache14StatementCache10cache_stmt17h*
-.text._ZN8rusqlite5cache14StatementCache3get17h*
-.text._ZN8rusqlite5error17decode_result_raw17h*
-.text._ZN8rusqlite5error5check17h*
-.text._ZN8rusqlite6pragma38_$LT$impl$u20$rusqlite..Connection$GT$13pragma_update17h*
-.text._ZN8rusqlite9statement9Statement14bind_parameter17h*
-.text._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h*
-.text._ZN8rusqlite9statement9Statement6exists17h*
-.text._ZN8rusqlite9statement9Statement9bind_text17h*
-.text._ZN8rusqlite9statement9Statement9query_row17h*
-.text._ZN8rusqlite9statement9Statement9value_ref17h*
-.text._ZN8simdutf814implementation3x864avx220validate_utf8_compat17h*
-.text._ZN8simdutf814implementation7helpers48memcpy_unaligned_nonoverlapping_inline_opt_lt_6417h*
-.text._ZN90_$LT$console..ansi..AnsiCodeIterator$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN90_$LT$tole..commands..turn..ScriptFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
-.text._ZN90_$LT$tole_core..record..walk..Branch$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN91_$LT$clap_builder..builder..possible_value..PossibleValue$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3any17h*
-.text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
-.text._ZN91_$LT$hashbrown..raw..RawIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN91_$LT$http..header..map..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN91_$LT$tole_core..record..walk..Entries$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN91_$LT$tole_store_sqlite..migrate..Migrating$u20$as$u20$tole_migrations..runner..Database$GT$7execute17h*
-.text._ZN91_$LT$tole_store_sqlite..migrate..Migrating$u20$as$u20$tole_migrations..runner..Database$GT$7history17h*
-.text._ZN92_$LT$alloc..vec..extract_if..ExtractIf$LT$T$C$F$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN92_$LT$bytes..bytes..Bytes$u20$as$u20$core..convert..From$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$4from17h*
-.text._ZN92_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$jiff..error..ErrorContext$LT$T$C$E$GT$$GT$7context17h*
-.text._ZN92_$LT$regex_syntax..utf8..Utf8Sequences$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN92_$LT$tole_migrations..runner..Driver$u20$as$u20$refinery_core..traits..sync..Transaction$GT$7execute17h*
-.text._ZN93_$LT$$RF$http..method..Method$u20$as$u20$core..cmp..PartialEq$LT$http..method..Method$GT$$GT$2eq17h*
-.text._ZN93_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$T$GT$$GT$6extend17h*
-.text._ZN93_$LT$clap_builder..parser..matches..matched_arg..MatchedArg$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter17h*
-.text._ZN95_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h*
-.text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree17h*
-.text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-.text._ZN96_$LT$http..header..map..GetAll$LT$T$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h*
-.text._ZN96_$LT$http..header..map..ValueIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN96_$LT$serde_json..ser..RawValueStrEmitter$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
-.text._ZN97_$LT$core..str..iter..MatchIndices$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN97_$LT$regex_automata..meta..strategy..Core$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$12create_cache17h*
-.text._ZN97_$LT$regex_automata..meta..strategy..Core$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$12search_slots17h*
-.text._ZN97_$LT$regex_syntax..hir..translate..TranslatorI$u20$as$u20$regex_syntax..ast..visitor..Visitor$GT$10visit_post17h*
-.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
-.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_map17h*
-.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_seq17h*
-.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
-.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
-.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
-.text._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
-.text._ZN98_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
-.text._ZN98_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..convert..TryFrom$LT$std..time..SystemTime$GT$$GT$8try_from17h*
-.text._ZN98_$LT$regex_automata..dfa..onepass..SlotsIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN98_$LT$regex_automata..util..look..LookSetIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
-.text._ZN99_$LT$hashbrown..control..bitmask..BitMaskIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN99_$LT$serde..private..de..content..MapDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
-.text._ZN9crc32fast11specialized9pclmulqdq5State15detect_uncached17h*
-.text._ZN9crc32fast11specialized9pclmulqdq9calculate17h*
-.text._ZN9crc32fast8baseline14update_4_to_1517h*
-.text._ZN9getrandom4fill17h*
-.text._ZN9getrandom8backends27linux_android_with_fallback4init17h*
-.text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
-.text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6remove17h*
-.text._ZN9hashbrown3raw11TableLayout20calculate_layout_for17h*
-.text._ZN9hashbrown3raw13RawTableInner12free_buckets17h*
-.text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
-.text._ZN9hashbrown3raw13RawTableInner17find_insert_index17h*
-.text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
-.text._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
-.text._ZN9hashbrown3raw13RawTableInner26find_insert_index_in_group17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$22insert_tagged_at_index17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$25find_or_find_insert_index28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$7reserve17h*
-.text._ZN9hashbrown5table18HashTable$LT$T$GT$13with_capacity17h*
-.text._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$5clear17h*
-.text._ZN9hashbrown5table26OccupiedEntry$LT$T$C$A$GT$6remove17h*
-.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$14to_offset_info17h*
-.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$18to_local_time_type17h*
-.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$9to_offset17h*
-.text._ZN9jiff_core2tz4tzif6parser12try_split_at17h*
-.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone16parse_indicators17h*
-.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone17parse_transitions17h*
-.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone18parse_leap_seconds17h*
-.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone22parse_local_time_types17h*
-.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone22parse_transition_types17h*
-.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone28parse_time_zone_designations17h*
-.text._ZN9jiff_core2tz4tzif6parser17ParsedTransitions19add_with_type_index17h*
-.text._ZN9jiff_core2tz4tzif6parser26from_be_bytes_u32_to_usize17h*
-.text._ZN9jiff_core2tz4tzif6parser47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$5parse17h*
-.text._ZN9jiff_core2tz4tzif6parser6Header15leap_second_len17h*
-.text._ZN9jiff_core2tz4tzif6parser6Header5parse17h*
-.text._ZN9jiff_core2tz5posix6Parser10maybe_byte17h*
-.text._ZN9jiff_core2tz5posix6Parser16parse_hour_posix17h*
-.text._ZN9jiff_core2tz5posix6Parser18parse_abbreviation17h*
-.text._ZN9jiff_core2tz5posix6Parser18parse_posix_offset17h*
-.text._ZN9jiff_core2tz5posix6Parser19parse_optional_sign17h*
-.text._ZN9jiff_core2tz5posix6Parser21parse_posix_time_zone17h*
-.text._ZN9jiff_core2tz5posix6Parser31parse_number_with_upto_n_digits17h*
-.text._ZN9jiff_core2tz5posix6Parser4bump17h*
-.text._ZN9jiff_core2tz5posix6Parser4byte17h*
-.text._ZN9jiff_core2tz5posix8TimeZone14to_offset_info17h*
-.text._ZN9jiff_core2tz5posix8TimeZone5parse17h*
-.text._ZN9jiff_core2tz5posix8TimeZone9to_offset17h*
-.text._ZN9jiff_core2tz6offset6Offset11checked_add17h*
-.text._ZN9jiff_core4util17SmallStr$LT$_$GT$3new17h*
-.text._ZN9jiff_core4util17SmallStr$LT$_$GT$9try_array17h*
-.text._ZN9jiff_core5civil13days_in_month17h*
-.text._ZN9jiff_core5civil4date12UnixEpochDay7to_date17h*
-.text._ZN9jiff_core5civil4date12UnixEpochDay7weekday17h*
-.text._ZN9jiff_core5civil4date4Date17to_unix_epoch_day17h*
-.text._ZN9jiff_core5civil4date4Date3new17h*
-.text._ZN9jiff_core5civil4date4Date7weekday17h*
-.text._ZN9jiff_core5civil4time10TimeSecond7to_time17h*
-.text._ZN9siphasher6common9u8to64_le17h*
-.text._ZN9tole_core10recordable10check_name17h*
-.text._ZN9tole_core10recordable15fits_in_payload17h*
-.text._ZN9tole_core10recordable5entry17h*
-.text._ZN9tole_core4find23find_session_unless_new17h*
-.text._ZN9tole_core4find4find17h*
-.text._ZN9tole_core4gate4plan1_84_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..gate..plan..Risk$GT$9serialize17h*
-.text._ZN9tole_core4gate4plan1_85_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..gate..plan..Risk$GT$11deserialize17h*
-.text._ZN9tole_core4gate4plan4Part4path17h*
-.text._ZN9tole_core4gate4plan4Part4text17h*
-.text._ZN9tole_core4gate4plan4Part7because17h*
-.text._ZN9tole_core4gate4plan4Plan3new17h*
-.text._ZN9tole_core4gate4plan4Plan4memo17h*
-.text._ZN9tole_core4gate4plan4Plan4part17h*
-.text._ZN9tole_core4gate4plan4Plan7suggest17h*
-.text._ZN9tole_core4gate4rule4Rule13starting_with17h*
-.text._ZN9tole_core4gate4rule4Rule5exact17h*
-.text._ZN9tole_core4gate6policy6Policy5judge17h*
-.text._ZN9tole_core4text4clip17h*
-.text._ZN9tole_core4text8headline17h*
-.text._ZN9tole_core4tool4spec1_88_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..tool..spec..ToolSpec$GT$9serialize17h*
-.text._ZN9tole_core4tool4spec8ToolSpec3new17h*
-.text._ZN9tole_core4tool4spec8ToolSpec5parse17h*
-.text._ZN9tole_core4tool6output6Output4mark17h*
-.text._ZN9tole_core5clock8new_uuid17h*
-.text._ZN9tole_core5clock9timestamp17h*
-.text._ZN9tole_core5event10CallReport3new17h*
-.text._ZN9tole_core5state1_81_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..state..Stage$GT$11deserialize17h*
-.text._ZN9tole_core5state4read17h*
-.text._ZN9tole_core5state5Facts2of17h*
-.text._ZN9tole_core5state5State2of17h*
-.text._ZN9tole_core5state5State9registers17h*
-.text._ZN9tole_core5state5write17h*
-.text._ZN9tole_core5store7Storage7repairs17h*
-.text._ZN9tole_core5words10is_default17h*
-.text._ZN9tole_core6cancel6Cancel12is_cancelled17h*
-.text._ZN9tole_core6cancel6Cancel5token17h*
-.text._ZN9tole_core6cancel6Cancel8add_hook17h*
-.text._ZN9tole_core6notice1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..notice..Origin$GT$9serialize17h*
-.text._ZN9tole_core6notice1_87_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..notice..ModelChoice$GT$9serialize17h*
-.text._ZN9tole_core6prompt6Prompt10check_size17h*
-.text._ZN9tole_core6prompt6Prompt3new17h*
-.text._ZN9tole_core6record4json4Json8from_raw17h*
-.text._ZN9tole_core6record4json4Json9from_text17h*
-.text._ZN9tole_core6record5entry5Entry10check_hash17h*
-.text._ZN9tole_core6record5entry5Entry10hash_after17h*
-.text._ZN9tole_core6record5entry5Entry4read17h*
-.text._ZN9tole_core6record6commit4Head4name17h*
-.text._ZN9tole_core6record6commit4Head5apply17h*
-.text._ZN9tole_core6record6digest6Digest2of17h*
-.text._ZN9tole_core6record6digest6Digest3hex17h*
-.text._ZN9tole_core6window6render12user_message17h*
-.text._ZN9tole_core6window6render9note_text17h*
-.text._ZN9tole_core6window7history7History4next17h*
-.text._ZN9tole_core6window8messages6Window10unanswered17h*
-.text._ZN9tole_core6window8messages6Window14protected_from17h*
-.text._ZN9tole_core6window8messages6Window16protected_tokens17h*
-.text._ZN9tole_core6window8messages6Window3add17h*
-.text._ZN9tole_core6window8messages6Window4push17h*
-.text._ZN9tole_core7listing11SessionInfo3new17h*
-.text._ZN9tole_core7listing11SessionInfo8of_state17h*
-.text._ZN9tole_core7listing41_$LT$impl$u20$tole_core..state..State$GT$6status17h*
-.text._ZN9tole_core7listing6Status6as_str17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$10open_calls17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$14undecided_call17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5apply17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5start17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5write17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6action17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6commit17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6decide17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6finish17h*
-.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$9next_call17h*
-.text._ZN9tole_core7payload4call10ToolResult3new17h*
-.text._ZN9tole_core7payload4call1_91_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..call..Decision$GT$9serialize17h*
-.text._ZN9tole_core7payload4call1_92_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..Decision$GT$11deserialize17h*
-.text._ZN9tole_core7payload4call1_92_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..call..DecidedBy$GT$9serialize17h*
-.text._ZN9tole_core7payload4call1_93_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..DecidedBy$GT$11deserialize17h*
-.text._ZN9tole_core7payload4call1_94_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..CallStatus$GT$11deserialize17h*
-.text._ZN9tole_core7payload4turn1_90_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$9serialize17h*
-.text._ZN9tole_core7payload4turn1_91_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$11deserialize17h*
-.text._ZN9tole_core7payload7Payload4kind17h*
-.text._ZN9tole_core7payload7Payload5parse17h*
-.text._ZN9tole_core7payload7Payload5usage17h*
-.text._ZN9tole_core7payload7message1_90_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..message..User$GT$9serialize17h*
-.text._ZN9tole_core7payload7message1_91_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..message..Usage$GT$9serialize17h*
-.text._ZN9tole_core7payload7message5Reply10completion17h*
-.text._ZN9tole_core7payload7message5Usage11add_request17h*
-.text._ZN9tole_core7secrets12json_escaped17h*
-.text._ZN9tole_core7secrets14is_placeholder17h*
-.text._ZN9tole_core7secrets7Secrets13longest_bytes17h*
-.text._ZN9tole_core7secrets7Secrets3add17h*
-.text._ZN9tole_core7secrets7Secrets6extend17h*
-.text._ZN9tole_core7secrets7Secrets6redact17h*
-.text._ZN9tole_core7secrets7Secrets8found_in17h*
-.text._ZN9tole_core7session12surroundings12Surroundings5enter28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN9tole_core7session4host4Host10is_steered17h*
-.text._ZN9tole_core7session4host4Host4emit17h*
-.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$14deliver_steers17h*
-.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$17record_ended_jobs17h*
-.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$3end17h*
-.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$5drive17h*
-.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$6settle17h*
-.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$8conclude17h*
-.text._ZN9tole_core7session5calls10CallRunner12surroundings17h*
-.text._ZN9tole_core7session5calls10CallRunner12with_context28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN9tole_core7session5calls10CallRunner4tool17h*
-.text._ZN9tole_core7session5calls10CallRunner5admit17h*
-.text._ZN9tole_core7session5calls10CallRunner5start17h*
-.text._ZN9tole_core7session5calls10CallRunner6decide17h*
-.text._ZN9tole_core7session5calls10CallRunner6finish17h*
-.text._ZN9tole_core7session5calls10CallRunner6record17h*
-.text._ZN9tole_core7session5calls10CallRunner8conclude17h*
-.text._ZN9tole_core7session5calls8Admitted3run17h*
-.text._ZN9tole_core7session5model5Model12known_window17h*
-.text._ZN9tole_core7session5model5Model3ask17h*
-.text._ZN9tole_core7session5model5Model3ask28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN9tole_core7session5model5Model6prefix17h*
-.text._ZN9tole_core7session6handle7Session10window_use17h*
-.text._ZN9tole_core7session6handle7Session11load_window17h*
-.text._ZN9tole_core7session6handle7Session17settle_and_report17h*
-.text._ZN9tole_core7session6handle7Session4send17h*
-.text._ZN9tole_core7session6handle7Session5begin17h*
-.text._ZN9tole_core7session6handle7Session6handle17h*
-.text._ZN9tole_core7session6handle7Session9workspace17h*
-.text._ZN9tole_core7session7builder14SessionBuilder12model_choice17h*
-.text._ZN9tole_core7session7builder14SessionBuilder13cancel_handle17h*
-.text._ZN9tole_core7session7builder14SessionBuilder4name17h*
-.text._ZN9tole_core7session7builder14SessionBuilder4open17h*
-.text._ZN9tole_core7session7builder14SessionBuilder5begin17h*
-.text._ZN9tole_core7session7builder14SessionBuilder5build17h*
-.text._ZN9tole_core7session7builder14SessionBuilder5draft17h*
-.text._ZN9tole_core7session7builder14SessionBuilder5tools17h*
-.text._ZN9tole_core7session7builder14SessionBuilder6policy17h*
-.text._ZN9tole_core7session7builder14SessionBuilder7secrets17h*
-.text._ZN9tole_core7session7builder14SessionBuilder8apply_to17h*
-.text._ZN9tole_core7session7builder14SessionBuilder8provider17h*
-.text._ZN9tole_core7session7builder14SessionBuilder9workspace17h*
-.text._ZN9tole_core7session7builder53_$LT$impl$u20$tole_core..session..handle..Session$GT$7builder17h*
-.text._ZN9tole_core7session7journal5Batch2of17h*
-.text._ZN9tole_core7session7journal7Journal11take_window17h*
-.text._ZN9tole_core7session7journal7Journal4call17h*
-.text._ZN9tole_core7session7journal7Journal6commit17h*
-.text._ZN9tole_core7session7journal7Journal6redact17h*
-.text._ZN9tole_core7session7journal7Journal6window17h*
-.text._ZN9tole_core7session7journal7Journal9commit_as17h*
-.text._ZN9tole_core7session7request50_$LT$impl$u20$tole_core..session..model..Model$GT$11ask_without17h*
-.text._ZN9tole_core7session7request50_$LT$impl$u20$tole_core..session..model..Model$GT$7measure17h*
-.text._ZN9tole_core7session9authorize4Gate9authorize28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN9tole_core8provider7Message4text17h*
-.text._ZN9tole_core8steering8Steering11take_unsent17h*
-.text._ZN9toml_edit2de5table14TableMapAccess3new17h*
-.text._ZN9toml_edit4item4Item4span17h*
-.text._ZN9toml_edit5table5Table4iter17h*
-.text._ZN9toml_edit6parser8document5State12finish_table17h*
-.text._ZN9toml_edit8document17Document$LT$S$GT$5parse17h*
+.text._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_6stdout0E0zEB7_* .text.unlikely._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_6stdout0E0zEB7_*
+.text._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtNtB5_6poison5mutex5MutexINtNtNtNtB7_2io8buffered9bufreader9BufReaderNtNtB1t_5stdio8StdinRawEEE10initializeNCINvB2_11get_or_initNCNvB26_5stdin0E0zEB7_* .text.unlikely._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtNtB5_6poison5mutex5MutexINtNtNtNtB7_2io8buffered9bufreader9BufReaderNtNtB1t_5stdio8StdinRawEEE10initializeNCINvB2_11get_or_initNCNvB26_5stdin0E0zEB7_*
+.text._RINvMs5_NtNtCs*_3std2io5errorNtB6_5Error3newReEBa_* .text.unlikely._RINvMs5_NtNtCs*_3std2io5errorNtB6_5Error3newReEBa_*
+.text._RINvMs_NtNtNtCs*_5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_* .text.unlikely._RINvMs_NtNtNtCs*_5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_*
+.text._RINvNtCs*_3std2io19default_read_to_endNtNtB4_2fs4FileEB4_* .text.unlikely._RINvNtCs*_3std2io19default_read_to_endNtNtB4_2fs4FileEB4_*
+.text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_3std2io5error5ErrorEBM_* .text.unlikely._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_3std2io5error5ErrorEBM_*
+.text._RINvNtCs*_4core3ptr13drop_in_placeNtNvXsf_NtNtCs*_5alloc5boxed7convertINtBQ_3BoxDNtNtB4_5error5ErrorNtNtB4_6marker4SyncNtB1W_4SendEL_EINtNtB4_7convert4FromNtNtBS_6string6StringE4from11StringErrorECs*_3std* .text.unlikely._RINvNtCs*_4core3ptr13drop_in_placeNtNvXsf_NtNtCs*_5alloc5boxed7convertINtBQ_3BoxDNtNtB4_5error5ErrorNtNtB4_6marker4SyncNtB1W_4SendEL_EINtNtB4_7convert4FromNtNtBS_6string6StringE4from11StringErrorECs*_3std*
+.text._RINvNtCs*_4core3ptr13drop_in_placeSINtNtCs*_5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EECs*_3std* .text.unlikely._RINvNtCs*_4core3ptr13drop_in_placeSINtNtCs*_5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EECs*_3std*
+.text._RINvNtCs*_4core5slice20copy_from_slice_implhECs*_11miniz_oxide* .text.unlikely._RINvNtCs*_4core5slice20copy_from_slice_implhECs*_11miniz_oxide*
+.text._RINvNtNtNtNtCs*_3std3sys12thread_local6native5eager7destroyINtNtCs*_4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_* .text.unlikely._RINvNtNtNtNtCs*_3std3sys12thread_local6native5eager7destroyINtNtCs*_4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_*
+.text._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_* .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
+.text._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_3std* .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_3std*
+.text._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_9addr2line* .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_9addr2line*
+.text._RINvNvNtCs*_3std2io19default_read_to_end16small_probe_readNtNtB6_2fs4FileEB6_* .text.unlikely._RINvNvNtCs*_3std2io19default_read_to_end16small_probe_readNtNtB6_2fs4FileEB6_*
+.text._RNCINvMNtNtCs*_4core3net6parserNtB5_6Parser11read_numbertE0B9_* .text.unlikely._RNCINvMNtNtCs*_4core3net6parserNtB5_6Parser11read_numbertE0B9_*
+.text._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtBa_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtBc_2io8buffered10linewriter10LineWriterNtNtB31_5stdio9StdoutRawEEEE10initializeNCINvB1a_11get_or_initNCNvB3I_6stdout0E0zE0E0Bc_* .text.unlikely._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtBa_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtBc_2io8buffered10linewriter10LineWriterNtNtB31_5stdio9StdoutRawEEEE10initializeNCINvB1a_11get_or_initNCNvB3I_6stdout0E0zE0E0Bc_*
+.text._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtNtBa_6poison5mutex5MutexINtNtNtNtBc_2io8buffered9bufreader9BufReaderNtNtB2g_5stdio8StdinRawEEE10initializeNCINvB1a_11get_or_initNCNvB2T_5stdin0E0zE0E0Bc_* .text.unlikely._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtNtBa_6poison5mutex5MutexINtNtNtNtBc_2io8buffered9bufreader9BufReaderNtNtB2g_5stdio8StdinRawEEE10initializeNCINvB1a_11get_or_initNCNvB2T_5stdin0E0zE0E0Bc_*
+.text._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once9call_onceNCNvNtBc_2rt7cleanup0E0Bc_* .text.unlikely._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once9call_onceNCNvNtBc_2rt7cleanup0E0Bc_*
+.text._RNCNvNtNtNtCs*_3std3sys3env4unix6getenv0B9_* .text.unlikely._RNCNvNtNtNtCs*_3std3sys3env4unix6getenv0B9_*
+.text._RNvCs*_7___rustc12___rust_alloc* .text.unlikely._RNvCs*_7___rustc12___rust_alloc*
+.text._RNvCs*_7___rustc14___rust_realloc* .text.unlikely._RNvCs*_7___rustc14___rust_realloc*
+.text._RNvCs*_7___rustc19___rust_alloc_zeroed* .text.unlikely._RNvCs*_7___rustc19___rust_alloc_zeroed*
+.text._RNvMNtCs*_3std4timeNtB2_7Instant11checked_add* .text.unlikely._RNvMNtCs*_3std4timeNtB2_7Instant11checked_add*
+.text._RNvMNtCs*_3std4timeNtB2_7Instant25saturating_duration_since* .text.unlikely._RNvMNtCs*_3std4timeNtB2_7Instant25saturating_duration_since*
+.text._RNvMNtCs*_3std4timeNtB2_7Instant3now* .text.unlikely._RNvMNtCs*_3std4timeNtB2_7Instant3now*
+.text._RNvMNtCs*_3std4timeNtB2_7Instant7elapsed* .text.unlikely._RNvMNtCs*_3std4timeNtB2_7Instant7elapsed*
+.text._RNvMNtCs*_4core3stre20eq_ignore_ascii_case* .text.unlikely._RNvMNtCs*_4core3stre20eq_ignore_ascii_case*
+.text._RNvMNtCs*_4core3stre20eq_ignore_ascii_case.1406* .text.unlikely._RNvMNtCs*_4core3stre20eq_ignore_ascii_case.1406*
+.text._RNvMNtCs*_4core4timeNtB2_8Duration14saturating_sub* .text.unlikely._RNvMNtCs*_4core4timeNtB2_8Duration14saturating_sub*
+.text._RNvMNtCs*_4core5sliceSh11starts_withCs*_9addr2line* .text.unlikely._RNvMNtCs*_4core5sliceSh11starts_withCs*_9addr2line*
+.text._RNvMNtCs*_4core5sliceSh9ends_withCs*_9addr2line* .text.unlikely._RNvMNtCs*_4core5sliceSh9ends_withCs*_9addr2line*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10058* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10058*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10204* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10204*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.1084* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.1084*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10971* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.10971*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.2854* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.2854*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.306* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.306*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.5046* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.5046*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.5727* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.5727*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.6315* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.6315*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.7195* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.7195*
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.8264* .text.unlikely._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.8264*
+.text._RNvMNtCs*_5alloc6stringNtB2_6String15from_utf8_lossy* .text.unlikely._RNvMNtCs*_5alloc6stringNtB2_6String15from_utf8_lossy*
+.text._RNvMNtCs*_5alloc6stringNtB2_6String4push* .text.unlikely._RNvMNtCs*_5alloc6stringNtB2_6String4push*
+.text._RNvMNtCs*_5alloc6stringNtB2_6String9from_utf8.10903* .text.unlikely._RNvMNtCs*_5alloc6stringNtB2_6String9from_utf8.10903*
+.text._RNvMNtNtCs*_3std3net3tcpNtB2_9TcpStream15set_nonblocking* .text.unlikely._RNvMNtNtCs*_3std3net3tcpNtB2_9TcpStream15set_nonblocking*
+.text._RNvMNtNtCs*_3std4hash6randomNtB2_11RandomState3new* .text.unlikely._RNvMNtNtCs*_3std4hash6randomNtB2_11RandomState3new*
+.text._RNvMNtNtCs*_3std4sync6poisonNtB2_4Flag4done* .text.unlikely._RNvMNtNtCs*_3std4sync6poisonNtB2_4Flag4done*
+.text._RNvMNtNtCs*_3std4sync6poisonNtB2_4Flag5guard.10192* .text.unlikely._RNvMNtNtCs*_3std4sync6poisonNtB2_4Flag5guard.10192*
+.text._RNvMNtNtCs*_3std6thread2idNtB2_8ThreadId3new* .text.unlikely._RNvMNtNtCs*_3std6thread2idNtB2_8ThreadId3new*
+.text._RNvMNtNtCs*_3std6thread7builderNtB2_7Builder4name* .text.unlikely._RNvMNtNtCs*_3std6thread7builderNtB2_7Builder4name*
+.text._RNvMNtNtCs*_4core3net6parserNtB2_6Parser14read_ipv4_addr* .text.unlikely._RNvMNtNtCs*_4core3net6parserNtB2_6Parser14read_ipv4_addr*
+.text._RNvMNtNtCs*_4core4char7methodsc13is_whitespace* .text.unlikely._RNvMNtNtCs*_4core4char7methodsc13is_whitespace*
+.text._RNvMNtNtCs*_4core4char7methodsc8to_digit.10440* .text.unlikely._RNvMNtNtCs*_4core4char7methodsc8to_digit.10440*
+.text._RNvMNtNtCs*_4core5slice5asciiSh27eq_ignore_ascii_case_simple* .text.unlikely._RNvMNtNtCs*_4core5slice5asciiSh27eq_ignore_ascii_case_simple*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10disconnect.5047* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10disconnect.5047*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10disconnect.6418* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10disconnect.6418*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10unregister* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker10unregister*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker6notify.6419* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker6notify.6419*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker6notify.7115* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc5wakerNtB2_5Waker6notify.7115*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc7contextNtB2_7Context10wait_until* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc7contextNtB2_7Context10wait_until*
+.text._RNvMNtNtNtCs*_3std4sync4mpmc7contextNtB2_7Context3new* .text.unlikely._RNvMNtNtNtCs*_3std4sync4mpmc7contextNtB2_7Context3new*
+.text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec* .text.unlikely._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
+.text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec3now* .text.unlikely._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec3now*
+.text._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended* .text.unlikely._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
+.text._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex4wake* .text.unlikely._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
+.text._RNvMs0_NtNtCs*_3std3ffi6os_strNtB5_8OsString11into_string* .text.unlikely._RNvMs0_NtNtCs*_3std3ffi6os_strNtB5_8OsString11into_string*
+.text._RNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB5_6Thread3new* .text.unlikely._RNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB5_6Thread3new*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect.5048* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect.5048*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect.7337* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect.7337*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10unregister.7120* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10unregister.7120*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10unregister.7314* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10unregister.7314*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify.7121* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify.7121*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register.7119* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register.7119*
+.text._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register.7313* .text.unlikely._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register.7313*
+.text._RNvMs0_NtNtNtNtCs*_3std2os4unix3net6streamNtB5_10UnixStream4pair* .text.unlikely._RNvMs0_NtNtNtNtCs*_3std2os4unix3net6streamNtB5_10UnixStream4pair*
+.text._RNvMs0_NtNtNtNtCs*_3std3sys4sync4once5futexNtB5_4Once4call* .text.unlikely._RNvMs0_NtNtNtNtCs*_3std3sys4sync4once5futexNtB5_4Once4call*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path11to_path_buf* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path11to_path_buf*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path12__starts_with* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path12__starts_with*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path13__strip_prefix* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path13__strip_prefix*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path5__join* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path5__join*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6exists.5121* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path6exists.5121*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6is_dir* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path6is_dir*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6parent* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path6parent*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path6to_str* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path6to_str*
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path9file_name* .text.unlikely._RNvMs16_NtCs*_3std4pathNtB6_4Path9file_name*
+.text._RNvMs1_NtCs*_9hashbrown3rawNtB5_11TableLayout20calculate_layout_for.11077* .text.unlikely._RNvMs1_NtCs*_9hashbrown3rawNtB5_11TableLayout20calculate_layout_for.11077*
+.text._RNvMs2_NtCs*_3std2fsNtB5_4File4lock* .text.unlikely._RNvMs2_NtCs*_3std2fsNtB5_4File4lock*
+.text._RNvMs2_NtCs*_3std2fsNtB5_4File6unlock* .text.unlikely._RNvMs2_NtCs*_3std2fsNtB5_4File6unlock*
+.text._RNvMs2_NtCs*_3std2fsNtB5_4File8metadata* .text.unlikely._RNvMs2_NtCs*_3std2fsNtB5_4File8metadata*
+.text._RNvMs2_NtCs*_3std2fsNtB5_4File8sync_all* .text.unlikely._RNvMs2_NtCs*_3std2fsNtB5_4File8sync_all*
+.text._RNvMs2_NtCs*_3std2fsNtB5_4File8try_lock* .text.unlikely._RNvMs2_NtCs*_3std2fsNtB5_4File8try_lock*
+.text._RNvMs2_NtCs*_3std2fsNtB5_4File9sync_data* .text.unlikely._RNvMs2_NtCs*_3std2fsNtB5_4File9sync_data*
+.text._RNvMs2_NtCs*_5alloc7raw_vecNtB5_11RawVecInner10deallocateCs*_5gimli* .text.unlikely._RNvMs2_NtCs*_5alloc7raw_vecNtB5_11RawVecInner10deallocateCs*_5gimli*
+.text._RNvMs3_NtCs*_5alloc3stre12to_lowercase* .text.unlikely._RNvMs3_NtCs*_5alloc3stre12to_lowercase*
+.text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVecINtNtNtCs*_5gimli4read4unit14AttributeValueINtNtBR_12endian_slice11EndianSliceNtNtBT_9endianity12LittleEndianEjEE8grow_oneCs*_3std* .text.unlikely._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVecINtNtNtCs*_5gimli4read4unit14AttributeValueINtNtBR_12endian_slice11EndianSliceNtNtBT_9endianity12LittleEndianEjEE8grow_oneCs*_3std*
+.text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVechE8grow_oneB7_* .text.unlikely._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVechE8grow_oneB7_*
+.text._RNvMs3_NtNtCs*_4core3ffi5c_strNtB5_4CStr19from_bytes_with_nul* .text.unlikely._RNvMs3_NtNtCs*_4core3ffi5c_strNtB5_4CStr19from_bytes_with_nul*
+.text._RNvMs4_NtCs*_3std4pathNtB5_9Component9as_os_str.7168* .text.unlikely._RNvMs4_NtCs*_3std4pathNtB5_9Component9as_os_str.7168*
+.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growB7_* .text.unlikely._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growB7_*
+.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growCs*_3std* .text.unlikely._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growCs*_3std*
+.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growCs*_5gimli* .text.unlikely._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner11finish_growCs*_5gimli*
+.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner14grow_amortizedCs*_5gimli* .text.unlikely._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner14grow_amortizedCs*_5gimli*
+.text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner15try_allocate_inCs*_5gimli* .text.unlikely._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner15try_allocate_inCs*_5gimli*
+.text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime14duration_since* .text.unlikely._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime14duration_since*
+.text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime3now* .text.unlikely._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime3now*
+.text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime7elapsed* .text.unlikely._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime7elapsed*
+.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error13last_os_error.10908* .text.unlikely._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error13last_os_error.10908*
+.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind* .text.unlikely._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind*
+.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.7708* .text.unlikely._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.7708*
+.text._RNvMs8_NtCs*_3std4pathNtB5_10Components25parse_next_component_back* .text.unlikely._RNvMs8_NtCs*_3std4pathNtB5_10Components25parse_next_component_back*
+.text._RNvMs8_NtCs*_3std4pathNtB5_10Components7as_path* .text.unlikely._RNvMs8_NtCs*_3std4pathNtB5_10Components7as_path*
+.text._RNvMsC_NtCs*_3std2fsNtB5_8DirEntry8metadata* .text.unlikely._RNvMsC_NtCs*_3std2fsNtB5_8DirEntry8metadata*
+.text._RNvMsC_NtCs*_3std2fsNtB5_8DirEntry9file_name* .text.unlikely._RNvMsC_NtCs*_3std2fsNtB5_8DirEntry9file_name*
+.text._RNvMsF_NtCs*_3std2fsNtB5_10DirBuilder7__create* .text.unlikely._RNvMsF_NtCs*_3std2fsNtB5_10DirBuilder7__create*
+.text._RNvMs_NtCs*_5alloc3vecINtB4_3VechE7reserveCs*_9addr2line* .text.unlikely._RNvMs_NtCs*_5alloc3vecINtB4_3VechE7reserveCs*_9addr2line*
+.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread12park_timeout* .text.unlikely._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread12park_timeout*
+.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread3new* .text.unlikely._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread3new*
+.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread4park* .text.unlikely._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread4park*
+.text._RNvMs_NtNtCs*_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run* .text.unlikely._RNvMs_NtNtCs*_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
+.text._RNvMs_NtNtCs*_5alloc3ffi5c_strNtB4_7CString19__from_vec_unchecked* .text.unlikely._RNvMs_NtNtCs*_5alloc3ffi5c_strNtB4_7CString19__from_vec_unchecked*
+.text._RNvMs_NtNtNtCs*_3std2io8buffered9bufwriterINtB4_9BufWriterNtNtB8_5stdio9StdoutRawE9flush_bufBa_* .text.unlikely._RNvMs_NtNtNtCs*_3std2io8buffered9bufwriterINtB4_9BufWriterNtNtB8_5stdio9StdoutRawE9flush_bufBa_*
+.text._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter12pad_integral* .text.unlikely._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter12pad_integral*
+.text._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter3pad* .text.unlikely._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter3pad*
+.text._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter9write_fmt.10218* .text.unlikely._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter9write_fmt.10218*
+.text._RNvMsa_NtCs*_9hashbrown3rawNtB5_13RawTableInner31find_or_find_insert_index_inner* .text.unlikely._RNvMsa_NtCs*_9hashbrown3rawNtB5_13RawTableInner31find_or_find_insert_index_inner*
+.text._RNvMsf_NtNtNtCs*_3std3sys2fs4unixNtB5_8DirEntry8metadata* .text.unlikely._RNvMsf_NtNtNtCs*_3std3sys2fs4unixNtB5_8DirEntry8metadata*
+.text._RNvMsf_NtNtNtCs*_4core3fmt3num3impy4__fmt* .text.unlikely._RNvMsf_NtNtNtCs*_4core3fmt3num3impy4__fmt*
+.text._RNvMsi_NtNtNtCs*_3std3sys2fs4unixNtB5_4File6open_c* .text.unlikely._RNvMsi_NtNtNtCs*_3std3sys2fs4unixNtB5_4File6open_c*
+.text._RNvMsl_NtCs*_3std2fsNtB5_11OpenOptions5__open* .text.unlikely._RNvMsl_NtCs*_3std2fsNtB5_11OpenOptions5__open*
+.text._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtCs*_3std6thread6thread5InnerNtNtBM_5alloc6SystemE9drop_slowBM_* .text.unlikely._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtCs*_3std6thread6thread5InnerNtNtBM_5alloc6SystemE9drop_slowBM_*
+.text._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtNtCs*_3std3sys2fs4unix12InnerReadDirE9drop_slowBO_* .text.unlikely._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtNtCs*_3std3sys2fs4unix12InnerReadDirE9drop_slowBO_*
+.text._RNvMsr_NtCs*_3std4pathNtB5_7PathBuf5__push* .text.unlikely._RNvMsr_NtCs*_3std4pathNtB5_7PathBuf5__push*
+.text._RNvMsu_NtNtCs*_4core3str7patternNtB5_11StrSearcher3new* .text.unlikely._RNvMsu_NtNtCs*_4core3str7patternNtB5_11StrSearcher3new*
+.text._RNvNtCs*_3std3env11current_dir* .text.unlikely._RNvNtCs*_3std3env11current_dir*
+.text._RNvNtCs*_3std3env4__var* .text.unlikely._RNvNtCs*_3std3env4__var*
+.text._RNvNtCs*_3std3env7__var_os* .text.unlikely._RNvNtCs*_3std3env7__var_os*
+.text._RNvNtCs*_3std3env7args_os* .text.unlikely._RNvNtCs*_3std3env7args_os*
+.text._RNvNtCs*_3std3env8home_dir* .text.unlikely._RNvNtCs*_3std3env8home_dir*
+.text._RNvNtCs*_3std3env8temp_dir* .text.unlikely._RNvNtCs*_3std3env8temp_dir*
+.text._RNvNtCs*_4core3fmt5write* .text.unlikely._RNvNtCs*_4core3fmt5write*
+.text._RNvNtCs*_5alloc3fmt6format* .text.unlikely._RNvNtCs*_5alloc3fmt6format*
+.text._RNvNtCs*_5alloc3fmt6format.10205* .text.unlikely._RNvNtCs*_5alloc3fmt6format.10205*
+.text._RNvNtCs*_5alloc3fmt6format.10437* .text.unlikely._RNvNtCs*_5alloc3fmt6format.10437*
+.text._RNvNtCs*_5alloc3fmt6format.336* .text.unlikely._RNvNtCs*_5alloc3fmt6format.336*
+.text._RNvNtCs*_5alloc3fmt6format.5083* .text.unlikely._RNvNtCs*_5alloc3fmt6format.5083*
+.text._RNvNtCs*_5alloc3fmt6format.7223* .text.unlikely._RNvNtCs*_5alloc3fmt6format.7223*
+.text._RNvNtCs*_5alloc3fmt6format.7858* .text.unlikely._RNvNtCs*_5alloc3fmt6format.7858*
+.text._RNvNtCs*_5alloc3fmt6format.8214* .text.unlikely._RNvNtCs*_5alloc3fmt6format.8214*
+.text._RNvNtCs*_5alloc4sync32arcinner_layout_for_value_layout* .text.unlikely._RNvNtCs*_5alloc4sync32arcinner_layout_for_value_layout*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.10203* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.10203*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.1417* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.1417*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.1574* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.1574*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.219* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.219*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.2205* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.2205*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.2473* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.2473*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.3079* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.3079*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.315* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.315*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.4080* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.4080*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.5045* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.5045*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.5716* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.5716*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.6245* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.6245*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.6314* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.6314*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.7196* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.7196*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.7863* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.7863*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.8263* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.8263*
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.9551* .text.unlikely._RNvNtCs*_5alloc5boxed14box_new_uninit.9551*
+.text._RNvNtNtCs*_10std_detect6detect5cache21detect_and_initialize* .text.unlikely._RNvNtNtCs*_10std_detect6detect5cache21detect_and_initialize*
+.text._RNvNtNtCs*_3std2io5stdio5stdin* .text.unlikely._RNvNtNtCs*_3std2io5stdio5stdin*
+.text._RNvNtNtCs*_3std2io5stdio6stdout* .text.unlikely._RNvNtNtCs*_3std2io5stdio6stdout*
+.text._RNvNtNtCs*_3std3sys2fs11remove_file* .text.unlikely._RNvNtNtCs*_3std3sys2fs11remove_file*
+.text._RNvNtNtCs*_3std3sys2fs12canonicalize* .text.unlikely._RNvNtNtCs*_3std3sys2fs12canonicalize*
+.text._RNvNtNtCs*_3std3sys2fs15set_permissions* .text.unlikely._RNvNtNtCs*_3std3sys2fs15set_permissions*
+.text._RNvNtNtCs*_3std3sys2fs16symlink_metadata* .text.unlikely._RNvNtNtCs*_3std3sys2fs16symlink_metadata*
+.text._RNvNtNtCs*_3std3sys2fs6exists* .text.unlikely._RNvNtNtCs*_3std3sys2fs6exists*
+.text._RNvNtNtCs*_3std3sys2fs6rename* .text.unlikely._RNvNtNtCs*_3std3sys2fs6rename*
+.text._RNvNtNtCs*_3std3sys2fs8metadata* .text.unlikely._RNvNtNtCs*_3std3sys2fs8metadata*
+.text._RNvNtNtCs*_3std3sys2fs8read_dir* .text.unlikely._RNvNtNtCs*_3std3sys2fs8read_dir*
+.text._RNvNtNtCs*_3std3sys2fs9read_link* .text.unlikely._RNvNtNtCs*_3std3sys2fs9read_link*
+.text._RNvNtNtCs*_3std6thread7current12init_current* .text.unlikely._RNvNtNtCs*_3std6thread7current12init_current*
+.text._RNvNtNtCs*_3std6thread7current18current_or_unnamed* .text.unlikely._RNvNtNtCs*_3std6thread7current18current_or_unnamed*
+.text._RNvNtNtCs*_3std6thread9spawnhook15run_spawn_hooks* .text.unlikely._RNvNtNtCs*_3std6thread9spawnhook15run_spawn_hooks*
+.text._RNvNtNtCs*_4core3str5count14do_count_chars* .text.unlikely._RNvNtNtCs*_4core3str5count14do_count_chars*
+.text._RNvNtNtCs*_4core3str5count23char_count_general_case* .text.unlikely._RNvNtNtCs*_4core3str5count23char_count_general_case*
+.text._RNvNtNtCs*_4core3str8converts9from_utf8* .text.unlikely._RNvNtNtCs*_4core3str8converts9from_utf8*
+.text._RNvNtNtCs*_4core4char7methods15encode_utf8_raw* .text.unlikely._RNvNtNtCs*_4core4char7methods15encode_utf8_raw*
+.text._RNvNtNtCs*_4core4char7methods25encode_utf8_raw_unchecked* .text.unlikely._RNvNtNtCs*_4core4char7methods25encode_utf8_raw_unchecked*
+.text._RNvNtNtCs*_4core4hash3sip9u8to64_le* .text.unlikely._RNvNtNtCs*_4core4hash3sip9u8to64_le*
+.text._RNvNtNtCs*_4core5slice5index16into_slice_range* .text.unlikely._RNvNtNtCs*_4core5slice5index16into_slice_range*
+.text._RNvNtNtCs*_4core5slice6memchr14memchr_aligned* .text.unlikely._RNvNtNtCs*_4core5slice6memchr14memchr_aligned*
+.text._RNvNtNtCs*_4core5slice6memchr6memchr* .text.unlikely._RNvNtNtCs*_4core5slice6memchr6memchr*
+.text._RNvNtNtCs*_4core5slice6memchr7memrchr* .text.unlikely._RNvNtNtCs*_4core5slice6memchr7memrchr*
+.text._RNvNtNtNtCs*_3std3sys2fs4unix12canonicalize* .text.unlikely._RNvNtNtNtCs*_3std3sys2fs4unix12canonicalize*
+.text._RNvNtNtNtCs*_3std3sys2fs4unix8readlink* .text.unlikely._RNvNtNtNtCs*_3std3sys2fs4unix8readlink*
+.text._RNvNtNtNtCs*_3std3sys2fs4unix9try_statx* .text.unlikely._RNvNtNtNtCs*_3std3sys2fs4unix9try_statx*
+.text._RNvNtNtNtCs*_3std3sys4path4unix8absolute* .text.unlikely._RNvNtNtNtCs*_3std3sys4path4unix8absolute*
+.text._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys* .text.unlikely._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys*
+.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv* .text.unlikely._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv*
+.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.4724* .text.unlikely._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.4724*
+.text._RNvNtNtNtNtCs*_3std3sys12thread_local11destructors10linux_like8register* .text.unlikely._RNvNtNtNtNtCs*_3std3sys12thread_local11destructors10linux_like8register*
+.text._RNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable* .text.unlikely._RNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable*
+.text._RNvNtNtNtNtCs*_3std3sys2io5error4unix17decode_error_kind* .text.unlikely._RNvNtNtNtNtCs*_3std3sys2io5error4unix17decode_error_kind*
+.text._RNvNtNtNtNtCs*_3std3sys3pal4unix5futex10futex_wake* .text.unlikely._RNvNtNtNtNtCs*_3std3sys3pal4unix5futex10futex_wake*
+.text._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info16set_current_info* .text.unlikely._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info16set_current_info*
+.text._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow3imp12drop_handler* .text.unlikely._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow3imp12drop_handler*
+.text._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow3imp12make_handler* .text.unlikely._RNvNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow3imp12make_handler*
+.text._RNvNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB7_6Thread3new12thread_start* .text.unlikely._RNvNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB7_6Thread3new12thread_start*
+.text._RNvNvMsa_NtCs*_4core3fmtNtB7_9Formatter12pad_integral12write_prefix* .text.unlikely._RNvNvMsa_NtCs*_4core3fmtNtB7_9Formatter12pad_integral12write_prefix*
+.text._RNvNvNtCs*_3std2fs14read_to_string5inner* .text.unlikely._RNvNvNtCs*_3std2fs14read_to_string5inner*
+.text._RNvNvNtCs*_3std2fs4read5inner* .text.unlikely._RNvNvNtCs*_3std2fs4read5inner*
+.text._RNvNvNtCs*_5alloc3fmt6format12format_inner* .text.unlikely._RNvNvNtCs*_5alloc3fmt6format12format_inner*
+.text._RNvNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable3run* .text.unlikely._RNvNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable3run*
+.text._RNvNvNtNtNtNtCs*_3std3sys4args4unix3imp15ARGV_INIT_ARRAY12init_wrapper* .text.unlikely._RNvNvNtNtNtNtCs*_3std3sys4args4unix3imp15ARGV_INIT_ARRAY12init_wrapper*
+.text._RNvXNtNtCs*_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCs*_4core3ops4drop4Drop4drop* .text.unlikely._RNvXNtNtCs*_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCs*_4core3ops4drop4Drop4drop*
+.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next*
+.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next.1282* .text.unlikely._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator4next.1282*
+.text._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator5count.2537* .text.unlikely._RNvXNtNtCs*_4core3str4iterNtB2_5CharsNtNtNtNtB6_4iter6traits8iterator8Iterator5count.2537*
+.text._RNvXNtNtCs*_4core3str6traitseNtNtB6_3cmp3Ord3cmp.1393* .text.unlikely._RNvXNtNtCs*_4core3str6traitseNtNtB6_3cmp3Ord3cmp.1393*
+.text._RNvXNvNtCs*_3std2io17default_write_fmtINtB2_7AdapterNtNtB4_5stdio10StdoutLockENtNtCs*_4core3fmt5Write9write_strB6_* .text.unlikely._RNvXNvNtCs*_3std2io17default_write_fmtINtB2_7AdapterNtNtB4_5stdio10StdoutLockENtNtCs*_4core3fmt5Write9write_strB6_*
+.text._RNvXs0_NtNtCs*_3std2io5stdioNtB5_9StderrRawNtB7_5Write9write_all* .text.unlikely._RNvXs0_NtNtCs*_3std2io5stdioNtB5_9StderrRawNtB7_5Write9write_all*
+.text._RNvXs0_NtNtCs*_4core3net6parserNtNtB7_7ip_addr6IpAddrNtNtNtB9_3str6traits7FromStr8from_str* .text.unlikely._RNvXs0_NtNtCs*_4core3net6parserNtNtB7_7ip_addr6IpAddrNtNtNtB9_3str6traits7FromStr8from_str*
+.text._RNvXs0_NtNtCs*_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back* .text.unlikely._RNvXs0_NtNtCs*_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
+.text._RNvXs1Y_NtCs*_3std4pathNtB6_9ComponentNtNtCs*_4core3cmp9PartialEq2eq* .text.unlikely._RNvXs1Y_NtCs*_3std4pathNtB6_9ComponentNtNtCs*_4core3cmp9PartialEq2eq*
+.text._RNvXs1_NtCs*_5alloc7raw_vecINtB5_6RawVechENtNtNtCs*_4core3ops4drop4Drop4dropCs*_5gimli* .text.unlikely._RNvXs1_NtCs*_5alloc7raw_vecINtB5_6RawVechENtNtNtCs*_4core3ops4drop4Drop4dropCs*_5gimli*
+.text._RNvXs1_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io4Read4read* .text.unlikely._RNvXs1_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io4Read4read*
+.text._RNvXs1b_NtCs*_3std4pathNtB6_7DisplayNtNtCs*_4core3fmt7Display3fmt* .text.unlikely._RNvXs1b_NtCs*_3std4pathNtB6_7DisplayNtNtCs*_4core3fmt7Display3fmt*
+.text._RNvXs1c_NtCs*_3std4pathNtB6_4PathNtNtCs*_4core3cmp9PartialEq2eq* .text.unlikely._RNvXs1c_NtCs*_3std4pathNtB6_4PathNtNtCs*_4core3cmp9PartialEq2eq*
+.text._RNvXs1h_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp9PartialEq2eq* .text.unlikely._RNvXs1h_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp9PartialEq2eq*
+.text._RNvXs1h_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp9PartialEq2eq.2855* .text.unlikely._RNvXs1h_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp9PartialEq2eq.2855*
+.text._RNvXs1i_NtCs*_4core3fmtReNtB6_7Display3fmtCs*_14rustc_demangle* .text.unlikely._RNvXs1i_NtCs*_4core3fmtReNtB6_7Display3fmtCs*_14rustc_demangle*
+.text._RNvXs1i_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp10PartialOrd11partial_cmp* .text.unlikely._RNvXs1i_NtCs*_5alloc6stringNtB6_6StringNtNtCs*_4core3cmp10PartialOrd11partial_cmp*
+.text._RNvXs1t_NtCs*_5alloc6stringNtB6_6StringINtNtCs*_4core3cmp9PartialEqReE2eq* .text.unlikely._RNvXs1t_NtCs*_5alloc6stringNtB6_6StringINtNtCs*_4core3cmp9PartialEqReE2eq*
+.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher6finish* .text.unlikely._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher6finish*
+.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher9write_str.3509* .text.unlikely._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher9write_str.3509*
+.text._RNvXs2_NtNtCs*_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXs2_NtNtCs*_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
+.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.10282* .text.unlikely._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.10282*
+.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.10568* .text.unlikely._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.10568*
+.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.82* .text.unlikely._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.82*
+.text._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.8348* .text.unlikely._RNvXs2_NtNtCs*_4core3str7patterncNtB5_7Pattern13into_searcher.8348*
+.text._RNvXs2m_NtCs*_3std4pathNtB6_7PathBufINtNtCs*_4core3cmp9PartialEqRNtB6_4PathE2eq.7376* .text.unlikely._RNvXs2m_NtCs*_3std4pathNtB6_7PathBufINtNtCs*_4core3cmp9PartialEqRNtB6_4PathE2eq.7376*
+.text._RNvXs3_NtCs*_3std4timeNtB5_7InstantNtNtNtCs*_4core3ops5arith3Sub3sub* .text.unlikely._RNvXs3_NtCs*_3std4timeNtB5_7InstantNtNtNtCs*_4core3ops5arith3Sub3sub*
+.text._RNvXs3_NtCs*_4core4bstrNtB5_7ByteStrNtNtB7_3fmt7Display3fmt* .text.unlikely._RNvXs3_NtCs*_4core4bstrNtB5_7ByteStrNtNtB7_3fmt7Display3fmt*
+.text._RNvXs3_NtNtCs*_3std2io5stdioNtB5_5StdinNtB7_4Read4read* .text.unlikely._RNvXs3_NtNtCs*_3std2io5stdioNtB5_5StdinNtB7_4Read4read*
+.text._RNvXs3_NtNtCs*_3std4hash6randomNtB5_11RandomStateNtNtCs*_4core7default7Default7default.1977* .text.unlikely._RNvXs3_NtNtCs*_3std4hash6randomNtB5_11RandomStateNtNtCs*_4core7default7Default7default.1977*
+.text._RNvXs3_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXs3_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
+.text._RNvXs3_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next.235* .text.unlikely._RNvXs3_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next.235*
+.text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read4readBb_* .text.unlikely._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read4readBb_*
+.text._RNvXs3_NtNtNtCs*_4core3fmt3num3imptNtB9_7Display3fmt* .text.unlikely._RNvXs3_NtNtNtCs*_4core3fmt3num3imptNtB9_7Display3fmt*
+.text._RNvXs4_NtCs*_3std3envNtB5_10SplitPathsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXs4_NtCs*_3std3envNtB5_10SplitPathsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
+.text._RNvXs4_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core5clone5Clone10clone_from* .text.unlikely._RNvXs4_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core5clone5Clone10clone_from*
+.text._RNvXs4_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core5clone5Clone5clone* .text.unlikely._RNvXs4_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core5clone5Clone5clone*
+.text._RNvXs4_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits12double_ended19DoubleEndedIterator9next_back* .text.unlikely._RNvXs4_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits12double_ended19DoubleEndedIterator9next_back*
+.text._RNvXs4_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits12double_ended19DoubleEndedIterator9next_back.187* .text.unlikely._RNvXs4_NtNtCs*_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits12double_ended19DoubleEndedIterator9next_back.187*
+.text._RNvXs6_NtNtCs*_4core4hash3sipNtB5_11Sip13RoundsNtB5_3Sip8c_rounds* .text.unlikely._RNvXs6_NtNtCs*_4core4hash3sipNtB5_11Sip13RoundsNtB5_3Sip8c_rounds*
+.text._RNvXs7_NtNtCs*_3std2io5implsRShNtB7_7BufRead7consume.8379* .text.unlikely._RNvXs7_NtNtCs*_3std2io5implsRShNtB7_7BufRead7consume.8379*
+.text._RNvXs9_NtNtCs*_3std3net11socket_addrNtNtCs*_5alloc6string6StringNtB5_13ToSocketAddrs15to_socket_addrs* .text.unlikely._RNvXs9_NtNtCs*_3std3net11socket_addrNtNtCs*_5alloc6string6StringNtB5_13ToSocketAddrs15to_socket_addrs*
+.text._RNvXs9_NtNtCs*_4core3str6traitsINtNtNtB9_3ops5range9RangeFromjEINtNtNtB9_5slice5index10SliceIndexeE3get* .text.unlikely._RNvXs9_NtNtCs*_4core3str6traitsINtNtNtB9_3ops5range9RangeFromjEINtNtNtB9_5slice5index10SliceIndexeE3get*
+.text._RNvXs9_NtNtNtCs*_4core3fmt3num3implNtB9_7Display3fmt* .text.unlikely._RNvXs9_NtNtNtCs*_4core3fmt3num3implNtB9_7Display3fmt*
+.text._RNvXsB_NtCs*_3std2fsNtB5_7ReadDirNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXsB_NtCs*_3std2fsNtB5_7ReadDirNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
+.text._RNvXsC_NtNtCs*_4core3fmt3numyNtB7_8LowerHex3fmt* .text.unlikely._RNvXsC_NtNtCs*_4core3fmt3numyNtB7_8LowerHex3fmt*
+.text._RNvXsG_NtNtCs*_3std3ffi6os_strNtB5_5OsStrNtNtCs*_4core3cmp9PartialEq2eq* .text.unlikely._RNvXsG_NtNtCs*_3std3ffi6os_strNtB5_5OsStrNtNtCs*_4core3cmp9PartialEq2eq*
+.text._RNvXsP_NtCs*_5alloc6stringNtB5_6StringINtNtCs*_4core7convert4FromINtNtB7_6borrow3CoweEE4from* .text.unlikely._RNvXsP_NtCs*_5alloc6stringNtB5_6StringINtNtCs*_4core7convert4FromINtNtB7_6borrow3CoweEE4from*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char.64* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char.64*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.10239* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.10239*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.5993* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.5993*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.63* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.63*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.7111* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.7111*
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.7692* .text.unlikely._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.7692*
+.text._RNvXs_NtCs*_3std4timeNtB4_7InstantINtNtNtCs*_4core3ops5arith3AddNtNtBN_4time8DurationE3add* .text.unlikely._RNvXs_NtCs*_3std4timeNtB4_7InstantINtNtNtCs*_4core3ops5arith3AddNtNtBN_4time8DurationE3add*
+.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match* .text.unlikely._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
+.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.10243* .text.unlikely._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.10243*
+.text._RNvXs_NvMs_NtNtCs*_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl* .text.unlikely._RNvXs_NvMs_NtNtCs*_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl*
+.text._RNvXsa_NtCs*_3std2fsNtB5_4FileNtNtB7_2io4Read4read* .text.unlikely._RNvXsa_NtCs*_3std2fsNtB5_4FileNtNtB7_2io4Read4read*
+.text._RNvXsa_NtCs*_3std2fsNtB5_4FileNtNtB7_2io4Read8read_buf* .text.unlikely._RNvXsa_NtCs*_3std2fsNtB5_4FileNtNtB7_2io4Read8read_buf*
+.text._RNvXsb_NtCs*_3std2fsNtB5_4FileNtNtB7_2io5Write5write* .text.unlikely._RNvXsb_NtCs*_3std2fsNtB5_4FileNtNtB7_2io5Write5write*
+.text._RNvXsc_NtNtNtCs*_3std3sys2fs4unixNtB5_9DirStreamNtNtNtCs*_4core3ops4drop4Drop4drop* .text.unlikely._RNvXsc_NtNtNtCs*_3std3sys2fs4unixNtB5_9DirStreamNtNtNtCs*_4core3ops4drop4Drop4drop*
+.text._RNvXsd_NtNtNtCs*_4core3fmt3num3impyNtB9_7Display3fmt* .text.unlikely._RNvXsd_NtNtNtCs*_4core3fmt3num3impyNtB9_7Display3fmt*
+.text._RNvXse_NtNtCs*_3std2io5stdioNtB5_6StdoutNtB7_5Write9write_fmt* .text.unlikely._RNvXse_NtNtCs*_3std2io5stdioNtB5_6StdoutNtB7_5Write9write_fmt*
+.text._RNvXsf_NtCs*_3std4pathNtB5_4IterNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXsf_NtCs*_3std4pathNtB5_4IterNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
+.text._RNvXsf_NtNtCs*_3std2io5stdioRNtB5_6StdoutNtB7_5Write9write_fmt* .text.unlikely._RNvXsf_NtNtCs*_3std2io5stdioRNtB5_6StdoutNtB7_5Write9write_fmt*
+.text._RNvXsi_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next* .text.unlikely._RNvXsi_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
+.text._RNvXsi_NtNtCs*_3std2io5stdioNtB5_10StdoutLockNtB7_5Write9write_all* .text.unlikely._RNvXsi_NtNtCs*_3std2io5stdioNtB5_10StdoutLockNtB7_5Write9write_all*
+.text._RNvXsj_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits12double_ended19DoubleEndedIterator9next_back* .text.unlikely._RNvXsj_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
+.text._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq* .text.unlikely._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq*
+.text._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq.1488* .text.unlikely._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq.1488*
+.text._RNvXso_NtNtCs*_3std2io5stdioNtB5_6StderrNtB7_5Write9write_all* .text.unlikely._RNvXso_NtNtCs*_3std2io5stdioNtB5_6StderrNtB7_5Write9write_all*
+.text._RNvXsp_NtCs*_3std4pathNtB5_9AncestorsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next.8366* .text.unlikely._RNvXsp_NtCs*_3std4pathNtB5_9AncestorsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next.8366*
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt* .text.unlikely._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt*
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.6009* .text.unlikely._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.6009*
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.7705* .text.unlikely._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.7705*
+.text._RNvXst_NtCs*_5alloc6stringNtB5_6StringINtNtNtCs*_4core3ops5arith3AddReE3add.5423* .text.unlikely._RNvXst_NtCs*_5alloc6stringNtB5_6StringINtNtNtCs*_4core3ops5arith3AddReE3add.5423*
+.text._RNvXst_NtCs*_5alloc6stringNtB5_6StringINtNtNtCs*_4core3ops5arith3AddReE3add.7877* .text.unlikely._RNvXst_NtCs*_5alloc6stringNtB5_6StringINtNtNtCs*_4core3ops5arith3AddReE3add.7877*
+.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.5997* .text.unlikely._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.5997*
+.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.7108* .text.unlikely._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.7108*
+.text._RNvXsv_NtNtCs*_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match.150* .text.unlikely._RNvXsv_NtNtCs*_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match.150*
+.text._RNvXsw_NtNtCs*_5alloc3ffi5c_strNtNtNtCs*_4core3ffi5c_str4CStrNtNtB9_6borrow7ToOwned8to_owned* .text.unlikely._RNvXsw_NtNtCs*_5alloc3ffi5c_strNtNtNtCs*_4core3ffi5c_str4CStrNtNtB9_6borrow7ToOwned8to_owned*
+.text._RNvXsz_NtNtCs*_4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next.6000* .text.unlikely._RNvXsz_NtNtCs*_4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next.6000*
+.text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$11collect_str17h* .text.unlikely._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$11collect_str17h*
+.text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h* .text.unlikely._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
+.text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$24serialize_struct_variant17h* .text.unlikely._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$24serialize_struct_variant17h*
+.text._ZN100_$LT$core..iter..adapters..take..Take$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN100_$LT$core..iter..adapters..take..Take$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN101_$LT$indexmap..map..iter..IterMut2$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN101_$LT$indexmap..map..iter..IterMut2$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$3run17h* .text.unlikely._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$3run17h*
+.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4plan17h* .text.unlikely._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4plan17h*
+.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$7prepare17h* .text.unlikely._ZN101_$LT$tole_tools..instructions..nested..WithInstructions$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$7prepare17h*
+.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h* .text.unlikely._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h* .text.unlikely._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+.text._ZN102_$LT$ureq..unversioned..resolver..DefaultResolver$u20$as$u20$ureq..unversioned..resolver..Resolver$GT$7resolve17h* .text.unlikely._ZN102_$LT$ureq..unversioned..resolver..DefaultResolver$u20$as$u20$ureq..unversioned..resolver..Resolver$GT$7resolve17h*
+.text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h* .text.unlikely._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h* .text.unlikely._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h* .text.unlikely._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+.text._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN104_$LT$regex_automata..util..primitives..StateIDIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN104_$LT$regex_automata..util..primitives..StateIDIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN104_$LT$rustls..crypto..ring..tls12..GcmAlgorithm$u20$as$u20$rustls..crypto..cipher..Tls12AeadAlgorithm$GT$4fips17h* .text.unlikely._ZN104_$LT$rustls..crypto..ring..tls12..GcmAlgorithm$u20$as$u20$rustls..crypto..cipher..Tls12AeadAlgorithm$GT$4fips17h*
+.text._ZN106_$LT$clap_builder..util..flat_map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN106_$LT$clap_builder..util..flat_map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h* .text.unlikely._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+.text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h* .text.unlikely._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+.text._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN106_$LT$core..ops..range..Range$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h* .text.unlikely._ZN106_$LT$core..ops..range..Range$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h*
+.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h* .text.unlikely._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+.text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_string17h* .text.unlikely._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_string17h*
+.text._ZN106_$LT$ureq..unversioned..transport..DefaultConnector$u20$as$u20$ureq..unversioned..transport..Connector$GT$7connect17h* .text.unlikely._ZN106_$LT$ureq..unversioned..transport..DefaultConnector$u20$as$u20$ureq..unversioned..transport..Connector$GT$7connect17h*
+.text._ZN107_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$refinery_core..error..WrapMigrationError$LT$T$C$E$GT$$GT$13migration_err17h* .text.unlikely._ZN107_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$refinery_core..error..WrapMigrationError$LT$T$C$E$GT$$GT$13migration_err17h*
+.text._ZN107_$LT$regex_automata..util..primitives..SmallIndexIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN107_$LT$regex_automata..util..primitives..SmallIndexIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$11await_input17h* .text.unlikely._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$11await_input17h*
+.text._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$15transmit_output17h* .text.unlikely._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$15transmit_output17h*
+.text._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$7is_open17h* .text.unlikely._ZN107_$LT$ureq..unversioned..transport..tcp..TcpTransport$u20$as$u20$ureq..unversioned..transport..Transport$GT$7is_open17h*
+.text._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN108_$LT$core..iter..adapters..peekable..Peekable$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN108_$LT$core..iter..adapters..peekable..Peekable$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN108_$LT$core..ops..range..RangeTo$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h* .text.unlikely._ZN108_$LT$core..ops..range..RangeTo$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h*
+.text._ZN108_$LT$regex_automata..meta..strategy..ReverseAnchored$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$10group_info17h* .text.unlikely._ZN108_$LT$regex_automata..meta..strategy..ReverseAnchored$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$10group_info17h*
+.text._ZN109_$LT$annotate_snippets..snippet..Message$u20$as$u20$annotate_snippets..renderer..graphics..MessageOrTitle$GT$15footnote_marker17h* .text.unlikely._ZN109_$LT$annotate_snippets..snippet..Message$u20$as$u20$annotate_snippets..renderer..graphics..MessageOrTitle$GT$15footnote_marker17h*
+.text._ZN109_$LT$hashlink..linked_hash_map..drop_value_nodes..Remainder$LT$K$C$V$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN109_$LT$hashlink..linked_hash_map..drop_value_nodes..Remainder$LT$K$C$V$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$13can_use_input17h* .text.unlikely._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$13can_use_input17h*
+.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$13input_consume17h* .text.unlikely._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$13input_consume17h*
+.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$14tmp_and_output17h* .text.unlikely._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$14tmp_and_output17h*
+.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$16input_append_buf17h* .text.unlikely._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$16input_append_buf17h*
+.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$5input17h* .text.unlikely._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$5input17h*
+.text._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$6output17h* .text.unlikely._ZN109_$LT$ureq..unversioned..transport..buf..LazyBuffers$u20$as$u20$ureq..unversioned..transport..buf..Buffers$GT$6output17h*
+.text._ZN10serde_core2de5impls61_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$u32$GT$11deserialize17h* .text.unlikely._ZN10serde_core2de5impls61_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$u32$GT$11deserialize17h*
+.text._ZN10serde_core2de5impls61_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$u64$GT$11deserialize17h* .text.unlikely._ZN10serde_core2de5impls61_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$u64$GT$11deserialize17h*
+.text._ZN10serde_core2de5impls87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$11deserialize17h* .text.unlikely._ZN10serde_core2de5impls87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$11deserialize17h*
+.text._ZN10serde_core2de9MapAccess10next_value17h* .text.unlikely._ZN10serde_core2de9MapAccess10next_value17h*
+.text._ZN10serde_core3ser10Serializer11collect_seq17h* .text.unlikely._ZN10serde_core3ser10Serializer11collect_seq17h*
+.text._ZN10serde_core3ser12SerializeMap15serialize_entry17h* .text.unlikely._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+.text._ZN10serde_core3ser5impls86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$9serialize17h* .text.unlikely._ZN10serde_core3ser5impls86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$9serialize17h*
+.text._ZN10serde_json2de10from_trait17h* .text.unlikely._ZN10serde_json2de10from_trait17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$12ignore_value17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$12ignore_value17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$14ignore_integer17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$14ignore_integer17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$16parse_whitespace17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$16parse_whitespace17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$18deserialize_number17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$18deserialize_number17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h*
+.text._ZN10serde_json3map59Map$LT$alloc..string..String$C$serde_json..value..Value$GT$6insert17h* .text.unlikely._ZN10serde_json3map59Map$LT$alloc..string..String$C$serde_json..value..Value$GT$6insert17h*
+.text._ZN10serde_json3map5Entry9or_insert17h* .text.unlikely._ZN10serde_json3map5Entry9or_insert17h*
+.text._ZN10serde_json3raw8RawValue10from_owned17h* .text.unlikely._ZN10serde_json3raw8RawValue10from_owned17h*
+.text._ZN10serde_json3raw8RawValue13from_borrowed17h* .text.unlikely._ZN10serde_json3raw8RawValue13from_borrowed17h*
+.text._ZN10serde_json3raw99_$LT$impl$u20$core..clone..Clone$u20$for$u20$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$5clone17h* .text.unlikely._ZN10serde_json3raw99_$LT$impl$u20$core..clone..Clone$u20$for$u20$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$GT$5clone17h*
+.text._ZN10serde_json3ser18format_escaped_str17h* .text.unlikely._ZN10serde_json3ser18format_escaped_str17h*
+.text._ZN10serde_json3ser27format_escaped_str_contents17h* .text.unlikely._ZN10serde_json3ser27format_escaped_str_contents17h*
+.text._ZN10serde_json3ser9Formatter18begin_object_value17h* .text.unlikely._ZN10serde_json3ser9Formatter18begin_object_value17h*
+.text._ZN10serde_json4read11next_or_eof17h* .text.unlikely._ZN10serde_json4read11next_or_eof17h*
+.text._ZN10serde_json4read12parse_escape17h* .text.unlikely._ZN10serde_json4read12parse_escape17h*
+.text._ZN10serde_json4read9SliceRead14skip_to_escape17h* .text.unlikely._ZN10serde_json4read9SliceRead14skip_to_escape17h*
+.text._ZN10serde_json4read9SliceRead19skip_to_escape_slow17h* .text.unlikely._ZN10serde_json4read9SliceRead19skip_to_escape_slow17h*
+.text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$15deserialize_str17h* .text.unlikely._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$15deserialize_str17h*
+.text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h* .text.unlikely._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
+.text._ZN10serde_json5value4from106_$LT$impl$u20$core..convert..From$LT$alloc..vec..Vec$LT$T$GT$$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h* .text.unlikely._ZN10serde_json5value4from106_$LT$impl$u20$core..convert..From$LT$alloc..vec..Vec$LT$T$GT$$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h*
+.text._ZN10serde_json5value4from89_$LT$impl$u20$core..convert..From$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h* .text.unlikely._ZN10serde_json5value4from89_$LT$impl$u20$core..convert..From$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h*
+.text._ZN10serde_json5value5Value6as_str17h* .text.unlikely._ZN10serde_json5value5Value6as_str17h*
+.text._ZN10serde_json5value5Value7pointer17h* .text.unlikely._ZN10serde_json5value5Value7pointer17h*
+.text._ZN10serde_json5value5index87_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$serde_json..value..Value$GT$5index17h* .text.unlikely._ZN10serde_json5value5index87_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$serde_json..value..Value$GT$5index17h*
+.text._ZN10serde_json5value8to_value17h* .text.unlikely._ZN10serde_json5value8to_value17h*
+.text._ZN10tole_audit5index6handle5Index3new17h* .text.unlikely._ZN10tole_audit5index6handle5Index3new17h*
+.text._ZN10tole_shell4jobs6handle4Jobs11supervisors17h* .text.unlikely._ZN10tole_shell4jobs6handle4Jobs11supervisors17h*
+.text._ZN10tole_shell4jobs6handle4Jobs13with_data_dir17h* .text.unlikely._ZN10tole_shell4jobs6handle4Jobs13with_data_dir17h*
+.text._ZN10tole_shell4jobs6handle4Jobs8stop_all17h* .text.unlikely._ZN10tole_shell4jobs6handle4Jobs8stop_all17h*
+.text._ZN10tole_shell4jobs6handle4stop17h* .text.unlikely._ZN10tole_shell4jobs6handle4stop17h*
+.text._ZN10tole_shell4jobs6handle6Shared15all_supervisors17h* .text.unlikely._ZN10tole_shell4jobs6handle6Shared15all_supervisors17h*
+.text._ZN10tole_shell5tools11run_command10RunCommand3new17h* .text.unlikely._ZN10tole_shell5tools11run_command10RunCommand3new17h*
+.text._ZN10tole_shell6secret9is_secret17h* .text.unlikely._ZN10tole_shell6secret9is_secret17h*
+.text._ZN10tole_shell6secret9is_secret28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10tole_shell6secret9is_secret28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN10tole_shell7resolve6Walker4walk17h* .text.unlikely._ZN10tole_shell7resolve6Walker4walk17h*
+.text._ZN10tole_shell7resolve6Walker7resolve17h* .text.unlikely._ZN10tole_shell7resolve6Walker7resolve17h*
+.text._ZN10tole_shell7resolve7resolve17h* .text.unlikely._ZN10tole_shell7resolve7resolve17h*
+.text._ZN10tole_shell7sandbox8platform6status17h* .text.unlikely._ZN10tole_shell7sandbox8platform6status17h*
+.text._ZN10tole_shell7sandbox8platform7ruleset6status17h* .text.unlikely._ZN10tole_shell7sandbox8platform7ruleset6status17h*
+.text._ZN10tole_shell7sandbox8platform7ruleset6status28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10tole_shell7sandbox8platform7ruleset6status28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN10tole_shell8boundary11expand_home17h* .text.unlikely._ZN10tole_shell8boundary11expand_home17h*
+.text._ZN10tole_shell8boundary4Site12is_protected17h* .text.unlikely._ZN10tole_shell8boundary4Site12is_protected17h*
+.text._ZN10tole_shell8boundary4Site6locate17h* .text.unlikely._ZN10tole_shell8boundary4Site6locate17h*
+.text._ZN10tole_shell8boundary7Located7reading17h* .text.unlikely._ZN10tole_shell8boundary7Located7reading17h*
+.text._ZN10tole_shell8boundary7Located9read_part17h* .text.unlikely._ZN10tole_shell8boundary7Located9read_part17h*
+.text._ZN10tole_shell8boundary8Boundary3new17h* .text.unlikely._ZN10tole_shell8boundary8Boundary3new17h*
+.text._ZN10tole_shell8boundary8Boundary6locate17h* .text.unlikely._ZN10tole_shell8boundary8Boundary6locate17h*
+.text._ZN10tole_shell8boundary8Boundary7protect17h* .text.unlikely._ZN10tole_shell8boundary8Boundary7protect17h*
+.text._ZN10tole_shell8boundary8Boundary9seen_from17h* .text.unlikely._ZN10tole_shell8boundary8Boundary9seen_from17h*
+.text._ZN10tole_tools12instructions6prompt12Instructions13personal_file17h* .text.unlikely._ZN10tole_tools12instructions6prompt12Instructions13personal_file17h*
+.text._ZN10tole_tools12instructions6prompt12Instructions13system_prompt28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10tole_tools12instructions6prompt12Instructions13system_prompt28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN10tole_tools12instructions6prompt13project_files17h* .text.unlikely._ZN10tole_tools12instructions6prompt13project_files17h*
+.text._ZN10tole_tools4page4page17h* .text.unlikely._ZN10tole_tools4page4page17h*
+.text._ZN10tole_tools4spec4spec17h* .text.unlikely._ZN10tole_tools4spec4spec17h*
+.text._ZN10tole_tools5files4disk4open17h* .text.unlikely._ZN10tole_tools5files4disk4open17h*
+.text._ZN10tole_tools5files4disk4read17h* .text.unlikely._ZN10tole_tools5files4disk4read17h*
+.text._ZN10tole_tools5files4read8ReadFile5meant17h* .text.unlikely._ZN10tole_tools5files4read8ReadFile5meant17h*
+.text._ZN10tole_tools5files4text13first_present17h* .text.unlikely._ZN10tole_tools5files4text13first_present17h*
+.text._ZN10tole_tools5files4text9read_text17h* .text.unlikely._ZN10tole_tools5files4text9read_text17h*
+.text._ZN10tole_tools5files5paths12plan_to_read17h* .text.unlikely._ZN10tole_tools5files5paths12plan_to_read17h*
+.text._ZN10tole_tools5files5paths6locate17h* .text.unlikely._ZN10tole_tools5files5paths6locate17h*
+.text._ZN10tole_tools5files5paths8mark_key17h* .text.unlikely._ZN10tole_tools5files5paths8mark_key17h*
+.text._ZN10tole_tools5files5paths8resolved17h* .text.unlikely._ZN10tole_tools5files5paths8resolved17h*
+.text._ZN10tole_tools5files5paths9as_judged17h* .text.unlikely._ZN10tole_tools5files5paths9as_judged17h*
+.text._ZN10tole_tools5files5write10ChangeFile3new17h* .text.unlikely._ZN10tole_tools5files5write10ChangeFile3new17h*
+.text._ZN10tole_tools6helper12find_program17h* .text.unlikely._ZN10tole_tools6helper12find_program17h*
+.text._ZN10tole_tools6memory4file6Memory4path17h* .text.unlikely._ZN10tole_tools6memory4file6Memory4path17h*
+.text._ZN10tole_tools6memory4file6Memory4read17h* .text.unlikely._ZN10tole_tools6memory4file6Memory4read17h*
+.text._ZN10tole_tools6memory4tool10MemoryTool3new17h* .text.unlikely._ZN10tole_tools6memory4tool10MemoryTool3new17h*
+.text._ZN10tole_tools6memory4tool50_$LT$impl$u20$tole_tools..memory..file..Memory$GT$11forget_tool17h* .text.unlikely._ZN10tole_tools6memory4tool50_$LT$impl$u20$tole_tools..memory..file..Memory$GT$11forget_tool17h*
+.text._ZN10tole_tools6skills7catalog6Skills3new17h* .text.unlikely._ZN10tole_tools6skills7catalog6Skills3new17h*
+.text._ZN10tole_tools6skills7catalog6Skills4scan17h* .text.unlikely._ZN10tole_tools6skills7catalog6Skills4scan17h*
+.text._ZN10tole_tools6skills7catalog6Skills8personal17h* .text.unlikely._ZN10tole_tools6skills7catalog6Skills8personal17h*
+.text._ZN10tole_tools6skills7catalog6Skills9read_root17h* .text.unlikely._ZN10tole_tools6skills7catalog6Skills9read_root17h*
+.text._ZN10tole_tools6skills7catalog8can_work28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10tole_tools6skills7catalog8can_work28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN10tole_tools7project3top17h* .text.unlikely._ZN10tole_tools7project3top17h*
+.text._ZN10tole_tools7project7folders17h* .text.unlikely._ZN10tole_tools7project7folders17h*
+.text._ZN10tole_tools7toolbox3mcp53_$LT$impl$u20$tole_tools..toolbox..tools..Toolbox$GT$11mcp_servers17h* .text.unlikely._ZN10tole_tools7toolbox3mcp53_$LT$impl$u20$tole_tools..toolbox..tools..Toolbox$GT$11mcp_servers17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox10instructed17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox10instructed17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox3new17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox3new17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox5tools17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox5tools17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox5wants17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox5wants17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox6helper17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox6helper17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox7can_run17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox7can_run17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox7folders17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox7folders17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox9snapshots17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox9snapshots17h*
+.text._ZN10tole_tools7toolbox5tools7Toolbox9wants_any17h* .text.unlikely._ZN10tole_tools7toolbox5tools7Toolbox9wants_any17h*
+.text._ZN10tole_tools8document4kind10image_type17h* .text.unlikely._ZN10tole_tools8document4kind10image_type17h*
+.text._ZN10tole_tools8document4kind12DocumentKind2of17h* .text.unlikely._ZN10tole_tools8document4kind12DocumentKind2of17h*
+.text._ZN10tole_tools8snapshot5store9Snapshots3new17h* .text.unlikely._ZN10tole_tools8snapshot5store9Snapshots3new17h*
+.text._ZN10ureq_proto4body10BodyReader8is_ended17h* .text.unlikely._ZN10ureq_proto4body10BodyReader8is_ended17h*
+.text._ZN10ureq_proto4body26parse_content_length_value17h* .text.unlikely._ZN10ureq_proto4body26parse_content_length_value17h*
+.text._ZN10ureq_proto4util21ArrayVec$LT$T$C$_$GT$7from_fn17h* .text.unlikely._ZN10ureq_proto4util21ArrayVec$LT$T$C$_$GT$7from_fn17h*
+.text._ZN10ureq_proto4util23compare_lowercase_ascii17h* .text.unlikely._ZN10ureq_proto4util23compare_lowercase_ascii17h*
+.text._ZN10ureq_proto4util9find_crlf17h* .text.unlikely._ZN10ureq_proto4util9find_crlf17h*
+.text._ZN10ureq_proto6client13Call$LT$S$GT$4wrap17h* .text.unlikely._ZN10ureq_proto6client13Call$LT$S$GT$4wrap17h*
+.text._ZN10ureq_proto6client46Call$LT$ureq_proto..client..state..Cleanup$GT$21must_close_connection17h* .text.unlikely._ZN10ureq_proto6client46Call$LT$ureq_proto..client..state..Cleanup$GT$21must_close_connection17h*
+.text._ZN10ureq_proto6client7amended14AmendedRequest10set_header17h* .text.unlikely._ZN10ureq_proto6client7amended14AmendedRequest10set_header17h*
+.text._ZN10ureq_proto6client7amended14AmendedRequest11headers_get17h* .text.unlikely._ZN10ureq_proto6client7amended14AmendedRequest11headers_get17h*
+.text._ZN10ureq_proto6client7amended14AmendedRequest15headers_get_all17h* .text.unlikely._ZN10ureq_proto6client7amended14AmendedRequest15headers_get_all17h*
+.text._ZN10ureq_proto6client7prepare84_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..Prepare$GT$$GT$3new17h* .text.unlikely._ZN10ureq_proto6client7prepare84_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..Prepare$GT$$GT$3new17h*
+.text._ZN10ureq_proto6client7prepare84_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..Prepare$GT$$GT$6header17h* .text.unlikely._ZN10ureq_proto6client7prepare84_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..Prepare$GT$$GT$6header17h*
+.text._ZN10ureq_proto6client7sendreq15maybe_with_port8from_str17h* .text.unlikely._ZN10ureq_proto6client7sendreq15maybe_with_port8from_str17h*
+.text._ZN10ureq_proto6client7sendreq88_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..SendRequest$GT$$GT$21maybe_analyze_request17h* .text.unlikely._ZN10ureq_proto6client7sendreq88_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..SendRequest$GT$$GT$21maybe_analyze_request17h*
+.text._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$11can_proceed17h* .text.unlikely._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$11can_proceed17h*
+.text._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$4read17h* .text.unlikely._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$4read17h*
+.text._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$9body_mode17h* .text.unlikely._ZN10ureq_proto6client8recvbody85_$LT$impl$u20$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$9body_mode17h*
+.text._ZN10ureq_proto6parser11status_code17h* .text.unlikely._ZN10ureq_proto6parser11status_code17h*
+.text._ZN110_$LT$alloc..collections..btree..map..Values$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN110_$LT$alloc..collections..btree..map..Values$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN110_$LT$core..ops..range..RangeFrom$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h* .text.unlikely._ZN110_$LT$core..ops..range..RangeFrom$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
+.text._ZN110_$LT$core..ops..range..RangeFrom$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h* .text.unlikely._ZN110_$LT$core..ops..range..RangeFrom$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$9index_mut17h*
+.text._ZN111_$LT$alloc..collections..btree..map..IterMut$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN111_$LT$alloc..collections..btree..map..IterMut$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h* .text.unlikely._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+.text._ZN112_$LT$jiff..fmt..strtime..BrokenDownTime$u20$as$u20$core..convert..From$LT$$RF$jiff..zoned..ZonedDateTime$GT$$GT$4from17h* .text.unlikely._ZN112_$LT$jiff..fmt..strtime..BrokenDownTime$u20$as$u20$core..convert..From$LT$$RF$jiff..zoned..ZonedDateTime$GT$$GT$4from17h*
+.text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h* .text.unlikely._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+.text._ZN114_$LT$tole_terminal..screen..approver..TerminalApprover$LT$F$GT$$u20$as$u20$tole_core..gate..approver..Approver$GT$3via17h* .text.unlikely._ZN114_$LT$tole_terminal..screen..approver..TerminalApprover$LT$F$GT$$u20$as$u20$tole_core..gate..approver..Approver$GT$3via17h*
+.text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN115_$LT$core..iter..adapters..take_while..TakeWhile$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN115_$LT$core..iter..adapters..take_while..TakeWhile$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN115_$LT$core..ops..range..RangeInclusive$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h* .text.unlikely._ZN115_$LT$core..ops..range..RangeInclusive$LT$usize$GT$$u20$as$u20$core..slice..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
+.text._ZN115_$LT$regex_automata..util..alphabet..ByteClassRepresentatives$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN115_$LT$regex_automata..util..alphabet..ByteClassRepresentatives$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN116_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN116_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN116_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tole_store_jsonl..home..IoContext$LT$T$GT$$GT$2at17h* .text.unlikely._ZN116_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tole_store_jsonl..home..IoContext$LT$T$GT$$GT$2at17h*
+.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$11await_input17h* .text.unlikely._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$11await_input17h*
+.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$15transmit_output17h* .text.unlikely._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$15transmit_output17h*
+.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$6is_tls17h* .text.unlikely._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$6is_tls17h*
+.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$7buffers17h* .text.unlikely._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$7buffers17h*
+.text._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$7is_open17h* .text.unlikely._ZN116_$LT$ureq..unversioned..transport..chain..Either$LT$A$C$B$GT$$u20$as$u20$ureq..unversioned..transport..Transport$GT$7is_open17h*
+.text._ZN117_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h* .text.unlikely._ZN117_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
+.text._ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal17h* .text.unlikely._ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal17h*
+.text._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h* .text.unlikely._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h*
+.text._ZN118_$LT$clap_builder..parser..matches..arg_matches..Values$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN118_$LT$clap_builder..parser..matches..arg_matches..Values$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN119_$LT$regex_automata..util..primitives..WithPatternIDIter$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN119_$LT$regex_automata..util..primitives..WithPatternIDIter$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN11core_detect9check_for17h* .text.unlikely._ZN11core_detect9check_for17h*
+.text._ZN11encoding_rs5utf_816utf8_valid_up_to17h* .text.unlikely._ZN11encoding_rs5utf_816utf8_valid_up_to17h*
+.text._ZN11encoding_rs8Encoding27decode_without_bom_handling17h* .text.unlikely._ZN11encoding_rs8Encoding27decode_without_bom_handling17h*
+.text._ZN11encoding_rs8Encoding7for_bom17h* .text.unlikely._ZN11encoding_rs8Encoding7for_bom17h*
+.text._ZN11signal_hook8iterator7backend27SignalDelivery$LT$R$C$E$GT$7pending17h* .text.unlikely._ZN11signal_hook8iterator7backend27SignalDelivery$LT$R$C$E$GT$7pending17h*
+.text._ZN11signal_hook8iterator7backend6Handle10add_signal17h* .text.unlikely._ZN11signal_hook8iterator7backend6Handle10add_signal17h*
+.text._ZN121_$LT$clap_builder..builder..command..Command$u20$as$u20$core..ops..index..Index$LT$$RF$clap_builder..util..id..Id$GT$$GT$5index17h* .text.unlikely._ZN121_$LT$clap_builder..builder..command..Command$u20$as$u20$core..ops..index..Index$LT$$RF$clap_builder..util..id..Id$GT$$GT$5index17h*
+.text._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h* .text.unlikely._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
+.text._ZN128_$LT$clap_builder..builder..value_parser..StringValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h* .text.unlikely._ZN128_$LT$clap_builder..builder..value_parser..StringValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
+.text._ZN12aho_corasick4util10primitives127_$LT$impl$u20$core..ops..index..Index$LT$aho_corasick..util..primitives..PatternID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$5index17h* .text.unlikely._ZN12aho_corasick4util10primitives127_$LT$impl$u20$core..ops..index..Index$LT$aho_corasick..util..primitives..PatternID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$5index17h*
+.text._ZN12aho_corasick4util8alphabet12ByteClassSet9set_range17h* .text.unlikely._ZN12aho_corasick4util8alphabet12ByteClassSet9set_range17h*
+.text._ZN12aho_corasick4util8alphabet7ByteSet3add17h* .text.unlikely._ZN12aho_corasick4util8alphabet7ByteSet3add17h*
+.text._ZN12aho_corasick4util8alphabet7ByteSet8contains17h* .text.unlikely._ZN12aho_corasick4util8alphabet7ByteSet8contains17h*
+.text._ZN12clap_builder4util14eq_ignore_case17h* .text.unlikely._ZN12clap_builder4util14eq_ignore_case17h*
+.text._ZN12clap_builder4util8flat_map18Entry$LT$K$C$V$GT$9or_insert17h* .text.unlikely._ZN12clap_builder4util8flat_map18Entry$LT$K$C$V$GT$9or_insert17h*
+.text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$12remove_entry17h* .text.unlikely._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$12remove_entry17h*
+.text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$3get17h* .text.unlikely._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$3get17h*
+.text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$6insert17h* .text.unlikely._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$6insert17h*
+.text._ZN12clap_builder4util9any_value8AnyValue3new17h* .text.unlikely._ZN12clap_builder4util9any_value8AnyValue3new17h*
+.text._ZN12clap_builder6output5usage5Usage23get_required_usage_from17h* .text.unlikely._ZN12clap_builder6output5usage5Usage23get_required_usage_from17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher10add_val_to17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher10add_val_to17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher10subcommand17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher10subcommand17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher14check_explicit17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher14check_explicit17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher18pending_values_mut17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher18pending_values_mut17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher21fill_in_global_values17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher21fill_in_global_values17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher5entry17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher5entry17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher6remove17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher6remove17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher7get_mut17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher7get_mut17h*
+.text._ZN12clap_builder6parser11arg_matcher10ArgMatcher8contains17h* .text.unlikely._ZN12clap_builder6parser11arg_matcher10ArgMatcher8contains17h*
+.text._ZN12clap_builder6parser6parser6Parser12add_defaults17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser12add_defaults17h*
+.text._ZN12clap_builder6parser6parser6Parser15parse_opt_value17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser15parse_opt_value17h*
+.text._ZN12clap_builder6parser6parser6Parser15push_arg_values17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser15push_arg_values17h*
+.text._ZN12clap_builder6parser6parser6Parser15resolve_pending17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser15resolve_pending17h*
+.text._ZN12clap_builder6parser6parser6Parser16check_terminator17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser16check_terminator17h*
+.text._ZN12clap_builder6parser6parser6Parser16get_matches_with17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser16get_matches_with17h*
+.text._ZN12clap_builder6parser6parser6Parser16start_custom_arg17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser16start_custom_arg17h*
+.text._ZN12clap_builder6parser6parser6Parser19possible_subcommand17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser19possible_subcommand17h*
+.text._ZN12clap_builder6parser6parser6Parser5react17h* .text.unlikely._ZN12clap_builder6parser6parser6Parser5react17h*
+.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches10remove_one17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches10ArgMatches10remove_one17h*
+.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11contains_id17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11contains_id17h*
+.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11remove_many17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11remove_many17h*
+.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches16try_remove_arg_t17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches10ArgMatches16try_remove_arg_t17h*
+.text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches17remove_subcommand17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches10ArgMatches17remove_subcommand17h*
+.text._ZN12clap_builder6parser7matches11arg_matches20unwrap_downcast_into17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches20unwrap_downcast_into17h*
+.text._ZN12clap_builder6parser7matches11arg_matches50unwrap_downcast_into$u7b$$u7b$reify.shim$u7d$$u7d$17h* .text.unlikely._ZN12clap_builder6parser7matches11arg_matches50unwrap_downcast_into$u7b$$u7b$reify.shim$u7d$$u7d$17h*
+.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg13infer_type_id17h* .text.unlikely._ZN12clap_builder6parser7matches11matched_arg10MatchedArg13infer_type_id17h*
+.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg13new_val_group17h* .text.unlikely._ZN12clap_builder6parser7matches11matched_arg10MatchedArg13new_val_group17h*
+.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg14check_explicit17h* .text.unlikely._ZN12clap_builder6parser7matches11matched_arg10MatchedArg14check_explicit17h*
+.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg17into_vals_flatten17h* .text.unlikely._ZN12clap_builder6parser7matches11matched_arg10MatchedArg17into_vals_flatten17h*
+.text._ZN12clap_builder6parser7matches11matched_arg10MatchedArg8num_vals17h* .text.unlikely._ZN12clap_builder6parser7matches11matched_arg10MatchedArg8num_vals17h*
+.text._ZN12clap_builder6parser9validator23gather_direct_conflicts17h* .text.unlikely._ZN12clap_builder6parser9validator23gather_direct_conflicts17h*
+.text._ZN12clap_builder6parser9validator9Conflicts16gather_conflicts17h* .text.unlikely._ZN12clap_builder6parser9validator9Conflicts16gather_conflicts17h*
+.text._ZN12clap_builder7builder12value_parser11ValueParser15possible_values17h* .text.unlikely._ZN12clap_builder7builder12value_parser11ValueParser15possible_values17h*
+.text._ZN12clap_builder7builder12value_parser11ValueParser16any_value_parser17h* .text.unlikely._ZN12clap_builder7builder12value_parser11ValueParser16any_value_parser17h*
+.text._ZN12clap_builder7builder12value_parser11ValueParser7type_id17h* .text.unlikely._ZN12clap_builder7builder12value_parser11ValueParser7type_id17h*
+.text._ZN12clap_builder7builder12value_parser11ValueParser9parse_ref17h* .text.unlikely._ZN12clap_builder7builder12value_parser11ValueParser9parse_ref17h*
+.text._ZN12clap_builder7builder14possible_value13PossibleValue7matches17h* .text.unlikely._ZN12clap_builder7builder14possible_value13PossibleValue7matches17h*
+.text._ZN12clap_builder7builder3arg3Arg10value_name17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg10value_name17h*
+.text._ZN12clap_builder7builder3arg3Arg11is_multiple17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg11is_multiple17h*
+.text._ZN12clap_builder7builder3arg3Arg11value_names17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg11value_names17h*
+.text._ZN12clap_builder7builder3arg3Arg12value_parser17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg12value_parser17h*
+.text._ZN12clap_builder7builder3arg3Arg14conflicts_with17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg14conflicts_with17h*
+.text._ZN12clap_builder7builder3arg3Arg19get_possible_values17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg19get_possible_values17h*
+.text._ZN12clap_builder7builder3arg3Arg3new17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg3new17h*
+.text._ZN12clap_builder7builder3arg3Arg4help17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg4help17h*
+.text._ZN12clap_builder7builder3arg3Arg9long_help17h* .text.unlikely._ZN12clap_builder7builder3arg3Arg9long_help17h*
+.text._ZN12clap_builder7builder7command7Command10after_help17h* .text.unlikely._ZN12clap_builder7builder7command7Command10after_help17h*
+.text._ZN12clap_builder7builder7command7Command10aliases_to17h* .text.unlikely._ZN12clap_builder7builder7command7Command10aliases_to17h*
+.text._ZN12clap_builder7builder7command7Command10find_group17h* .text.unlikely._ZN12clap_builder7builder7command7Command10find_group17h*
+.text._ZN12clap_builder7builder7command7Command10get_styles17h* .text.unlikely._ZN12clap_builder7builder7command7Command10get_styles17h*
+.text._ZN12clap_builder7builder7command7Command10long_about17h* .text.unlikely._ZN12clap_builder7builder7command7Command10long_about17h*
+.text._ZN12clap_builder7builder7command7Command10subcommand17h* .text.unlikely._ZN12clap_builder7builder7command7Command10subcommand17h*
+.text._ZN12clap_builder7builder7command7Command11_build_self17h* .text.unlikely._ZN12clap_builder7builder7command7Command11_build_self17h*
+.text._ZN12clap_builder7builder7command7Command14required_graph17h* .text.unlikely._ZN12clap_builder7builder7command7Command14required_graph17h*
+.text._ZN12clap_builder7builder7command7Command15find_subcommand17h* .text.unlikely._ZN12clap_builder7builder7command7Command15find_subcommand17h*
+.text._ZN12clap_builder7builder7command7Command15try_get_matches17h* .text.unlikely._ZN12clap_builder7builder7command7Command15try_get_matches17h*
+.text._ZN12clap_builder7builder7command7Command17_build_subcommand17h* .text.unlikely._ZN12clap_builder7builder7command7Command17_build_subcommand17h*
+.text._ZN12clap_builder7builder7command7Command19subcommand_internal17h* .text.unlikely._ZN12clap_builder7builder7command7Command19subcommand_internal17h*
+.text._ZN12clap_builder7builder7command7Command21_propagate_subcommand17h* .text.unlikely._ZN12clap_builder7builder7command7Command21_propagate_subcommand17h*
+.text._ZN12clap_builder7builder7command7Command3arg17h* .text.unlikely._ZN12clap_builder7builder7command7Command3arg17h*
+.text._ZN12clap_builder7builder7command7Command4find17h* .text.unlikely._ZN12clap_builder7builder7command7Command4find17h*
+.text._ZN12clap_builder7builder7command7Command5about17h* .text.unlikely._ZN12clap_builder7builder7command7Command5about17h*
+.text._ZN12clap_builder7builder7command7Command5group17h* .text.unlikely._ZN12clap_builder7builder7command7Command5group17h*
+.text._ZN12clap_builder7builder7command7Command9_do_parse17h* .text.unlikely._ZN12clap_builder7builder7command7Command9_do_parse17h*
+.text._ZN12clap_builder7builder9arg_group8ArgGroup3arg17h* .text.unlikely._ZN12clap_builder7builder9arg_group8ArgGroup3arg17h*
+.text._ZN12clap_builder7builder9arg_group8ArgGroup3new17h* .text.unlikely._ZN12clap_builder7builder9arg_group8ArgGroup3new17h*
+.text._ZN12clap_builder7builder9arg_group8ArgGroup4args17h* .text.unlikely._ZN12clap_builder7builder9arg_group8ArgGroup4args17h*
+.text._ZN12clap_builder7mkeymap7MKeyMap3get17h* .text.unlikely._ZN12clap_builder7mkeymap7MKeyMap3get17h*
+.text._ZN12clap_builder7mkeymap7MKeyMap4push17h* .text.unlikely._ZN12clap_builder7mkeymap7MKeyMap4push17h*
+.text._ZN12hybrid_array7from_fn50_$LT$impl$u20$hybrid_array..Array$LT$T$C$U$GT$$GT$11try_from_fn17h* .text.unlikely._ZN12hybrid_array7from_fn50_$LT$impl$u20$hybrid_array..Array$LT$T$C$U$GT$$GT$11try_from_fn17h*
+.text._ZN12regex_syntax17is_meta_character17h* .text.unlikely._ZN12regex_syntax17is_meta_character17h*
+.text._ZN12regex_syntax3ast12ClassSetItem4span17h* .text.unlikely._ZN12regex_syntax3ast12ClassSetItem4span17h*
+.text._ZN12regex_syntax3ast13ClassSetUnion4push17h* .text.unlikely._ZN12regex_syntax3ast13ClassSetUnion4push17h*
+.text._ZN12regex_syntax3ast13ClassSetUnion9into_item17h* .text.unlikely._ZN12regex_syntax3ast13ClassSetUnion9into_item17h*
+.text._ZN12regex_syntax3ast3Ast10repetition17h* .text.unlikely._ZN12regex_syntax3ast3Ast10repetition17h*
+.text._ZN12regex_syntax3ast3Ast4span17h* .text.unlikely._ZN12regex_syntax3ast3Ast4span17h*
+.text._ZN12regex_syntax3ast3Ast5empty17h* .text.unlikely._ZN12regex_syntax3ast3Ast5empty17h*
+.text._ZN12regex_syntax3ast5Flags10flag_state17h* .text.unlikely._ZN12regex_syntax3ast5Flags10flag_state17h*
+.text._ZN12regex_syntax3ast5parse13ParserBuilder5build17h* .text.unlikely._ZN12regex_syntax3ast5parse13ParserBuilder5build17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$10bump_space17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$10bump_space17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$10push_group17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$10push_group17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$11parse_flags17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$11parse_flags17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$11parse_group17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$11parse_group17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$12parse_escape17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$12parse_escape17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$12pop_class_op17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$12pop_class_op17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$13pop_group_end17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$13pop_group_end17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$15parse_set_class17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$15parse_set_class17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$15push_class_open17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$15push_class_open17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$16parse_perl_class17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$16parse_perl_class17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$18next_capture_index17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$18next_capture_index17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$19bump_and_bump_space17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$19bump_and_bump_space17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$20parse_set_class_item17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$20parse_set_class_item17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$20parse_set_class_open17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$20parse_set_class_open17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$21parse_set_class_range17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$21parse_set_class_range17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$26parse_uncounted_repetition17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$26parse_uncounted_repetition17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$4bump17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$4bump17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$4char17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$4char17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$7bump_if17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$7bump_if17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9pop_class17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9pop_class17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9pop_group17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9pop_group17h*
+.text._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9span_char17h* .text.unlikely._ZN12regex_syntax3ast5parse16ParserI$LT$P$GT$9span_char17h*
+.text._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$15decrement_depth17h* .text.unlikely._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$15decrement_depth17h*
+.text._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$15increment_depth17h* .text.unlikely._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$15increment_depth17h*
+.text._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$5check17h* .text.unlikely._ZN12regex_syntax3ast5parse20NestLimiter$LT$P$GT$5check17h*
+.text._ZN12regex_syntax3ast5parse6Parser5parse17h* .text.unlikely._ZN12regex_syntax3ast5parse6Parser5parse17h*
+.text._ZN12regex_syntax3ast6Concat8into_ast17h* .text.unlikely._ZN12regex_syntax3ast6Concat8into_ast17h*
+.text._ZN12regex_syntax3ast7visitor10ClassFrame5child17h* .text.unlikely._ZN12regex_syntax3ast7visitor10ClassFrame5child17h*
+.text._ZN12regex_syntax3ast7visitor11HeapVisitor12induct_class17h* .text.unlikely._ZN12regex_syntax3ast7visitor11HeapVisitor12induct_class17h*
+.text._ZN12regex_syntax3ast7visitor11HeapVisitor16visit_class_post17h* .text.unlikely._ZN12regex_syntax3ast7visitor11HeapVisitor16visit_class_post17h*
+.text._ZN12regex_syntax3ast7visitor11HeapVisitor3pop17h* .text.unlikely._ZN12regex_syntax3ast7visitor11HeapVisitor3pop17h*
+.text._ZN12regex_syntax3ast7visitor11HeapVisitor9pop_class17h* .text.unlikely._ZN12regex_syntax3ast7visitor11HeapVisitor9pop_class17h*
+.text._ZN12regex_syntax3ast7visitor5Frame5child17h* .text.unlikely._ZN12regex_syntax3ast7visitor5Frame5child17h*
+.text._ZN12regex_syntax3hir10Properties10repetition17h* .text.unlikely._ZN12regex_syntax3hir10Properties10repetition17h*
+.text._ZN12regex_syntax3hir10Properties4look17h* .text.unlikely._ZN12regex_syntax3hir10Properties4look17h*
+.text._ZN12regex_syntax3hir10Properties5class17h* .text.unlikely._ZN12regex_syntax3hir10Properties5class17h*
+.text._ZN12regex_syntax3hir10Properties5empty17h* .text.unlikely._ZN12regex_syntax3hir10Properties5empty17h*
+.text._ZN12regex_syntax3hir10Properties7capture17h* .text.unlikely._ZN12regex_syntax3hir10Properties7capture17h*
+.text._ZN12regex_syntax3hir10Properties7literal17h* .text.unlikely._ZN12regex_syntax3hir10Properties7literal17h*
+.text._ZN12regex_syntax3hir12ClassUnicode4push17h* .text.unlikely._ZN12regex_syntax3hir12ClassUnicode4push17h*
+.text._ZN12regex_syntax3hir12ClassUnicode5empty17h* .text.unlikely._ZN12regex_syntax3hir12ClassUnicode5empty17h*
+.text._ZN12regex_syntax3hir3Hir10into_parts17h* .text.unlikely._ZN12regex_syntax3hir3Hir10into_parts17h*
+.text._ZN12regex_syntax3hir3Hir5class17h* .text.unlikely._ZN12regex_syntax3hir3Hir5class17h*
+.text._ZN12regex_syntax3hir3Hir6concat17h* .text.unlikely._ZN12regex_syntax3hir3Hir6concat17h*
+.text._ZN12regex_syntax3hir3Hir7literal17h* .text.unlikely._ZN12regex_syntax3hir3Hir7literal17h*
+.text._ZN12regex_syntax3hir5Class7literal17h* .text.unlikely._ZN12regex_syntax3hir5Class7literal17h*
+.text._ZN12regex_syntax3hir7HirKind4subs17h* .text.unlikely._ZN12regex_syntax3hir7HirKind4subs17h*
+.text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$12canonicalize17h* .text.unlikely._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$12canonicalize17h*
+.text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$3new17h* .text.unlikely._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$3new17h*
+.text._ZN12regex_syntax3hir8interval8Interval5union17h* .text.unlikely._ZN12regex_syntax3hir8interval8Interval5union17h*
+.text._ZN12regex_syntax3hir9translate10Translator9translate17h* .text.unlikely._ZN12regex_syntax3hir9translate10Translator9translate17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI21ast_literal_to_scalar17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI21ast_literal_to_scalar17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI22hir_perl_unicode_class17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI22hir_perl_unicode_class17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI23unicode_fold_and_negate17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI23unicode_fold_and_negate17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI27convert_unicode_class_error17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI27convert_unicode_class_error17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI3pop17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI3pop17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI4push17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI4push17h*
+.text._ZN12regex_syntax3hir9translate11TranslatorI9set_flags17h* .text.unlikely._ZN12regex_syntax3hir9translate11TranslatorI9set_flags17h*
+.text._ZN12regex_syntax3hir9translate8HirFrame11unwrap_expr17h* .text.unlikely._ZN12regex_syntax3hir9translate8HirFrame11unwrap_expr17h*
+.text._ZN12regex_syntax3hir9translate8HirFrame20unwrap_class_unicode17h* .text.unlikely._ZN12regex_syntax3hir9translate8HirFrame20unwrap_class_unicode17h*
+.text._ZN12regex_syntax4utf813Utf8Sequences3new17h* .text.unlikely._ZN12regex_syntax4utf813Utf8Sequences3new17h*
+.text._ZN12regex_syntax4utf813Utf8Sequences4push17h* .text.unlikely._ZN12regex_syntax4utf813Utf8Sequences4push17h*
+.text._ZN12regex_syntax7unicode10perl_digit17h* .text.unlikely._ZN12regex_syntax7unicode10perl_digit17h*
+.text._ZN12regex_syntax7unicode9hir_class17h* .text.unlikely._ZN12regex_syntax7unicode9hir_class17h*
+.text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h* .text.unlikely._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
+.text._ZN132_$LT$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$u20$as$u20$ureq..unversioned..transport..Connector$LT$In$GT$$GT$7connect17h* .text.unlikely._ZN132_$LT$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$u20$as$u20$ureq..unversioned..transport..Connector$LT$In$GT$$GT$7connect17h*
+.text._ZN133_$LT$indexmap..map..IndexMap$LT$K$C$V1$C$S1$GT$$u20$as$u20$core..cmp..PartialEq$LT$indexmap..map..IndexMap$LT$K$C$V2$C$S2$GT$$GT$$GT$2eq17h* .text.unlikely._ZN133_$LT$indexmap..map..IndexMap$LT$K$C$V1$C$S1$GT$$u20$as$u20$core..cmp..PartialEq$LT$indexmap..map..IndexMap$LT$K$C$V2$C$S2$GT$$GT$$GT$2eq17h*
+.text._ZN13tole_terminal4safe4acts17h* .text.unlikely._ZN13tole_terminal4safe4acts17h*
+.text._ZN13tole_terminal4safe4safe17h* .text.unlikely._ZN13tole_terminal4safe4safe17h*
+.text._ZN13tole_terminal4safe4safe28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN13tole_terminal4safe4safe28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN13tole_terminal4safe9safe_line17h* .text.unlikely._ZN13tole_terminal4safe9safe_line17h*
+.text._ZN13tole_terminal5style5Style2of17h* .text.unlikely._ZN13tole_terminal5style5Style2of17h*
+.text._ZN13tole_terminal5style5Style3dim17h* .text.unlikely._ZN13tole_terminal5style5Style3dim17h*
+.text._ZN13tole_terminal5style5Style4bold17h* .text.unlikely._ZN13tole_terminal5style5Style4bold17h*
+.text._ZN13tole_terminal5style5Style4risk17h* .text.unlikely._ZN13tole_terminal5style5Style4risk17h*
+.text._ZN13tole_terminal5style5Style5green17h* .text.unlikely._ZN13tole_terminal5style5Style5green17h*
+.text._ZN13tole_terminal5style5Style5paint17h* .text.unlikely._ZN13tole_terminal5style5Style5paint17h*
+.text._ZN13tole_terminal5style5Style6stderr17h* .text.unlikely._ZN13tole_terminal5style5Style6stderr17h*
+.text._ZN13tole_terminal6screen4tail4Tail4last17h* .text.unlikely._ZN13tole_terminal6screen4tail4Tail4last17h*
+.text._ZN13tole_terminal6screen5calls12command_exit17h* .text.unlikely._ZN13tole_terminal6screen5calls12command_exit17h*
+.text._ZN13tole_terminal6screen5calls3fit17h* .text.unlikely._ZN13tole_terminal6screen5calls3fit17h*
+.text._ZN13tole_terminal6screen5state5State11draw_footer17h* .text.unlikely._ZN13tole_terminal6screen5state5State11draw_footer17h*
+.text._ZN13tole_terminal6screen5state5State11expect_more17h* .text.unlikely._ZN13tole_terminal6screen5state5State11expect_more17h*
+.text._ZN13tole_terminal6screen5state5State12erase_footer17h* .text.unlikely._ZN13tole_terminal6screen5state5State12erase_footer17h*
+.text._ZN13tole_terminal6screen5state5State13follow_resize17h* .text.unlikely._ZN13tole_terminal6screen5state5State13follow_resize17h*
+.text._ZN13tole_terminal6screen5state5State4rest17h* .text.unlikely._ZN13tole_terminal6screen5state5State4rest17h*
+.text._ZN13tole_terminal6screen5state5State4show17h* .text.unlikely._ZN13tole_terminal6screen5state5State4show17h*
+.text._ZN13tole_terminal6screen5state5State4wait17h* .text.unlikely._ZN13tole_terminal6screen5state5State4wait17h*
+.text._ZN13tole_terminal6screen5state9to_stderr17h* .text.unlikely._ZN13tole_terminal6screen5state9to_stderr17h*
+.text._ZN13tole_terminal6screen6Screen3new17h* .text.unlikely._ZN13tole_terminal6screen6Screen3new17h*
+.text._ZN13tole_terminal6screen6Screen4show17h* .text.unlikely._ZN13tole_terminal6screen6Screen4show17h*
+.text._ZN13tole_terminal6screen6Screen6finish17h* .text.unlikely._ZN13tole_terminal6screen6Screen6finish17h*
+.text._ZN13tole_terminal6screen6status6Status3new17h* .text.unlikely._ZN13tole_terminal6screen6status6Status3new17h*
+.text._ZN13tole_terminal6screen6ticker12keep_ticking17h* .text.unlikely._ZN13tole_terminal6screen6ticker12keep_ticking17h*
+.text._ZN13unicode_width6lookup20lookup_width_generic17h* .text.unlikely._ZN13unicode_width6lookup20lookup_width_generic17h*
+.text._ZN141_$LT$clap_builder..builder..value_parser..TryMapValueParser$LT$P$C$F$GT$$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h* .text.unlikely._ZN141_$LT$clap_builder..builder..value_parser..TryMapValueParser$LT$P$C$F$GT$$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
+.text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h* .text.unlikely._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
+.text._ZN14regex_automata3dfa7onepass15InternalBuilder10stack_push17h* .text.unlikely._ZN14regex_automata3dfa7onepass15InternalBuilder10stack_push17h*
+.text._ZN14regex_automata3dfa7onepass15InternalBuilder15add_empty_state17h* .text.unlikely._ZN14regex_automata3dfa7onepass15InternalBuilder15add_empty_state17h*
+.text._ZN14regex_automata3dfa7onepass15InternalBuilder15add_start_state17h* .text.unlikely._ZN14regex_automata3dfa7onepass15InternalBuilder15add_start_state17h*
+.text._ZN14regex_automata3dfa7onepass15InternalBuilder18compile_transition17h* .text.unlikely._ZN14regex_automata3dfa7onepass15InternalBuilder18compile_transition17h*
+.text._ZN14regex_automata3dfa7onepass15InternalBuilder27add_dfa_state_for_nfa_state17h* .text.unlikely._ZN14regex_automata3dfa7onepass15InternalBuilder27add_dfa_state_for_nfa_state17h*
+.text._ZN14regex_automata3dfa7onepass3DFA10transition17h* .text.unlikely._ZN14regex_automata3dfa7onepass3DFA10transition17h*
+.text._ZN14regex_automata3dfa7onepass3DFA16pattern_epsilons17h* .text.unlikely._ZN14regex_automata3dfa7onepass3DFA16pattern_epsilons17h*
+.text._ZN14regex_automata3dfa7onepass3DFA16try_search_slots17h* .text.unlikely._ZN14regex_automata3dfa7onepass3DFA16try_search_slots17h*
+.text._ZN14regex_automata3dfa7onepass3DFA20set_pattern_epsilons17h* .text.unlikely._ZN14regex_automata3dfa7onepass3DFA20set_pattern_epsilons17h*
+.text._ZN14regex_automata3dfa7onepass3DFA20try_search_slots_imp17h* .text.unlikely._ZN14regex_automata3dfa7onepass3DFA20try_search_slots_imp17h*
+.text._ZN14regex_automata3dfa7onepass3DFA5start17h* .text.unlikely._ZN14regex_automata3dfa7onepass3DFA5start17h*
+.text._ZN14regex_automata3dfa7onepass5Cache14explicit_slots17h* .text.unlikely._ZN14regex_automata3dfa7onepass5Cache14explicit_slots17h*
+.text._ZN14regex_automata3dfa7onepass5Cache5reset17h* .text.unlikely._ZN14regex_automata3dfa7onepass5Cache5reset17h*
+.text._ZN14regex_automata3dfa7onepass5Slots5apply17h* .text.unlikely._ZN14regex_automata3dfa7onepass5Slots5apply17h*
+.text._ZN14regex_automata3dfa8remapper8Remapper5remap28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN14regex_automata3dfa8remapper8Remapper5remap28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie5clear17h* .text.unlikely._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie5clear17h*
+.text._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie9add_empty17h* .text.unlikely._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie9add_empty17h*
+.text._ZN14regex_automata3nfa8thompson3nfa3NFA5state17h* .text.unlikely._ZN14regex_automata3nfa8thompson3nfa3NFA5state17h*
+.text._ZN14regex_automata3nfa8thompson3nfa3NFA8patterns17h* .text.unlikely._ZN14regex_automata3nfa8thompson3nfa3NFA8patterns17h*
+.text._ZN14regex_automata3nfa8thompson3nfa5Inner3add17h* .text.unlikely._ZN14regex_automata3nfa8thompson3nfa5Inner3add17h*
+.text._ZN14regex_automata3nfa8thompson7builder5State4goto17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder5State4goto17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder10add_sparse17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder10add_sparse17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder16check_size_limit17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder16check_size_limit17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder18current_pattern_id17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder18current_pattern_id17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder3add17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder3add17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder9add_empty17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder9add_empty17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder9add_range17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder9add_range17h*
+.text._ZN14regex_automata3nfa8thompson7builder7Builder9add_union17h* .text.unlikely._ZN14regex_automata3nfa8thompson7builder7Builder9add_union17h*
+.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler12compile_from17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler12compile_from17h*
+.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler3add17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler3add17h*
+.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler3new17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler3new17h*
+.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler6finish17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler6finish17h*
+.text._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler7compile17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler12Utf8Compiler7compile17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler10add_sparse17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler10add_sparse17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler10c_at_least17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler10c_at_least17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler17add_union_reverse17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler17add_union_reverse17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler1c17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler1c17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler1c28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler1c28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler3new17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler3new17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler5c_cap17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler5c_cap17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler5patch17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler5patch17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler7c_empty17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler7c_empty17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler7c_range17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler7c_range17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler7compile17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler7compile17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9add_empty17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler9add_empty17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9add_union17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler9add_union17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9c_literal28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler9c_literal28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Compiler9configure17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Compiler9configure17h*
+.text._ZN14regex_automata3nfa8thompson8compiler8Utf8Node19set_last_transition17h* .text.unlikely._ZN14regex_automata3nfa8thompson8compiler8Utf8Node19set_last_transition17h*
+.text._ZN14regex_automata4meta5regex5Regex15create_captures17h* .text.unlikely._ZN14regex_automata4meta5regex5Regex15create_captures17h*
+.text._ZN14regex_automata4meta5regex6Config18to_thompson_config17h* .text.unlikely._ZN14regex_automata4meta5regex6Config18to_thompson_config17h*
+.text._ZN14regex_automata4meta5regex7Builder19build_many_from_hir17h* .text.unlikely._ZN14regex_automata4meta5regex7Builder19build_many_from_hir17h*
+.text._ZN14regex_automata4meta5regex7Builder19build_many_from_hir28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN14regex_automata4meta5regex7Builder19build_many_from_hir28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN14regex_automata4meta5regex7Builder3new17h* .text.unlikely._ZN14regex_automata4meta5regex7Builder3new17h*
+.text._ZN14regex_automata4meta5regex7Builder5build17h* .text.unlikely._ZN14regex_automata4meta5regex7Builder5build17h*
+.text._ZN14regex_automata4meta5regex7Builder9configure17h* .text.unlikely._ZN14regex_automata4meta5regex7Builder9configure17h*
+.text._ZN14regex_automata4meta5regex9RegexInfo3new17h* .text.unlikely._ZN14regex_automata4meta5regex9RegexInfo3new17h*
+.text._ZN14regex_automata4meta8strategy3new17h* .text.unlikely._ZN14regex_automata4meta8strategy3new17h*
+.text._ZN14regex_automata4meta8strategy4Core19search_slots_nofail17h* .text.unlikely._ZN14regex_automata4meta8strategy4Core19search_slots_nofail17h*
+.text._ZN14regex_automata4meta8wrappers6Hybrid12create_cache17h* .text.unlikely._ZN14regex_automata4meta8wrappers6Hybrid12create_cache17h*
+.text._ZN14regex_automata4meta8wrappers7OnePass12create_cache17h* .text.unlikely._ZN14regex_automata4meta8wrappers7OnePass12create_cache17h*
+.text._ZN14regex_automata4util10primitives114_$LT$impl$u20$core..ops..index..Index$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$$u5b$T$u5d$$GT$5index17h* .text.unlikely._ZN14regex_automata4util10primitives114_$LT$impl$u20$core..ops..index..Index$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$$u5b$T$u5d$$GT$5index17h*
+.text._ZN14regex_automata4util10primitives127_$LT$impl$u20$core..ops..index..Index$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$5index17h* .text.unlikely._ZN14regex_automata4util10primitives127_$LT$impl$u20$core..ops..index..Index$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$5index17h*
+.text._ZN14regex_automata4util10primitives130_$LT$impl$u20$core..ops..index..IndexMut$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9index_mut17h* .text.unlikely._ZN14regex_automata4util10primitives130_$LT$impl$u20$core..ops..index..IndexMut$LT$regex_automata..util..primitives..StateID$GT$$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9index_mut17h*
+.text._ZN14regex_automata4util10primitives7StateID4iter17h* .text.unlikely._ZN14regex_automata4util10primitives7StateID4iter17h*
+.text._ZN14regex_automata4util10primitives7StateID4must17h* .text.unlikely._ZN14regex_automata4util10primitives7StateID4must17h*
+.text._ZN14regex_automata4util10primitives9PatternID4iter17h* .text.unlikely._ZN14regex_automata4util10primitives9PatternID4iter17h*
+.text._ZN14regex_automata4util10sparse_set10SparseSets3new17h* .text.unlikely._ZN14regex_automata4util10sparse_set10SparseSets3new17h*
+.text._ZN14regex_automata4util10sparse_set9SparseSet3new17h* .text.unlikely._ZN14regex_automata4util10sparse_set9SparseSet3new17h*
+.text._ZN14regex_automata4util10sparse_set9SparseSet6resize17h* .text.unlikely._ZN14regex_automata4util10sparse_set9SparseSet6resize17h*
+.text._ZN14regex_automata4util10sparse_set9SparseSet8contains17h* .text.unlikely._ZN14regex_automata4util10sparse_set9SparseSet8contains17h*
+.text._ZN14regex_automata4util11determinize5state17StateBuilderEmpty12into_matches17h* .text.unlikely._ZN14regex_automata4util11determinize5state17StateBuilderEmpty12into_matches17h*
+.text._ZN14regex_automata4util11determinize5state19StateBuilderMatches8into_nfa17h* .text.unlikely._ZN14regex_automata4util11determinize5state19StateBuilderMatches8into_nfa17h*
+.text._ZN14regex_automata4util11determinize5state4Repr15has_pattern_ids17h* .text.unlikely._ZN14regex_automata4util11determinize5state4Repr15has_pattern_ids17h*
+.text._ZN14regex_automata4util11determinize5state4Repr8is_match17h* .text.unlikely._ZN14regex_automata4util11determinize5state4Repr8is_match17h*
+.text._ZN14regex_automata4util11determinize5state5State4dead17h* .text.unlikely._ZN14regex_automata4util11determinize5state5State4dead17h*
+.text._ZN14regex_automata4util4pool17Pool$LT$T$C$F$GT$13with_capacity17h* .text.unlikely._ZN14regex_automata4util4pool17Pool$LT$T$C$F$GT$13with_capacity17h*
+.text._ZN14regex_automata4util5start12StartByteMap3new17h* .text.unlikely._ZN14regex_automata4util5start12StartByteMap3new17h*
+.text._ZN14regex_automata4util8alphabet11ByteClasses10singletons17h* .text.unlikely._ZN14regex_automata4util8alphabet11ByteClasses10singletons17h*
+.text._ZN14regex_automata4util8alphabet11ByteClasses3eoi17h* .text.unlikely._ZN14regex_automata4util8alphabet11ByteClasses3eoi17h*
+.text._ZN14regex_automata4util8alphabet12ByteClassSet12byte_classes17h* .text.unlikely._ZN14regex_automata4util8alphabet12ByteClassSet12byte_classes17h*
+.text._ZN14regex_automata4util8alphabet4Unit3eoi17h* .text.unlikely._ZN14regex_automata4util8alphabet4Unit3eoi17h*
+.text._ZN14regex_automata4util8captures14GroupInfoInner15add_first_group17h* .text.unlikely._ZN14regex_automata4util8captures14GroupInfoInner15add_first_group17h*
+.text._ZN14regex_automata4util8captures14GroupInfoInner17fixup_slot_ranges17h* .text.unlikely._ZN14regex_automata4util8captures14GroupInfoInner17fixup_slot_ranges17h*
+.text._ZN14regex_automata4util8captures8Captures3all17h* .text.unlikely._ZN14regex_automata4util8captures8Captures3all17h*
+.text._ZN14regex_automata4util8captures9GroupInfo17explicit_slot_len17h* .text.unlikely._ZN14regex_automata4util8captures9GroupInfo17explicit_slot_len17h*
+.text._ZN14regex_automata4util8captures9GroupInfo4slot17h* .text.unlikely._ZN14regex_automata4util8captures9GroupInfo4slot17h*
+.text._ZN14regex_automata4util8captures9GroupInfo9group_len17h* .text.unlikely._ZN14regex_automata4util8captures9GroupInfo9group_len17h*
+.text._ZN14regex_automata6hybrid3dfa4Lazy10init_cache17h* .text.unlikely._ZN14regex_automata6hybrid3dfa4Lazy10init_cache17h*
+.text._ZN14regex_automata6hybrid3dfa4Lazy13next_state_id17h* .text.unlikely._ZN14regex_automata6hybrid3dfa4Lazy13next_state_id17h*
+.text._ZN14regex_automata6hybrid3dfa4Lazy14set_transition17h* .text.unlikely._ZN14regex_automata6hybrid3dfa4Lazy14set_transition17h*
+.text._ZN14regex_automata6hybrid3dfa4Lazy19set_all_transitions17h* .text.unlikely._ZN14regex_automata6hybrid3dfa4Lazy19set_all_transitions17h*
+.text._ZN14regex_automata6hybrid3dfa5Cache12memory_usage17h* .text.unlikely._ZN14regex_automata6hybrid3dfa5Cache12memory_usage17h*
+.text._ZN14regex_automata6hybrid3dfa5Cache3new17h* .text.unlikely._ZN14regex_automata6hybrid3dfa5Cache3new17h*
+.text._ZN14regex_automata6hybrid3dfa6Config9prefilter17h* .text.unlikely._ZN14regex_automata6hybrid3dfa6Config9prefilter17h*
+.text._ZN14regex_automata6hybrid3dfa7Builder14build_from_nfa17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7Builder14build_from_nfa17h*
+.text._ZN14regex_automata6hybrid3dfa7Builder3new17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7Builder3new17h*
+.text._ZN14regex_automata6hybrid3dfa7Builder9configure17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7Builder9configure17h*
+.text._ZN14regex_automata6hybrid3dfa7LazyRef19state_fits_in_cache17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7LazyRef19state_fits_in_cache17h*
+.text._ZN14regex_automata6hybrid3dfa7LazyRef7dead_id17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7LazyRef7dead_id17h*
+.text._ZN14regex_automata6hybrid3dfa7LazyRef7quit_id17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7LazyRef7quit_id17h*
+.text._ZN14regex_automata6hybrid3dfa7LazyRef8is_valid17h* .text.unlikely._ZN14regex_automata6hybrid3dfa7LazyRef8is_valid17h*
+.text._ZN150_$LT$$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN150_$LT$$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN150_$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$In$C$First$C$Second$GT$$u20$as$u20$ureq..unversioned..transport..Connector$LT$In$GT$$GT$7connect17h* .text.unlikely._ZN150_$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$In$C$First$C$Second$GT$$u20$as$u20$ureq..unversioned..transport..Connector$LT$In$GT$$GT$7connect17h*
+.text._ZN157_$LT$$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN157_$LT$$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN158_$LT$clap_builder..builder..value_parser.._infer_ValueParser_for$LT$Parse$GT$$u20$as$u20$clap_builder..builder..value_parser..impl_prelude.._impls_FromStr$GT$12value_parser17h* .text.unlikely._ZN158_$LT$clap_builder..builder..value_parser.._infer_ValueParser_for$LT$Parse$GT$$u20$as$u20$clap_builder..builder..value_parser..impl_prelude.._impls_FromStr$GT$12value_parser17h*
+.text._ZN15tole_migrations6runner5apply17h* .text.unlikely._ZN15tole_migrations6runner5apply17h*
+.text._ZN16tole_store_jsonl3log6Loaded4open17h* .text.unlikely._ZN16tole_store_jsonl3log6Loaded4open17h*
+.text._ZN16tole_store_jsonl3log7Outline2of17h* .text.unlikely._ZN16tole_store_jsonl3log7Outline2of17h*
+.text._ZN16tole_store_jsonl4disk7name_of17h* .text.unlikely._ZN16tole_store_jsonl4disk7name_of17h*
+.text._ZN16tole_store_jsonl4disk8describe17h* .text.unlikely._ZN16tole_store_jsonl4disk8describe17h*
+.text._ZN16tole_store_jsonl4home4Home3log17h* .text.unlikely._ZN16tole_store_jsonl4home4Home3log17h*
+.text._ZN16tole_store_jsonl4home4Home4find17h* .text.unlikely._ZN16tole_store_jsonl4home4Home4find17h*
+.text._ZN16tole_store_jsonl4home4Home4lock17h* .text.unlikely._ZN16tole_store_jsonl4home4Home4lock17h*
+.text._ZN16tole_store_jsonl4home4Home4open17h* .text.unlikely._ZN16tole_store_jsonl4home4Home4open17h*
+.text._ZN16tole_store_jsonl4home4Home4stat17h* .text.unlikely._ZN16tole_store_jsonl4home4Home4stat17h*
+.text._ZN16tole_store_jsonl4home4Home5blobs17h* .text.unlikely._ZN16tole_store_jsonl4home4Home5blobs17h*
+.text._ZN16tole_store_jsonl4home4Home5draft17h* .text.unlikely._ZN16tole_store_jsonl4home4Home5draft17h*
+.text._ZN16tole_store_jsonl4home4Home5names17h* .text.unlikely._ZN16tole_store_jsonl4home4Home5names17h*
+.text._ZN16tole_store_jsonl4home4Home7prepare17h* .text.unlikely._ZN16tole_store_jsonl4home4Home7prepare17h*
+.text._ZN16tole_store_jsonl4home4Home8open_log17h* .text.unlikely._ZN16tole_store_jsonl4home4Home8open_log17h*
+.text._ZN16tole_store_jsonl4home4Home9lock_file17h* .text.unlikely._ZN16tole_store_jsonl4home4Home9lock_file17h*
+.text._ZN16tole_store_jsonl4home6Handle4read17h* .text.unlikely._ZN16tole_store_jsonl4home6Handle4read17h*
+.text._ZN16tole_store_jsonl4home6log_id17h* .text.unlikely._ZN16tole_store_jsonl4home6log_id17h*
+.text._ZN16tole_store_jsonl4line11push_header17h* .text.unlikely._ZN16tole_store_jsonl4line11push_header17h*
+.text._ZN16tole_store_jsonl4line4Line5parse17h* .text.unlikely._ZN16tole_store_jsonl4line4Line5parse17h*
+.text._ZN16tole_store_jsonl4line4push17h* .text.unlikely._ZN16tole_store_jsonl4line4push17h*
+.text._ZN16tole_store_jsonl4line6ending17h* .text.unlikely._ZN16tole_store_jsonl4line6ending17h*
+.text._ZN16tole_store_jsonl4line6object17h* .text.unlikely._ZN16tole_store_jsonl4line6object17h*
+.text._ZN16tole_store_jsonl4line7checked17h* .text.unlikely._ZN16tole_store_jsonl4line7checked17h*
+.text._ZN16tole_store_jsonl5names11is_complete17h* .text.unlikely._ZN16tole_store_jsonl5names11is_complete17h*
+.text._ZN16tole_store_jsonl5names3key17h* .text.unlikely._ZN16tole_store_jsonl5names3key17h*
+.text._ZN16tole_store_jsonl5names3row17h* .text.unlikely._ZN16tole_store_jsonl5names3row17h*
+.text._ZN16tole_store_jsonl5names46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$10lock_index17h* .text.unlikely._ZN16tole_store_jsonl5names46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$10lock_index17h*
+.text._ZN16tole_store_jsonl5names4path17h* .text.unlikely._ZN16tole_store_jsonl5names4path17h*
+.text._ZN16tole_store_jsonl5names5Names4lock17h* .text.unlikely._ZN16tole_store_jsonl5names5Names4lock17h*
+.text._ZN16tole_store_jsonl5names5Names4take17h* .text.unlikely._ZN16tole_store_jsonl5names5Names4take17h*
+.text._ZN16tole_store_jsonl5names5Names7release17h* .text.unlikely._ZN16tole_store_jsonl5names5Names7release17h*
+.text._ZN16tole_store_jsonl5names5stamp17h* .text.unlikely._ZN16tole_store_jsonl5names5stamp17h*
+.text._ZN16tole_store_jsonl5names6holder17h* .text.unlikely._ZN16tole_store_jsonl5names6holder17h*
+.text._ZN16tole_store_jsonl5names6row_id17h* .text.unlikely._ZN16tole_store_jsonl5names6row_id17h*
+.text._ZN16tole_store_jsonl5names8rows_end17h* .text.unlikely._ZN16tole_store_jsonl5names8rows_end17h*
+.text._ZN16tole_store_jsonl5tails46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$4note17h* .text.unlikely._ZN16tole_store_jsonl5tails46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$4note17h*
+.text._ZN16tole_store_jsonl6cursor6Cursor11line_before17h* .text.unlikely._ZN16tole_store_jsonl6cursor6Cursor11line_before17h*
+.text._ZN16tole_store_jsonl6cursor6Cursor4text17h* .text.unlikely._ZN16tole_store_jsonl6cursor6Cursor4text17h*
+.text._ZN16tole_store_jsonl6cursor6Cursor9line_from17h* .text.unlikely._ZN16tole_store_jsonl6cursor6Cursor9line_from17h*
+.text._ZN16tole_store_jsonl6reader11next_commit17h* .text.unlikely._ZN16tole_store_jsonl6reader11next_commit17h*
+.text._ZN16tole_store_jsonl6reader6Reader4open17h* .text.unlikely._ZN16tole_store_jsonl6reader6Reader4open17h*
+.text._ZN16tole_store_jsonl6reader6Reader6locate17h* .text.unlikely._ZN16tole_store_jsonl6reader6Reader6locate17h*
+.text._ZN16tole_store_jsonl6writer6Writer13check_unmoved17h* .text.unlikely._ZN16tole_store_jsonl6writer6Writer13check_unmoved17h*
+.text._ZN16tole_store_jsonl6writer6Writer3new17h* .text.unlikely._ZN16tole_store_jsonl6writer6Writer3new17h*
+.text._ZN16tole_store_jsonl6writer6Writer4seal17h* .text.unlikely._ZN16tole_store_jsonl6writer6Writer4seal17h*
+.text._ZN16tole_store_jsonl6writer6Writer5write17h* .text.unlikely._ZN16tole_store_jsonl6writer6Writer5write17h*
+.text._ZN16tole_store_jsonl6writer6Writer7publish17h* .text.unlikely._ZN16tole_store_jsonl6writer6Writer7publish17h*
+.text._ZN16tole_store_jsonl7removal46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$13lock_existing17h* .text.unlikely._ZN16tole_store_jsonl7removal46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$13lock_existing17h*
+.text._ZN16tole_store_jsonl7removal46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$5sweep17h* .text.unlikely._ZN16tole_store_jsonl7removal46_$LT$impl$u20$tole_store_jsonl..home..Home$GT$5sweep17h*
+.text._ZN16tole_store_jsonl9catalogue4list17h* .text.unlikely._ZN16tole_store_jsonl9catalogue4list17h*
+.text._ZN16tole_store_jsonl9catalogue4path17h* .text.unlikely._ZN16tole_store_jsonl9catalogue4path17h*
+.text._ZN16tole_store_jsonl9catalogue4read17h* .text.unlikely._ZN16tole_store_jsonl9catalogue4read17h*
+.text._ZN171_$LT$$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$..collect_str..Adapter$LT$W$C$F$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h* .text.unlikely._ZN171_$LT$$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$..collect_str..Adapter$LT$W$C$F$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+.text._ZN174_$LT$tole_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..state..Stage$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN174_$LT$tole_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..state..Stage$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN177_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Notice$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN177_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Notice$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN177_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Origin$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN177_$LT$tole_core..notice.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Origin$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN17tole_store_sqlite10connection10Connection11is_in_place17h* .text.unlikely._ZN17tole_store_sqlite10connection10Connection11is_in_place17h*
+.text._ZN17tole_store_sqlite10connection10Connection4open17h* .text.unlikely._ZN17tole_store_sqlite10connection10Connection4open17h*
+.text._ZN17tole_store_sqlite10connection10Connection5write17h* .text.unlikely._ZN17tole_store_sqlite10connection10Connection5write17h*
+.text._ZN17tole_store_sqlite10connection10Connection7version17h* .text.unlikely._ZN17tole_store_sqlite10connection10Connection7version17h*
+.text._ZN17tole_store_sqlite10connection10Connection9empty_wal17h* .text.unlikely._ZN17tole_store_sqlite10connection10Connection9empty_wal17h*
+.text._ZN17tole_store_sqlite3wal11has_commits17h* .text.unlikely._ZN17tole_store_sqlite3wal11has_commits17h*
+.text._ZN17tole_store_sqlite4pool11Connections10checkpoint17h* .text.unlikely._ZN17tole_store_sqlite4pool11Connections10checkpoint17h*
+.text._ZN17tole_store_sqlite4pool11Connections4fill17h* .text.unlikely._ZN17tole_store_sqlite4pool11Connections4fill17h*
+.text._ZN17tole_store_sqlite4pool11Connections4open17h* .text.unlikely._ZN17tole_store_sqlite4pool11Connections4open17h*
+.text._ZN17tole_store_sqlite4pool11Connections6writer17h* .text.unlikely._ZN17tole_store_sqlite4pool11Connections6writer17h*
+.text._ZN17tole_store_sqlite4pool11Connections8try_read28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN17tole_store_sqlite4pool11Connections8try_read28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN17tole_store_sqlite4rows14insert_entries17h* .text.unlikely._ZN17tole_store_sqlite4rows14insert_entries17h*
+.text._ZN17tole_store_sqlite4rows3seq17h* .text.unlikely._ZN17tole_store_sqlite4rows3seq17h*
+.text._ZN17tole_store_sqlite4rows4head17h* .text.unlikely._ZN17tole_store_sqlite4rows4head17h*
+.text._ZN17tole_store_sqlite4rows4json17h* .text.unlikely._ZN17tole_store_sqlite4rows4json17h*
+.text._ZN17tole_store_sqlite4rows4page17h* .text.unlikely._ZN17tole_store_sqlite4rows4page17h*
+.text._ZN17tole_store_sqlite4rows4text17h* .text.unlikely._ZN17tole_store_sqlite4rows4text17h*
+.text._ZN17tole_store_sqlite4rows5named17h* .text.unlikely._ZN17tole_store_sqlite4rows5named17h*
+.text._ZN17tole_store_sqlite4rows6exists17h* .text.unlikely._ZN17tole_store_sqlite4rows6exists17h*
+.text._ZN17tole_store_sqlite4rows7entries17h* .text.unlikely._ZN17tole_store_sqlite4rows7entries17h*
+.text._ZN17tole_store_sqlite4rows9not_found17h* .text.unlikely._ZN17tole_store_sqlite4rows9not_found17h*
+.text._ZN17tole_store_sqlite5files15flush_folder_of17h* .text.unlikely._ZN17tole_store_sqlite5files15flush_folder_of17h*
+.text._ZN17tole_store_sqlite5files5Locks7session17h* .text.unlikely._ZN17tole_store_sqlite5files5Locks7session17h*
+.text._ZN17tole_store_sqlite5files5Locks9migration17h* .text.unlikely._ZN17tole_store_sqlite5files5Locks9migration17h*
+.text._ZN17tole_store_sqlite5files6beside17h* .text.unlikely._ZN17tole_store_sqlite5files6beside17h*
+.text._ZN192_$LT$tole_tools..files..read.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_tools..files..read..Arguments$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN192_$LT$tole_tools..files..read.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_tools..files..read..Arguments$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN194_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..DecidedBy$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN194_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..DecidedBy$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN195_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..CallStatus$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN195_$LT$tole_core..payload..call.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..call..CallStatus$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN195_$LT$tole_core..payload..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..User$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN195_$LT$tole_core..payload..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..User$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN20signal_hook_registry10GlobalData3get17h* .text.unlikely._ZN20signal_hook_registry10GlobalData3get17h*
+.text._ZN20signal_hook_registry10GlobalData6ensure17h* .text.unlikely._ZN20signal_hook_registry10GlobalData6ensure17h*
+.text._ZN20signal_hook_registry23register_sigaction_impl17h* .text.unlikely._ZN20signal_hook_registry23register_sigaction_impl17h*
+.text._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$4find17h* .text.unlikely._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$4find17h*
+.text._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$6insert17h* .text.unlikely._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$6insert17h*
+.text._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$7get_mut17h* .text.unlikely._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$7get_mut17h*
+.text._ZN20signal_hook_registry9half_lock17HalfLock$LT$T$GT$11update_seen17h* .text.unlikely._ZN20signal_hook_registry9half_lock17HalfLock$LT$T$GT$11update_seen17h*
+.text._ZN20signal_hook_registry9half_lock17HalfLock$LT$T$GT$5write17h* .text.unlikely._ZN20signal_hook_registry9half_lock17HalfLock$LT$T$GT$5write17h*
+.text._ZN20signal_hook_registry9half_lock19WriteGuard$LT$T$GT$5store17h* .text.unlikely._ZN20signal_hook_registry9half_lock19WriteGuard$LT$T$GT$5store17h*
+.text._ZN20tole_provider_openai10connection4Pool7send_on17h* .text.unlikely._ZN20tole_provider_openai10connection4Pool7send_on17h*
+.text._ZN20tole_provider_openai10connection8Exchange7receive17h* .text.unlikely._ZN20tole_provider_openai10connection8Exchange7receive17h*
+.text._ZN20tole_provider_openai10connection8Exchange7release17h* .text.unlikely._ZN20tole_provider_openai10connection8Exchange7release17h*
+.text._ZN20tole_provider_openai3sse6Parser8end_line17h* .text.unlikely._ZN20tole_provider_openai3sse6Parser8end_line17h*
+.text._ZN20tole_provider_openai4json5parse17h* .text.unlikely._ZN20tole_provider_openai4json5parse17h*
+.text._ZN20tole_provider_openai5calls14is_json_object17h* .text.unlikely._ZN20tole_provider_openai5calls14is_json_object17h*
+.text._ZN20tole_provider_openai5reply12ReplyBuilder8add_call17h* .text.unlikely._ZN20tole_provider_openai5reply12ReplyBuilder8add_call17h*
+.text._ZN20tole_provider_openai5reply12ReplyBuilder9say_split17h* .text.unlikely._ZN20tole_provider_openai5reply12ReplyBuilder9say_split17h*
+.text._ZN20tole_provider_openai5usage4read17h* .text.unlikely._ZN20tole_provider_openai5usage4read17h*
+.text._ZN20tole_provider_openai6client6OpenAi4send17h* .text.unlikely._ZN20tole_provider_openai6client6OpenAi4send17h*
+.text._ZN20tole_provider_openai6finish10is_aborted17h* .text.unlikely._ZN20tole_provider_openai6finish10is_aborted17h*
+.text._ZN20tole_provider_openai6finish11is_abnormal17h* .text.unlikely._ZN20tole_provider_openai6finish11is_abnormal17h*
+.text._ZN20tole_provider_openai6finish9normalize17h* .text.unlikely._ZN20tole_provider_openai6finish9normalize17h*
+.text._ZN20tole_provider_openai6stream3add17h* .text.unlikely._ZN20tole_provider_openai6stream3add17h*
+.text._ZN20tole_provider_openai7builder54_$LT$impl$u20$tole_provider_openai..client..OpenAi$GT$7builder17h* .text.unlikely._ZN20tole_provider_openai7builder54_$LT$impl$u20$tole_provider_openai..client..OpenAi$GT$7builder17h*
+.text._ZN20tole_provider_openai7builder6insert17h* .text.unlikely._ZN20tole_provider_openai7builder6insert17h*
+.text._ZN20tole_provider_openai7request4body17h* .text.unlikely._ZN20tole_provider_openai7request4body17h*
+.text._ZN20tole_provider_openai8classify8is_error17h* .text.unlikely._ZN20tole_provider_openai8classify8is_error17h*
+.text._ZN20tole_provider_openai8endpoint8Endpoint14hide_if_secret17h* .text.unlikely._ZN20tole_provider_openai8endpoint8Endpoint14hide_if_secret17h*
+.text._ZN20tole_provider_openai8endpoint8Endpoint4hide17h* .text.unlikely._ZN20tole_provider_openai8endpoint8Endpoint4hide17h*
+.text._ZN20tole_provider_openai8endpoint8Endpoint5parse17h* .text.unlikely._ZN20tole_provider_openai8endpoint8Endpoint5parse17h*
+.text._ZN20tole_provider_openai8endpoint8Endpoint8is_local17h* .text.unlikely._ZN20tole_provider_openai8endpoint8Endpoint8is_local17h*
+.text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h* .text.unlikely._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
+.text._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h* .text.unlikely._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
+.text._ZN38_$LT$u64$u20$as$u20$itoa..Unsigned$GT$3fmt17h* .text.unlikely._ZN38_$LT$u64$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
+.text._ZN3std11collections4hash3map28HashMap$LT$K$C$V$C$S$C$A$GT$3get17h* .text.unlikely._ZN3std11collections4hash3map28HashMap$LT$K$C$V$C$S$C$A$GT$3get17h*
+.text._ZN3std2fs10DirBuilder6create17h* .text.unlikely._ZN3std2fs10DirBuilder6create17h*
+.text._ZN3std2fs16symlink_metadata17h* .text.unlikely._ZN3std2fs16symlink_metadata17h*
+.text._ZN3std2fs4File4open17h* .text.unlikely._ZN3std2fs4File4open17h*
+.text._ZN3std2fs8metadata17h* .text.unlikely._ZN3std2fs8metadata17h*
+.text._ZN3std2fs8read_dir17h* .text.unlikely._ZN3std2fs8read_dir17h*
+.text._ZN3std2io19default_read_to_end16small_probe_read17h* .text.unlikely._ZN3std2io19default_read_to_end16small_probe_read17h*
+.text._ZN3std2io4Read11read_to_end17h* .text.unlikely._ZN3std2io4Read11read_to_end17h*
+.text._ZN3std2io5Write9write_all17h* .text.unlikely._ZN3std2io5Write9write_all17h*
+.text._ZN3std2io5Write9write_fmt17h* .text.unlikely._ZN3std2io5Write9write_fmt17h*
+.text._ZN3std2io5error14repr_bitpacked11decode_repr17h* .text.unlikely._ZN3std2io5error14repr_bitpacked11decode_repr17h*
+.text._ZN3std3ffi6os_str5OsStr20eq_ignore_ascii_case17h* .text.unlikely._ZN3std3ffi6os_str5OsStr20eq_ignore_ascii_case17h*
+.text._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h* .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
+.text._ZN3std3sys12thread_local6native4lazy7destroy17h* .text.unlikely._ZN3std3sys12thread_local6native4lazy7destroy17h*
+.text._ZN3std3sys2io11is_terminal6isatty11is_terminal17h* .text.unlikely._ZN3std3sys2io11is_terminal6isatty11is_terminal17h*
+.text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h* .text.unlikely._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
+.text._ZN3std4path4Path4join17h* .text.unlikely._ZN3std4path4Path4join17h*
+.text._ZN3std4path7PathBuf4push17h* .text.unlikely._ZN3std4path7PathBuf4push17h*
+.text._ZN3std4path8absolute17h* .text.unlikely._ZN3std4path8absolute17h*
+.text._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h* .text.unlikely._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h*
+.text._ZN3std4sync4mpmc17Receiver$LT$T$GT$12recv_timeout17h* .text.unlikely._ZN3std4sync4mpmc17Receiver$LT$T$GT$12recv_timeout17h*
+.text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv17h* .text.unlikely._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv17h*
+.text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN3std4sync4mpmc5array16Channel$LT$T$GT$10start_send17h* .text.unlikely._ZN3std4sync4mpmc5array16Channel$LT$T$GT$10start_send17h*
+.text._ZN3std4sync4mpmc5array16Channel$LT$T$GT$4recv17h* .text.unlikely._ZN3std4sync4mpmc5array16Channel$LT$T$GT$4recv17h*
+.text._ZN3std4sync4mpmc5array16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN3std4sync4mpmc5array16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN3std4sync4mpsc7channel17h* .text.unlikely._ZN3std4sync4mpsc7channel17h*
+.text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h* .text.unlikely._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+.text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h* .text.unlikely._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+.text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN44_$LT$D$u20$as$u20$digest..digest..Digest$GT$6digest17h* .text.unlikely._ZN44_$LT$D$u20$as$u20$digest..digest..Digest$GT$6digest17h*
+.text._ZN44_$LT$D$u20$as$u20$digest..digest..Digest$GT$8finalize17h* .text.unlikely._ZN44_$LT$D$u20$as$u20$digest..digest..Digest$GT$8finalize17h*
+.text._ZN45_$LT$T$u20$as$u20$alloc..string..ToString$GT$9to_string17h* .text.unlikely._ZN45_$LT$T$u20$as$u20$alloc..string..ToString$GT$9to_string17h*
+.text._ZN47_$LT$sha2..Sha256$u20$as$u20$digest..Update$GT$6update17h* .text.unlikely._ZN47_$LT$sha2..Sha256$u20$as$u20$digest..Update$GT$6update17h*
+.text._ZN47_$LT$sha2..Sha256$u20$as$u20$digest..Update$GT$6update28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN47_$LT$sha2..Sha256$u20$as$u20$digest..Update$GT$6update28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN48_$LT$$RF$A$u20$as$u20$core..alloc..Allocator$GT$10deallocate17h* .text.unlikely._ZN48_$LT$$RF$A$u20$as$u20$core..alloc..Allocator$GT$10deallocate17h*
+.text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$10as_any_mut17h* .text.unlikely._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$10as_any_mut17h*
+.text._ZN4core10intrinsics25typed_swap_nonoverlapping17h* .text.unlikely._ZN4core10intrinsics25typed_swap_nonoverlapping17h*
+.text._ZN4core3cmp10PartialOrd2lt17h* .text.unlikely._ZN4core3cmp10PartialOrd2lt17h*
+.text._ZN4core3cmp5impls69_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$B$GT$$u20$for$u20$$RF$A$GT$2eq17h* .text.unlikely._ZN4core3cmp5impls69_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$B$GT$$u20$for$u20$$RF$A$GT$2eq17h*
+.text._ZN4core3cmp5impls69_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$B$GT$$u20$for$u20$$RF$A$GT$2ne17h* .text.unlikely._ZN4core3cmp5impls69_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$B$GT$$u20$for$u20$$RF$A$GT$2ne17h*
+.text._ZN4core3cmp9PartialEq2ne17h* .text.unlikely._ZN4core3cmp9PartialEq2ne17h*
+.text._ZN4core3mem4drop17h* .text.unlikely._ZN4core3mem4drop17h*
+.text._ZN4core3mem4take17h* .text.unlikely._ZN4core3mem4take17h*
+.text._ZN4core3ops5range25RangeInclusive$LT$Idx$GT$8contains17h* .text.unlikely._ZN4core3ops5range25RangeInclusive$LT$Idx$GT$8contains17h*
+.text._ZN4core3ops8function2Fn4call17h* .text.unlikely._ZN4core3ops8function2Fn4call17h*
+.text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h* .text.unlikely._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
+.text._ZN4core3ops8function6FnOnce9call_once17h* .text.unlikely._ZN4core3ops8function6FnOnce9call_once17h*
+.text._ZN4core3ptr100drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$rustls..client..client_conn..ClientSessionStore$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$rustls..client..client_conn..ClientSessionStore$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$alloc..sync..Arc$LT$std..sync..poison..mutex..Mutex$LT$ureq..pool..Pool$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$alloc..sync..Arc$LT$std..sync..poison..mutex..Mutex$LT$ureq..pool..Pool$GT$$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$alloc..sync..Weak$LT$tole_core..gate..rule..Rule$C$$RF$alloc..alloc..Global$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$alloc..sync..Weak$LT$tole_core..gate..rule..Rule$C$$RF$alloc..alloc..Global$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$core..option..Option$LT$$LP$toml_edit..key..Key$C$toml_edit..item..Item$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$core..option..Option$LT$$LP$toml_edit..key..Key$C$toml_edit..item..Item$RP$$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$core..option..Option$LT$core..option..IntoIter$LT$alloc..string..String$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$core..option..Option$LT$core..option..IntoIter$LT$alloc..string..String$GT$$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$core..result..Result$LT$serde_json..value..Value$C$serde_json..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$core..result..Result$LT$serde_json..value..Value$C$serde_json..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr100drop_in_place$LT$ureq..pool..ConnectionPool..make_register_shutdown..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr100drop_in_place$LT$ureq..pool..ConnectionPool..make_register_shutdown..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr101drop_in_place$LT$alloc..raw_vec..RawVec$LT$$LP$std..path..PathBuf$C$alloc..string..String$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr101drop_in_place$LT$alloc..raw_vec..RawVec$LT$$LP$std..path..PathBuf$C$alloc..string..String$RP$$GT$$GT$17h*
+.text._ZN4core3ptr101drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..CaptureName$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr101drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..CaptureName$GT$$GT$$GT$17h*
+.text._ZN4core3ptr101drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$u64$C$ureq..error..Error$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr101drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$u64$C$ureq..error..Error$GT$$GT$$GT$17h*
+.text._ZN4core3ptr102drop_in_place$LT$$LP$alloc..string..String$C$core..option..Option$LT$alloc..string..String$GT$$RP$$GT$17h* .text.unlikely._ZN4core3ptr102drop_in_place$LT$$LP$alloc..string..String$C$core..option..Option$LT$alloc..string..String$GT$$RP$$GT$17h*
+.text._ZN4core3ptr102drop_in_place$LT$$u5b$tole_store_jsonl..catalogue..Row$LT$tole_core..listing..SessionInfo$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr102drop_in_place$LT$$u5b$tole_store_jsonl..catalogue..Row$LT$tole_core..listing..SessionInfo$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr102drop_in_place$LT$alloc..boxed..Box$LT$$u5b$tokio..runtime..metrics..worker..WorkerMetrics$u5d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr102drop_in_place$LT$alloc..boxed..Box$LT$$u5b$tokio..runtime..metrics..worker..WorkerMetrics$u5d$$GT$$GT$17h*
+.text._ZN4core3ptr103drop_in_place$LT$$u5b$core..option..Option$LT$clap_builder..builder..styled_str..StyledStr$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr103drop_in_place$LT$$u5b$core..option..Option$LT$clap_builder..builder..styled_str..StyledStr$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr103drop_in_place$LT$$u5b$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr103drop_in_place$LT$$u5b$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$rustls..crypto..CryptoProvider$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$rustls..crypto..CryptoProvider$GT$$GT$$GT$17h*
+.text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$std..thread..scoped..ScopeData$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$std..thread..scoped..ScopeData$GT$$GT$$GT$17h*
+.text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h* .text.unlikely._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
+.text._ZN4core3ptr104drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$r2d2..HandleError$LT$core..convert..Infallible$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr104drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$r2d2..HandleError$LT$core..convert..Infallible$GT$$GT$$GT$17h*
+.text._ZN4core3ptr104drop_in_place$LT$alloc..collections..btree..set..BTreeSet$LT$tole_provider_openai..quirks..Quirk$GT$$GT$17h* .text.unlikely._ZN4core3ptr104drop_in_place$LT$alloc..collections..btree..set..BTreeSet$LT$tole_provider_openai..quirks..Quirk$GT$$GT$17h*
+.text._ZN4core3ptr104drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_tools..mcp..catalog..McpCatalog$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr104drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_tools..mcp..catalog..McpCatalog$GT$$GT$$GT$17h*
+.text._ZN4core3ptr104drop_in_place$LT$tole_tools..snapshot..tool..Snapshotted$LT$tole_shell..tools..program_tools..Gh$GT$$GT$17h* .text.unlikely._ZN4core3ptr104drop_in_place$LT$tole_tools..snapshot..tool..Snapshotted$LT$tole_shell..tools..program_tools..Gh$GT$$GT$17h*
+.text._ZN4core3ptr105drop_in_place$LT$std..sync..once_lock..OnceLock$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr105drop_in_place$LT$std..sync..once_lock..OnceLock$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$$GT$17h*
+.text._ZN4core3ptr106drop_in_place$LT$$u5b$core..result..Result$LT$tole_flow..flow..Flow$C$tole_flow..error..Error$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr106drop_in_place$LT$$u5b$core..result..Result$LT$tole_flow..flow..Flow$C$tole_flow..error..Error$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr106drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr106drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
+.text._ZN4core3ptr106drop_in_place$LT$core..option..IntoIter$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..store..Store$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr106drop_in_place$LT$core..option..IntoIter$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..store..Store$GT$$GT$$GT$17h*
+.text._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..parse..ClassState$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..parse..ClassState$GT$$GT$$GT$17h*
+.text._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..parse..GroupState$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$regex_syntax..ast..parse..GroupState$GT$$GT$$GT$17h*
+.text._ZN4core3ptr107drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$tole..sessions..home..HomeLock$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr107drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$tole..sessions..home..HomeLock$GT$$GT$$GT$17h*
+.text._ZN4core3ptr107drop_in_place$LT$std..collections..hash..map..Entry$LT$boon..util..Anchor$C$boon..util..JsonPointer$GT$$GT$17h* .text.unlikely._ZN4core3ptr107drop_in_place$LT$std..collections..hash..map..Entry$LT$boon..util..Anchor$C$boon..util..JsonPointer$GT$$GT$17h*
+.text._ZN4core3ptr108drop_in_place$LT$alloc..raw_vec..RawVec$LT$alloc..vec..Vec$LT$tole..commands..audit..table..Cell$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr108drop_in_place$LT$alloc..raw_vec..RawVec$LT$alloc..vec..Vec$LT$tole..commands..audit..table..Cell$GT$$GT$$GT$17h*
+.text._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$GT$$GT$17h*
+.text._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$17h*
+.text._ZN4core3ptr108drop_in_place$LT$lock_api..rwlock..RwLockWriteGuard$LT$parking_lot..raw_rwlock..RawRwLock$C$$LP$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr108drop_in_place$LT$lock_api..rwlock..RwLockWriteGuard$LT$parking_lot..raw_rwlock..RawRwLock$C$$LP$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr108drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$$LP$$RP$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr108drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$$LP$$RP$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr109drop_in_place$LT$$u5b$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr109drop_in_place$LT$$u5b$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h*
+.text._ZN4core3ptr109drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$alloc..string..String$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr109drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$alloc..string..String$GT$$GT$$GT$17h*
+.text._ZN4core3ptr110drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..provider..Provider$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr110drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..provider..Provider$GT$$GT$$GT$17h*
+.text._ZN4core3ptr110drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$$BP$mut$u20$libsqlite3_sys..bindings..sqlite3$GT$$GT$17h* .text.unlikely._ZN4core3ptr110drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$$BP$mut$u20$libsqlite3_sys..bindings..sqlite3$GT$$GT$17h*
+.text._ZN4core3ptr110drop_in_place$LT$tole_tools..snapshot..tool..Snapshotted$LT$tole_shell..tools..run_command..RunCommand$GT$$GT$17h* .text.unlikely._ZN4core3ptr110drop_in_place$LT$tole_tools..snapshot..tool..Snapshotted$LT$tole_shell..tools..run_command..RunCommand$GT$$GT$17h*
+.text._ZN4core3ptr111drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr111drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$$GT$17h*
+.text._ZN4core3ptr111drop_in_place$LT$ignore..walk..WalkBuilder..build..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr111drop_in_place$LT$ignore..walk..WalkBuilder..build..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr112drop_in_place$LT$core..option..Option$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr112drop_in_place$LT$core..option..Option$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$$GT$17h*
+.text._ZN4core3ptr112drop_in_place$LT$tole_tools..instructions..nested..WithInstructions$LT$tole_tools..files..read..ReadFile$GT$$GT$17h* .text.unlikely._ZN4core3ptr112drop_in_place$LT$tole_tools..instructions..nested..WithInstructions$LT$tole_tools..files..read..ReadFile$GT$$GT$17h*
+.text._ZN4core3ptr113drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$std..io..Read$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h* .text.unlikely._ZN4core3ptr113drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$std..io..Read$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
+.text._ZN4core3ptr113drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr113drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$17h*
+.text._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole..schedule..definition..ScheduledRun$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole..schedule..definition..ScheduledRun$GT$$GT$$GT$17h*
+.text._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$17h*
+.text._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$std..sync..poison..mutex..Mutex$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr113drop_in_place$LT$core..option..Option$LT$std..sync..poison..mutex..Mutex$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr114drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$17h* .text.unlikely._ZN4core3ptr114drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$17h*
+.text._ZN4core3ptr114drop_in_place$LT$alloc..vec..Vec$LT$typed_path..windows..utf8..components..component..Utf8WindowsComponent$GT$$GT$17h* .text.unlikely._ZN4core3ptr114drop_in_place$LT$alloc..vec..Vec$LT$typed_path..windows..utf8..components..component..Utf8WindowsComponent$GT$$GT$17h*
+.text._ZN4core3ptr114drop_in_place$LT$core..option..Option$LT$$LP$alloc..string..String$C$tole_core..record..digest..Digest$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr114drop_in_place$LT$core..option..Option$LT$$LP$alloc..string..String$C$tole_core..record..digest..Digest$RP$$GT$$GT$17h*
+.text._ZN4core3ptr114drop_in_place$LT$core..result..Result$LT$serde_json..value..Value$C$tokio..sync..oneshot..error..RecvError$GT$$GT$17h* .text.unlikely._ZN4core3ptr114drop_in_place$LT$core..result..Result$LT$serde_json..value..Value$C$tokio..sync..oneshot..error..RecvError$GT$$GT$17h*
+.text._ZN4core3ptr115drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole..settings..resolved..Source$C$tole..settings..layer..Layer$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr115drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole..settings..resolved..Source$C$tole..settings..layer..Layer$RP$$GT$$GT$17h*
+.text._ZN4core3ptr115drop_in_place$LT$tole_tools..instructions..nested..WithInstructions$LT$tole_tools..files..write..ChangeFile$GT$$GT$17h* .text.unlikely._ZN4core3ptr115drop_in_place$LT$tole_tools..instructions..nested..WithInstructions$LT$tole_tools..files..write..ChangeFile$GT$$GT$17h*
+.text._ZN4core3ptr116drop_in_place$LT$core..option..Option$LT$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr116drop_in_place$LT$core..option..Option$LT$ureq_proto..client..Call$LT$ureq_proto..client..state..RecvBody$GT$$GT$$GT$17h*
+.text._ZN4core3ptr117drop_in_place$LT$alloc..vec..Vec$LT$$LP$http..header..name..HeaderName$C$http..header..value..HeaderValue$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr117drop_in_place$LT$alloc..vec..Vec$LT$$LP$http..header..name..HeaderName$C$http..header..value..HeaderValue$RP$$GT$$GT$17h*
+.text._ZN4core3ptr118drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h* .text.unlikely._ZN4core3ptr118drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
+.text._ZN4core3ptr118drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$tole_core..provider..Image$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr118drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$tole_core..provider..Image$RP$$GT$$GT$17h*
+.text._ZN4core3ptr118drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$std..fs..DirEntry$C$std..io..error..Error$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr118drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$std..fs..DirEntry$C$std..io..error..Error$GT$$GT$$GT$17h*
+.text._ZN4core3ptr119drop_in_place$LT$$u5b$$LP$alloc..string..String$C$core..option..Option$LT$tole_store_jsonl..disk..Stat$GT$$RP$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr119drop_in_place$LT$$u5b$$LP$alloc..string..String$C$core..option..Option$LT$tole_store_jsonl..disk..Stat$GT$$RP$$u5d$$GT$17h*
+.text._ZN4core3ptr119drop_in_place$LT$core..array..iter..IntoIter$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$C$2_usize$GT$$GT$17h* .text.unlikely._ZN4core3ptr119drop_in_place$LT$core..array..iter..IntoIter$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$C$2_usize$GT$$GT$17h*
+.text._ZN4core3ptr119drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$regex_automata..util..prefilter..Prefilter$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr119drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$regex_automata..util..prefilter..Prefilter$GT$$GT$$GT$17h*
+.text._ZN4core3ptr120drop_in_place$LT$alloc..vec..Vec$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr120drop_in_place$LT$alloc..vec..Vec$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+.text._ZN4core3ptr121drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Weak$LT$dyn$u20$ureq..unversioned..transport..ShutdownHandle$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr121drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Weak$LT$dyn$u20$ureq..unversioned..transport..ShutdownHandle$GT$$GT$$GT$17h*
+.text._ZN4core3ptr121drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole_terminal..screen..state..State$GT$$GT$17h* .text.unlikely._ZN4core3ptr121drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole_terminal..screen..state..State$GT$$GT$17h*
+.text._ZN4core3ptr122drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$tole_core..record..json..Json$GT$$GT$17h* .text.unlikely._ZN4core3ptr122drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$tole_core..record..json..Json$GT$$GT$17h*
+.text._ZN4core3ptr122drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$tole_core..record..id..CallId$C$alloc..string..String$GT$$GT$17h* .text.unlikely._ZN4core3ptr122drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$tole_core..record..id..CallId$C$alloc..string..String$GT$$GT$17h*
+.text._ZN4core3ptr122drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr122drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr123drop_in_place$LT$core..option..Option$LT$core..option..IntoIter$LT$clap_builder..builder..styled_str..StyledStr$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr123drop_in_place$LT$core..option..Option$LT$core..option..IntoIter$LT$clap_builder..builder..styled_str..StyledStr$GT$$GT$$GT$17h*
+.text._ZN4core3ptr124drop_in_place$LT$alloc..vec..Vec$LT$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr124drop_in_place$LT$alloc..vec..Vec$LT$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+.text._ZN4core3ptr127drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr127drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
+.text._ZN4core3ptr128drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$std..time..Instant$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr128drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$std..time..Instant$GT$$GT$$GT$17h*
+.text._ZN4core3ptr128drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$clap_builder..parser..matches..arg_matches..SubCommand$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr128drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$clap_builder..parser..matches..arg_matches..SubCommand$GT$$GT$$GT$17h*
+.text._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h*
+.text._ZN4core3ptr130drop_in_place$LT$tole_core..session..builder..SessionBuilder..system$LT$alloc..string..String$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr130drop_in_place$LT$tole_core..session..builder..SessionBuilder..system$LT$alloc..string..String$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr131drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole..signals..Shared$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr131drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole..signals..Shared$GT$$GT$$GT$17h*
+.text._ZN4core3ptr132drop_in_place$LT$tole_terminal..screen..approver..TerminalApprover$LT$tole..wiring..at_terminal..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr132drop_in_place$LT$tole_terminal..screen..approver..TerminalApprover$LT$tole..wiring..at_terminal..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr133drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr133drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr134drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..array..Channel$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr134drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..array..Channel$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr138drop_in_place$LT$alloc..sync..Arc$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr138drop_in_place$LT$alloc..sync..Arc$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$$GT$17h*
+.text._ZN4core3ptr138drop_in_place$LT$ureq..agent..Agent..with_parts_inner$LT$ureq..unversioned..resolver..DefaultResolver$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr138drop_in_place$LT$ureq..agent..Agent..with_parts_inner$LT$ureq..unversioned..resolver..DefaultResolver$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr140drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..array..Channel$LT$tole_provider_openai..connection..Piece$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr140drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..array..Channel$LT$tole_provider_openai..connection..Piece$GT$$GT$$GT$17h*
+.text._ZN4core3ptr141drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$$LP$alloc..string..String$C$tole_tools..skills..skill..Skill$RP$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr141drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$$LP$alloc..string..String$C$tole_tools..skills..skill..Skill$RP$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr141drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$alloc..vec..Vec$LT$usize$GT$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr141drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$alloc..vec..Vec$LT$usize$GT$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr143drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..iter..traits..iterator..Iterator$u2b$Item$u20$$u3d$$u20$$RF$toml_edit..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr143drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..iter..traits..iterator..Iterator$u2b$Item$u20$$u3d$$u20$$RF$toml_edit..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr144drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$alloc..vec..Vec$LT$clap_builder..util..id..Id$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr144drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$alloc..vec..Vec$LT$clap_builder..util..id..Id$GT$$GT$$GT$17h*
+.text._ZN4core3ptr145drop_in_place$LT$$u5b$$LP$i64$C$core..result..Result$LT$tole_core..record..entry..Entry$C$tole_core..record..error..StorageError$GT$$RP$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr145drop_in_place$LT$$u5b$$LP$i64$C$core..result..Result$LT$tole_core..record..entry..Entry$C$tole_core..record..error..StorageError$GT$$RP$$u5d$$GT$17h*
+.text._ZN4core3ptr145drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole_terminal..screen..state..State$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr145drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$tole_terminal..screen..state..State$GT$$GT$$GT$17h*
+.text._ZN4core3ptr145drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$serde_core..private..content..Content$C$serde_core..private..content..Content$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr145drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$serde_core..private..content..Content$C$serde_core..private..content..Content$RP$$GT$$GT$17h*
+.text._ZN4core3ptr149drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h* .text.unlikely._ZN4core3ptr149drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
+.text._ZN4core3ptr149drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr149drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr152drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr152drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr153drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$dyn$u20$tole_core..gate..approver..Approver$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr153drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$dyn$u20$tole_core..gate..approver..Approver$GT$$GT$$GT$17h*
+.text._ZN4core3ptr153drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..vec..Vec$LT$tole_provider_openai..connection..Connection$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr153drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..vec..Vec$LT$tole_provider_openai..connection..Connection$GT$$GT$$GT$17h*
+.text._ZN4core3ptr154drop_in_place$LT$core..result..Result$LT$alloc..boxed..Box$LT$dyn$u20$tole_core..record..read..Record$GT$$C$tole_core..record..error..StorageError$GT$$GT$17h* .text.unlikely._ZN4core3ptr154drop_in_place$LT$core..result..Result$LT$alloc..boxed..Box$LT$dyn$u20$tole_core..record..read..Record$GT$$C$tole_core..record..error..StorageError$GT$$GT$17h*
+.text._ZN4core3ptr158drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr158drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr160drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$core..option..Option$LT$tempfile..dir..TempDir$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr160drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$core..option..Option$LT$tempfile..dir..TempDir$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr161drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..string..String$GT$$C$3_usize$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr161drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..string..String$GT$$C$3_usize$GT$$GT$$GT$17h*
+.text._ZN4core3ptr161drop_in_place$LT$std..sync..mpsc..Receiver$LT$http..request..Request$LT$core..option..Option$LT$alloc..sync..Arc$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr161drop_in_place$LT$std..sync..mpsc..Receiver$LT$http..request..Request$LT$core..option..Option$LT$alloc..sync..Arc$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr168drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr168drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr174drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole_core..record..id..EntryId$C$tole_core..payload..Payload$C$alloc..vec..Vec$LT$tole_core..payload..call..ToolResult$GT$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr174drop_in_place$LT$alloc..vec..Vec$LT$$LP$tole_core..record..id..EntryId$C$tole_core..payload..Payload$C$alloc..vec..Vec$LT$tole_core..payload..call..ToolResult$GT$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr178drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$$LP$tole_flow..pipeline..Kind$C$core..option..Option$LT$$LP$usize$C$usize$RP$$GT$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr178drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$$LP$tole_flow..pipeline..Kind$C$core..option..Option$LT$$LP$usize$C$usize$RP$$GT$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr178drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$core..option..Option$LT$clap_builder..builder..styled_str..StyledStr$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr178drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$core..option..Option$LT$clap_builder..builder..styled_str..StyledStr$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr186drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr186drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr194drop_in_place$LT$clap_builder..builder..value_parser..TryMapValueParser$LT$clap_builder..builder..value_parser..PossibleValuesParser$C$tole..home..store_kind..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr194drop_in_place$LT$clap_builder..builder..value_parser..TryMapValueParser$LT$clap_builder..builder..value_parser..PossibleValuesParser$C$tole..home..store_kind..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr204drop_in_place$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..DefaultConnector$C$ureq..unversioned..transport..boxed_connector..BoxingConnector$GT$$GT$17h* .text.unlikely._ZN4core3ptr204drop_in_place$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..DefaultConnector$C$ureq..unversioned..transport..boxed_connector..BoxingConnector$GT$$GT$17h*
+.text._ZN4core3ptr207drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$hashbrown..alloc..inner..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr207drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$hashbrown..alloc..inner..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr208drop_in_place$LT$alloc..collections..btree..map..IntoIter$LT$u64$C$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr208drop_in_place$LT$alloc..collections..btree..map..IntoIter$LT$u64$C$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$GT$17h*
+.text._ZN4core3ptr208drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..Iter$LT$tole_tools..notify..Notify$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$tole_tools..notify..Notify..credentials$GT$$GT$17h* .text.unlikely._ZN4core3ptr208drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..Iter$LT$tole_tools..notify..Notify$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$tole_tools..notify..Notify..credentials$GT$$GT$17h*
+.text._ZN4core3ptr221drop_in_place$LT$alloc..vec..Vec$LT$$LP$clap_builder..util..id..Id$C$clap_builder..builder..arg_predicate..ArgPredicate$C$core..option..Option$LT$alloc..vec..Vec$LT$clap_builder..builder..os_str..OsStr$GT$$GT$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr221drop_in_place$LT$alloc..vec..Vec$LT$$LP$clap_builder..util..id..Id$C$clap_builder..builder..arg_predicate..ArgPredicate$C$core..option..Option$LT$alloc..vec..Vec$LT$clap_builder..builder..os_str..OsStr$GT$$GT$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr258drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$tole_tools..skills..skill..Skill$C$core..array..iter..IntoIter$LT$$LP$alloc..string..String$C$tole_tools..skills..skill..Skill$RP$$C$3_usize$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr258drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$tole_tools..skills..skill..Skill$C$core..array..iter..IntoIter$LT$$LP$alloc..string..String$C$tole_tools..skills..skill..Skill$RP$$C$3_usize$GT$$GT$$GT$17h*
+.text._ZN4core3ptr25swap_nonoverlapping_bytes26swap_nonoverlapping_chunks17h* .text.unlikely._ZN4core3ptr25swap_nonoverlapping_bytes26swap_nonoverlapping_chunks17h*
+.text._ZN4core3ptr280drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr280drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$17h*
+.text._ZN4core3ptr284drop_in_place$LT$core..option..Option$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr284drop_in_place$LT$core..option..Option$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr291drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$tole_core..event..Event$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr291drop_in_place$LT$alloc..sync..Arc$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$tole_core..event..Event$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr293drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..collections..btree..map..Values$LT$alloc..string..String$C$tole_tools..mcp..server..McpServer$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$tole..settings..resolved..Settings..resolve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr293drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..collections..btree..map..Values$LT$alloc..string..String$C$tole_tools..mcp..server..McpServer$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$tole..settings..resolved..Settings..resolve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr310drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$std..collections..hash..map..HashMap$LT$core..any..TypeId$C$alloc..boxed..Box$LT$dyn$u20$http..extensions..AnyClone$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$core..hash..BuildHasherDefault$LT$http..extensions..IdHasher$GT$$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr310drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$std..collections..hash..map..HashMap$LT$core..any..TypeId$C$alloc..boxed..Box$LT$dyn$u20$http..extensions..AnyClone$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$core..hash..BuildHasherDefault$LT$http..extensions..IdHasher$GT$$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr316drop_in_place$LT$alloc..vec..Vec$LT$$LP$signal_hook_registry..ActionId$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr316drop_in_place$LT$alloc..vec..Vec$LT$$LP$signal_hook_registry..ActionId$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr34drop_in_place$LT$std..fs..File$GT$17h* .text.unlikely._ZN4core3ptr34drop_in_place$LT$std..fs..File$GT$17h*
+.text._ZN4core3ptr353drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$std..collections..hash..map..Values$LT$tole_core..record..id..SessionId$C$tole_shell..jobs..handle..SessionJobs$GT$$C$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$C$tole_shell..jobs..handle..Shared..all_supervisors..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr353drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$std..collections..hash..map..Values$LT$tole_core..record..id..SessionId$C$tole_shell..jobs..handle..SessionJobs$GT$$C$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$GT$$C$tole_shell..jobs..handle..Shared..all_supervisors..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr357drop_in_place$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..vec..into_iter..IntoIter$LT$$RF$std..path..Path$GT$$C$$u5b$std..path..PathBuf$u3b$$u20$2$u5d$$C$tole_tools..skills..catalog..Skills..scan..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tole_tools..skills..catalog..Skills..scan..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr357drop_in_place$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..vec..into_iter..IntoIter$LT$$RF$std..path..Path$GT$$C$$u5b$std..path..PathBuf$u3b$$u20$2$u5d$$C$tole_tools..skills..catalog..Skills..scan..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tole_tools..skills..catalog..Skills..scan..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr357drop_in_place$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$GT$17h* .text.unlikely._ZN4core3ptr357drop_in_place$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$GT$17h*
+.text._ZN4core3ptr35drop_in_place$LT$http..uri..Uri$GT$17h* .text.unlikely._ZN4core3ptr35drop_in_place$LT$http..uri..Uri$GT$17h*
+.text._ZN4core3ptr37drop_in_place$LT$tole..host..Host$GT$17h* .text.unlikely._ZN4core3ptr37drop_in_place$LT$tole..host..Host$GT$17h*
+.text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h* .text.unlikely._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
+.text._ZN4core3ptr39drop_in_place$LT$std..path..PathBuf$GT$17h* .text.unlikely._ZN4core3ptr39drop_in_place$LT$std..path..PathBuf$GT$17h*
+.text._ZN4core3ptr39drop_in_place$LT$ureq..agent..Agent$GT$17h* .text.unlikely._ZN4core3ptr39drop_in_place$LT$ureq..agent..Agent$GT$17h*
+.text._ZN4core3ptr39drop_in_place$LT$ureq..error..Error$GT$17h* .text.unlikely._ZN4core3ptr39drop_in_place$LT$ureq..error..Error$GT$17h*
+.text._ZN4core3ptr40drop_in_place$LT$bytes..bytes..Bytes$GT$17h* .text.unlikely._ZN4core3ptr40drop_in_place$LT$bytes..bytes..Bytes$GT$17h*
+.text._ZN4core3ptr40drop_in_place$LT$console..term..Term$GT$17h* .text.unlikely._ZN4core3ptr40drop_in_place$LT$console..term..Term$GT$17h*
+.text._ZN4core3ptr40drop_in_place$LT$rusqlite..row..Rows$GT$17h* .text.unlikely._ZN4core3ptr40drop_in_place$LT$rusqlite..row..Rows$GT$17h*
+.text._ZN4core3ptr40drop_in_place$LT$tole_os..lock..Lock$GT$17h* .text.unlikely._ZN4core3ptr40drop_in_place$LT$tole_os..lock..Lock$GT$17h*
+.text._ZN4core3ptr40drop_in_place$LT$ureq..pool..PoolKey$GT$17h* .text.unlikely._ZN4core3ptr40drop_in_place$LT$ureq..pool..PoolKey$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$http..method..Method$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$http..method..Method$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$rusqlite..Connection$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$rusqlite..Connection$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$std..process..Output$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$std..process..Output$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$ureq..config..Config$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$ureq..config..Config$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$ureq..tls..RootCerts$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$ureq..tls..RootCerts$GT$17h*
+.text._ZN4core3ptr41drop_in_place$LT$ureq..tls..TlsConfig$GT$17h* .text.unlikely._ZN4core3ptr41drop_in_place$LT$ureq..tls..TlsConfig$GT$17h*
+.text._ZN4core3ptr42drop_in_place$LT$rusqlite..util..Named$GT$17h* .text.unlikely._ZN4core3ptr42drop_in_place$LT$rusqlite..util..Named$GT$17h*
+.text._ZN4core3ptr42drop_in_place$LT$rustls_pki_types..Der$GT$17h* .text.unlikely._ZN4core3ptr42drop_in_place$LT$rustls_pki_types..Der$GT$17h*
+.text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h* .text.unlikely._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
+.text._ZN4core3ptr42drop_in_place$LT$toml_edit..item..Item$GT$17h* .text.unlikely._ZN4core3ptr42drop_in_place$LT$toml_edit..item..Item$GT$17h*
+.text._ZN4core3ptr434drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$alloc..collections..btree..map..IntoIter$LT$tole_core..record..id..CallId$C$alloc..string..String$GT$$C$tole_core..session..turn..$LT$impl$u20$tole_core..session..handle..Session$GT$..record_ended_jobs..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr434drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$alloc..collections..btree..map..IntoIter$LT$tole_core..record..id..CallId$C$alloc..string..String$GT$$C$tole_core..session..turn..$LT$impl$u20$tole_core..session..handle..Session$GT$..record_ended_jobs..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$$LP$tole_core..record..id..CallId$C$alloc..string..String$RP$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$regex_syntax..ast..Ast$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$regex_syntax..ast..Ast$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$regex_syntax..hir..Hir$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$regex_syntax..hir..Hir$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$rusqlite..error..Error$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$rusqlite..error..Error$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$tole..chat..pick..Pick$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$tole..chat..pick..Pick$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$tole..flags..TurnFlags$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$tole..flags..TurnFlags$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$tole..signals..Signals$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$tole..signals..Signals$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$tole_core..event..Turn$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$tole_core..event..Turn$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$tole_tools..warn..Warn$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$tole_tools..warn..Warn$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$toml_edit..repr..Decor$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$toml_edit..repr..Decor$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$ureq..body..BodyReader$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$ureq..body..BodyReader$GT$17h*
+.text._ZN4core3ptr43drop_in_place$LT$ureq..pool..Connection$GT$17h* .text.unlikely._ZN4core3ptr43drop_in_place$LT$ureq..pool..Connection$GT$17h*
+.text._ZN4core3ptr445drop_in_place$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$ureq..tls..rustls..RustlsTransport$GT$$GT$17h* .text.unlikely._ZN4core3ptr445drop_in_place$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$ureq..unversioned..transport..chain..Either$LT$$LP$$RP$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$alloc..boxed..Box$LT$dyn$u20$ureq..unversioned..transport..Transport$GT$$GT$$C$ureq..unversioned..transport..tcp..TcpTransport$GT$$C$ureq..tls..rustls..RustlsTransport$GT$$GT$17h*
+.text._ZN4core3ptr44drop_in_place$LT$http..byte_str..ByteStr$GT$17h* .text.unlikely._ZN4core3ptr44drop_in_place$LT$http..byte_str..ByteStr$GT$17h*
+.text._ZN4core3ptr44drop_in_place$LT$tole_core..error..Error$GT$17h* .text.unlikely._ZN4core3ptr44drop_in_place$LT$tole_core..error..Error$GT$17h*
+.text._ZN4core3ptr44drop_in_place$LT$tole_core..event..Event$GT$17h* .text.unlikely._ZN4core3ptr44drop_in_place$LT$tole_core..event..Event$GT$17h*
+.text._ZN4core3ptr44drop_in_place$LT$tole_core..state..Facts$GT$17h* .text.unlikely._ZN4core3ptr44drop_in_place$LT$tole_core..state..Facts$GT$17h*
+.text._ZN4core3ptr44drop_in_place$LT$tole_core..state..State$GT$17h* .text.unlikely._ZN4core3ptr44drop_in_place$LT$tole_core..state..State$GT$17h*
+.text._ZN4core3ptr44drop_in_place$LT$toml_edit..table..Table$GT$17h* .text.unlikely._ZN4core3ptr44drop_in_place$LT$toml_edit..table..Table$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$console..term..TermInner$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$console..term..TermInner$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$regex..builders..Builder$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$regex..builders..Builder$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$regex_syntax..ast..Group$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$regex_syntax..ast..Group$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$regex_syntax..hir..Class$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$regex_syntax..hir..Class$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$tole..chat..handle..Chat$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$tole..chat..handle..Chat$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$tole..chat..offer..Offer$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$tole..chat..offer..Offer$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$tole..chat..setup..Setup$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$tole..chat..setup..Setup$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$tole_core..verify..Fault$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$tole_core..verify..Fault$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$ureq..body..ResponseInfo$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$ureq..body..ResponseInfo$GT$17h*
+.text._ZN4core3ptr45drop_in_place$LT$ureq..pool..PoolKeyInner$GT$17h* .text.unlikely._ZN4core3ptr45drop_in_place$LT$ureq..pool..PoolKeyInner$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$alloc..vec..Vec$LT$u8$GT$$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$alloc..vec..Vec$LT$u8$GT$$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$http..uri..scheme..Scheme$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$http..uri..scheme..Scheme$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$rmcp..model..ArgumentInfo$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$rmcp..model..ArgumentInfo$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$tole..commands..run..Args$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$tole..commands..run..Args$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$tole_core..cancel..Cancel$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$tole_core..cancel..Cancel$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$tole_core..notice..Notice$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$tole_core..notice..Notice$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$tole_terminal..line..Line$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$tole_terminal..line..Line$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$ureq..send_body..SendBody$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$ureq..send_body..SendBody$GT$17h*
+.text._ZN4core3ptr46drop_in_place$LT$ureq_proto..client..Inner$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$ureq_proto..client..Inner$GT$17h*
+.text._ZN4core3ptr470drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$GT$$C$core..iter..adapters..filter_map..FilterMap$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..listing..SessionInfo$GT$$C$tole_store_jsonl..names..Names..reindex..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$tole_store_jsonl..names..Names..reindex..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr470drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$GT$$C$core..iter..adapters..filter_map..FilterMap$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..listing..SessionInfo$GT$$C$tole_store_jsonl..names..Names..reindex..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$tole_store_jsonl..names..Names..reindex..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$alloc..ffi..c_str..CString$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$alloc..ffi..c_str..CString$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..Capture$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..Capture$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..HirKind$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..HirKind$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$tole..assistant..Assistant$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$tole..assistant..Assistant$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$tole..attach..input..Input$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$tole..attach..input..Input$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$tole..chat..setup..Parking$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$tole..chat..setup..Parking$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$tole..flags..ApprovalFlags$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$tole..flags..ApprovalFlags$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$tole..host..SharedApprover$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$tole..host..SharedApprover$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$tole_shell..boundary..Site$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$tole_shell..boundary..Site$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$ureq..agent..AgentInstance$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$ureq..agent..AgentInstance$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$ureq..pool..ConnectionPool$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$ureq..pool..ConnectionPool$GT$17h*
+.text._ZN4core3ptr47drop_in_place$LT$ureq..timings..CallTimings$GT$17h* .text.unlikely._ZN4core3ptr47drop_in_place$LT$ureq..timings..CallTimings$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$alloc..sync..Arc$LT$str$GT$$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$alloc..sync..Arc$LT$str$GT$$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$alloc..vec..Vec$LT$bool$GT$$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$alloc..vec..Vec$LT$bool$GT$$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$regex_syntax..ast..ClassSet$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$regex_syntax..ast..ClassSet$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$std..thread..thread..Thread$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$std..thread..thread..Thread$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$tole_core..gate..plan..Part$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$tole_core..gate..plan..Part$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$tole_core..gate..plan..Plan$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$tole_core..gate..plan..Plan$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$tole_core..gate..rule..Rule$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$tole_core..gate..rule..Rule$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$tole_core..payload..Payload$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$tole_core..payload..Payload$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$tole_core..secrets..Secrets$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$tole_core..secrets..Secrets$GT$17h*
+.text._ZN4core3ptr48drop_in_place$LT$ureq..response..ResponseUri$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$ureq..response..ResponseUri$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$$u5b$std..path..PathBuf$u5d$$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$$u5b$std..path..PathBuf$u5d$$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$http..header..map..HeaderMap$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$http..header..map..HeaderMap$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$jiff..tz..timezone..TimeZone$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$jiff..tz..timezone..TimeZone$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$regex_syntax..ast..GroupKind$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$regex_syntax..ast..GroupKind$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$tole..sessions..view..Writer$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$tole..sessions..view..Writer$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$tole..settings..layer..Layer$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$tole..settings..layer..Layer$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$tole_core..event..CallReport$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$tole_core..event..CallReport$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$tole_core..provider..Message$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$tole_core..provider..Message$GT$17h*
+.text._ZN4core3ptr49drop_in_place$LT$tole_store_jsonl..line..Line$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$tole_store_jsonl..line..Line$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$alloc..borrow..Cow$LT$str$GT$$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$alloc..borrow..Cow$LT$str$GT$$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$refinery_core..runner..Runner$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$refinery_core..runner..Runner$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$tole..commands..turn..OneTurn$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$tole..commands..turn..OneTurn$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$tole..model..metered..Metered$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$tole..model..metered..Metered$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$tole_core..steering..Steering$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$tole_core..steering..Steering$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$tole_terminal..typing..Typing$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$tole_terminal..typing..Typing$GT$17h*
+.text._ZN4core3ptr50drop_in_place$LT$ureq..config..AutoHeaderValue$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$ureq..config..AutoHeaderValue$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$clap_builder..mkeymap..MKeyMap$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$clap_builder..mkeymap..MKeyMap$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$http..header..name..HeaderName$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$http..header..name..HeaderName$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$jiff_core..tz..posix..TimeZone$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$jiff_core..tz..posix..TimeZone$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$landlock..errors..RulesetError$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$landlock..errors..RulesetError$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$rusqlite..statement..Statement$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$rusqlite..statement..Statement$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole..sessions..home..HomeLock$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole..sessions..home..HomeLock$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_core..notice..ModelChoice$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_core..notice..ModelChoice$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_core..session..host..Host$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_core..session..host..Host$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_shell..boundary..Boundary$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_shell..boundary..Boundary$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_shell..jobs..handle..Jobs$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_shell..jobs..handle..Jobs$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_store_jsonl..home..Handle$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_store_jsonl..home..Handle$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_store_jsonl..names..Names$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_store_jsonl..names..Names$GT$17h*
+.text._ZN4core3ptr51drop_in_place$LT$tole_tools..mcp..pool..McpPool$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$tole_tools..mcp..pool..McpPool$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$$u5b$alloc..string..String$u5d$$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$$u5b$alloc..string..String$u5d$$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$$u5b$tole_flow..flow..Flow$u5d$$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$$u5b$tole_flow..flow..Flow$u5d$$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$clap_builder..builder..arg..Arg$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$clap_builder..builder..arg..Arg$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$regex_syntax..ast..ClassSetItem$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$regex_syntax..ast..ClassSetItem$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$rusqlite..cache..StatementCache$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$rusqlite..cache..StatementCache$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$tole_core..gate..policy..Policy$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$tole_core..gate..policy..Policy$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$tole_core..listing..SessionInfo$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$tole_core..listing..SessionInfo$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$tole_core..record..entry..Entry$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$tole_core..record..entry..Entry$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$tole_core..tool..spec..ToolSpec$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$tole_core..tool..spec..ToolSpec$GT$17h*
+.text._ZN4core3ptr52drop_in_place$LT$tole_shell..tools..job..JobTool$GT$17h* .text.unlikely._ZN4core3ptr52drop_in_place$LT$tole_shell..tools..job..JobTool$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$$u5b$regex_syntax..ast..Ast$u5d$$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$$u5b$regex_syntax..ast..Ast$u5d$$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$$u5b$regex_syntax..hir..Hir$u5d$$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$$u5b$regex_syntax..hir..Hir$u5d$$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$$u5b$ureq..pool..Connection$u5d$$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$$u5b$ureq..pool..Connection$u5d$$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$jiff..error..fmt..strtime..Error$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$jiff..error..fmt..strtime..Error$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$refinery_core..runner..Migration$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$refinery_core..runner..Migration$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$regex_syntax..ast..parse..Parser$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$regex_syntax..ast..parse..Parser$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$rusqlite..cache..CachedStatement$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$rusqlite..cache..CachedStatement$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole..attach..composer..Composer$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole..attach..composer..Composer$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole..sessions..handle..Sessions$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole..sessions..handle..Sessions$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole..settings..resolved..Source$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole..settings..resolved..Source$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_audit..index..handle..Index$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_audit..index..handle..Index$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_core..gate..plan..Footprint$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_core..gate..plan..Footprint$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_store_jsonl..reader..Reader$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_store_jsonl..reader..Reader$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_store_jsonl..writer..Writer$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_store_jsonl..writer..Writer$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_tools..memory..tool..Action$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_tools..memory..tool..Action$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_tools..skills..skill..Skill$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_tools..skills..skill..Skill$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$tole_tools..web..fetch..FetchUrl$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$tole_tools..web..fetch..FetchUrl$GT$17h*
+.text._ZN4core3ptr53drop_in_place$LT$toml_edit..raw_string..RawString$GT$17h* .text.unlikely._ZN4core3ptr53drop_in_place$LT$toml_edit..raw_string..RawString$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$$u5b$tole_core..prompt..File$u5d$$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$$u5b$tole_core..prompt..File$u5d$$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$std..sync..mpmc..context..Context$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$std..sync..mpmc..context..Context$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_core..payload..message..Call$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_core..payload..message..Call$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_core..payload..message..User$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_core..payload..message..User$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_core..record..commit..Commit$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_core..record..commit..Commit$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_core..session..model..Prefix$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_core..session..model..Prefix$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_provider_openai..reply..Memo$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_provider_openai..reply..Memo$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_store_sqlite..writer..Writer$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_store_sqlite..writer..Writer$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_terminal..screen..tail..Tail$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_terminal..screen..tail..Tail$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$tole_tools..files..read..ReadFile$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$tole_tools..files..read..ReadFile$GT$17h*
+.text._ZN4core3ptr54drop_in_place$LT$ureq..middleware..MiddlewareChain$GT$17h* .text.unlikely._ZN4core3ptr54drop_in_place$LT$ureq..middleware..MiddlewareChain$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$$u5b$serde_json..value..Value$u5d$$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$$u5b$serde_json..value..Value$u5d$$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$jiff..fmt..strtime..BrokenDownTime$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$jiff..fmt..strtime..BrokenDownTime$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$rusqlite..transaction..Transaction$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$rusqlite..transaction..Transaction$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$tole..schedule..tool..ScheduleTool$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$tole..schedule..tool..ScheduleTool$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$tole..settings..resolved..Settings$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$tole..settings..resolved..Settings$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$tole_core..payload..call..Approval$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$tole_core..payload..call..Approval$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$tole_core..payload..message..Reply$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$tole_core..payload..message..Reply$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$tole_terminal..screen..state..Open$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$tole_terminal..screen..state..Open$GT$17h*
+.text._ZN4core3ptr55drop_in_place$LT$ureq..tls..rustls..RustlsConnector$GT$17h* .text.unlikely._ZN4core3ptr55drop_in_place$LT$ureq..tls..rustls..RustlsConnector$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..machine..Input$u5d$$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..machine..Input$u5d$$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..prompt..Prompt$u5d$$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..prompt..Prompt$u5d$$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..state..Pending$u5d$$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$$u5b$tole_core..state..Pending$u5d$$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$$u5b$tole_terminal..line..Line$u5d$$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$$u5b$tole_terminal..line..Line$u5d$$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$tole_core..session..authorize..Gate$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$tole_core..session..authorize..Gate$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$tole_core..session..handle..Session$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$tole_core..session..handle..Session$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$tole_provider_openai..history..Wire$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$tole_provider_openai..history..Wire$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$tole_provider_openai..request..Body$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$tole_provider_openai..request..Body$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$tole_tools..skills..tool..LoadSkill$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$tole_tools..skills..tool..LoadSkill$GT$17h*
+.text._ZN4core3ptr56drop_in_place$LT$tole_tools..toolbox..tools..Toolbox$GT$17h* .text.unlikely._ZN4core3ptr56drop_in_place$LT$tole_tools..toolbox..tools..Toolbox$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$$u5b$regex_syntax..ast..Comment$u5d$$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$$u5b$regex_syntax..ast..Comment$u5d$$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$$u5b$std..ffi..os_str..OsString$u5d$$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$$u5b$std..ffi..os_str..OsString$u5d$$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$$u5b$tole_core..provider..Image$u5d$$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$$u5b$tole_core..provider..Image$u5d$$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$$u5b$tole_shell..jobs..job..Job$u5d$$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$$u5b$tole_shell..jobs..job..Job$u5d$$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$$u5b$tole_terminal..line..Input$u5d$$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$$u5b$tole_terminal..line..Input$u5d$$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$regex_automata..hybrid..dfa..Builder$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$regex_automata..hybrid..dfa..Builder$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$rusqlite..types..to_sql..ToSqlOutput$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$rusqlite..types..to_sql..ToSqlOutput$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole..sessions..error..SessionsError$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole..sessions..error..SessionsError$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole..settings..error..SettingsError$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole..settings..error..SettingsError$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_core..payload..call..ToolResult$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_core..payload..call..ToolResult$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_core..session..calls..CallFacts$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_core..session..calls..CallFacts$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_provider_openai..client..OpenAi$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_provider_openai..client..OpenAi$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_shell..tools..program_tools..Gh$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_shell..tools..program_tools..Gh$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_tools..files..find..SearchFiles$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_tools..files..find..SearchFiles$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_tools..files..write..ChangeFile$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_tools..files..write..ChangeFile$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$tole_tools..memory..tool..MemoryTool$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$tole_tools..memory..tool..MemoryTool$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$toml_edit..de..table..TableMapAccess$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$toml_edit..de..table..TableMapAccess$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$$u5b$tole_core..gate..rule..Rule$u5d$$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$$u5b$tole_core..gate..rule..Rule$u5d$$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$alloc..vec..Vec$LT$http..uri..Uri$GT$$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$alloc..vec..Vec$LT$http..uri..Uri$GT$$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$tole_core..payload..call..ToolStarted$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$tole_core..payload..call..ToolStarted$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$tole_core..tool..context..ToolContext$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$tole_core..tool..context..ToolContext$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$tole_provider_openai..request..Tuning$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$tole_provider_openai..request..Tuning$GT$17h*
+.text._ZN4core3ptr58drop_in_place$LT$tole_tools..toolbox..servers..Servers$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$tole_tools..toolbox..servers..Servers$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$$u5b$tole_core..provider..Message$u5d$$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$$u5b$tole_core..provider..Message$u5d$$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$regex_syntax..hir..translate..HirFrame$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$regex_syntax..hir..translate..HirFrame$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$signal_hook..iterator..backend..Handle$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$signal_hook..iterator..backend..Handle$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$tole_core..record..error..StorageError$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$tole_core..record..error..StorageError$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$tole_provider_openai..connection..Pool$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$tole_provider_openai..connection..Pool$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$alloc..borrow..Cow$LT$str$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$alloc..borrow..Cow$LT$str$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$std..path..PathBuf$u3b$$u20$4$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$std..path..PathBuf$u3b$$u20$4$u5d$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$std..sync..mpmc..waker..Entry$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$std..sync..mpmc..waker..Entry$u5d$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$tole..attach..composer..Named$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$tole..attach..composer..Named$u5d$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$tole_core..record..id..CallId$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$tole_core..record..id..CallId$u5d$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$tole_tools..mcp..tool..Remote$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$tole_tools..mcp..tool..Remote$u5d$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$alloc..vec..Vec$LT$$RF$$u5b$u8$u5d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$alloc..vec..Vec$LT$$RF$$u5b$u8$u5d$$GT$$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$jiff_core..tz..tzif..MaybeNamedTimeZone$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$jiff_core..tz..tzif..MaybeNamedTimeZone$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$regex_automata..nfa..thompson..nfa..NFA$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$regex_automata..nfa..thompson..nfa..NFA$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$regex_syntax..ast..visitor..HeapVisitor$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$regex_syntax..ast..visitor..HeapVisitor$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$tole_provider_openai..connection..Piece$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$tole_provider_openai..connection..Piece$GT$17h*
+.text._ZN4core3ptr61drop_in_place$LT$$u5b$regex_syntax..ast..CaptureName$u5d$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$$u5b$regex_syntax..ast..CaptureName$u5d$$GT$17h*
+.text._ZN4core3ptr61drop_in_place$LT$$u5b$tole..attach..mention..Mention$u5d$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$$u5b$tole..attach..mention..Mention$u5d$$GT$17h*
+.text._ZN4core3ptr61drop_in_place$LT$$u5b$tole..sessions..intent..Intent$u5d$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$$u5b$tole..sessions..intent..Intent$u5d$$GT$17h*
+.text._ZN4core3ptr61drop_in_place$LT$jiff_core..util..SmallStr$LT$6_usize$GT$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$jiff_core..util..SmallStr$LT$6_usize$GT$$GT$17h*
+.text._ZN4core3ptr61drop_in_place$LT$regex_automata..util..captures..Captures$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$regex_automata..util..captures..Captures$GT$17h*
+.text._ZN4core3ptr61drop_in_place$LT$regex_syntax..hir..translate..Translator$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$regex_syntax..hir..translate..Translator$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$$u5b$regex_syntax..ast..ClassSetItem$u5d$$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$$u5b$regex_syntax..ast..ClassSetItem$u5d$$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$$u5b$tole_core..listing..SessionInfo$u5d$$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$$u5b$tole_core..listing..SessionInfo$u5d$$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$$u5b$tole_core..record..entry..Entry$u5d$$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$$u5b$tole_core..record..entry..Entry$u5d$$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$clap_builder..parser..parser..ParseResult$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$clap_builder..parser..parser..ParseResult$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$jiff_core..util..SmallStr$LT$30_usize$GT$$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$jiff_core..util..SmallStr$LT$30_usize$GT$$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$regex_automata..util..captures..GroupInfo$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$regex_automata..util..captures..GroupInfo$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$tole_audit..index..read_tool..ReadHistory$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$tole_audit..index..read_tool..ReadHistory$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$tole_store_sqlite..connection..Connection$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$tole_store_sqlite..connection..Connection$GT$17h*
+.text._ZN4core3ptr63drop_in_place$LT$$u5b$refinery_core..runner..Migration$u5d$$GT$17h* .text.unlikely._ZN4core3ptr63drop_in_place$LT$$u5b$refinery_core..runner..Migration$u5d$$GT$17h*
+.text._ZN4core3ptr63drop_in_place$LT$$u5b$tole_tools..skills..skill..Skill$u5d$$GT$17h* .text.unlikely._ZN4core3ptr63drop_in_place$LT$$u5b$tole_tools..skills..skill..Skill$u5d$$GT$17h*
+.text._ZN4core3ptr63drop_in_place$LT$clap_builder..builder..arg_group..ArgGroup$GT$17h* .text.unlikely._ZN4core3ptr63drop_in_place$LT$clap_builder..builder..arg_group..ArgGroup$GT$17h*
+.text._ZN4core3ptr63drop_in_place$LT$tokio..runtime..blocking..pool..SpawnError$GT$17h* .text.unlikely._ZN4core3ptr63drop_in_place$LT$tokio..runtime..blocking..pool..SpawnError$GT$17h*
+.text._ZN4core3ptr63drop_in_place$LT$tole_shell..tools..run_command..RunCommand$GT$17h* .text.unlikely._ZN4core3ptr63drop_in_place$LT$tole_shell..tools..run_command..RunCommand$GT$17h*
+.text._ZN4core3ptr64drop_in_place$LT$regex_automata..util..sparse_set..SparseSet$GT$17h* .text.unlikely._ZN4core3ptr64drop_in_place$LT$regex_automata..util..sparse_set..SparseSet$GT$17h*
+.text._ZN4core3ptr64drop_in_place$LT$tole_provider_openai..attempt..AttemptError$GT$17h* .text.unlikely._ZN4core3ptr64drop_in_place$LT$tole_provider_openai..attempt..AttemptError$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$alloc..sync..Arc$LT$ureq..config..Config$GT$$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$alloc..sync..Arc$LT$ureq..config..Config$GT$$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$core..option..Option$LT$std..fs..ReadDir$GT$$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$core..option..Option$LT$std..fs..ReadDir$GT$$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$rmcp..service..client..cache..CachePartition$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$rmcp..service..client..cache..CachePartition$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$tole_provider_openai..builder..OpenAiBuilder$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$tole_provider_openai..builder..OpenAiBuilder$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$tole_provider_openai..connection..Connection$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$tole_provider_openai..connection..Connection$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$toml_edit..document..Document$LT$$RF$str$GT$$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$toml_edit..document..Document$LT$$RF$str$GT$$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$$u5b$tole_tools..mcp..tool..ReadResource$u5d$$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$$u5b$tole_tools..mcp..tool..ReadResource$u5d$$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..Ast$GT$$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..Ast$GT$$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..hir..Hir$GT$$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..hir..Hir$GT$$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$clap_builder..parser..arg_matcher..ArgMatcher$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$clap_builder..parser..arg_matcher..ArgMatcher$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$core..option..Option$LT$std..fs..DirEntry$GT$$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$core..option..Option$LT$std..fs..DirEntry$GT$$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$regex_automata..nfa..thompson..builder..State$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$regex_automata..nfa..thompson..builder..State$GT$17h*
+.text._ZN4core3ptr66drop_in_place$LT$tole_audit..index..search_tool..SearchHistory$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$tole_audit..index..search_tool..SearchHistory$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$$u5b$regex_syntax..ast..parse..ClassState$u5d$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$$u5b$regex_syntax..ast..parse..ClassState$u5d$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$$u5b$regex_syntax..ast..parse..GroupState$u5d$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$$u5b$regex_syntax..ast..parse..GroupState$u5d$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$$u5b$rusqlite..types..to_sql..ToSqlOutput$u5d$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$$u5b$rusqlite..types..to_sql..ToSqlOutput$u5d$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$$u5b$tole_provider_openai..calls..Partial$u5d$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$$u5b$tole_provider_openai..calls..Partial$u5d$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$ureq..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$ureq..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$ureq..proxy..Proxy$GT$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$ureq..proxy..Proxy$GT$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$regex_automata..nfa..thompson..pikevm..Builder$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$regex_automata..nfa..thompson..pikevm..Builder$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$regex_automata..util..captures..GroupInfoInner$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$regex_automata..util..captures..GroupInfoInner$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$tole_tools..instructions..prompt..Instructions$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$tole_tools..instructions..prompt..Instructions$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$ureq..unversioned..transport..buf..LazyBuffers$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$ureq..unversioned..transport..buf..LazyBuffers$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Ast$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Ast$GT$$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..hir..Hir$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..hir..Hir$GT$$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$ureq..run..BodyHandler$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$ureq..run..BodyHandler$GT$$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$tole_core..store..Repair$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$tole_core..store..Repair$GT$$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$core..option..Option$LT$tole_os..lock..Lock$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$core..option..Option$LT$tole_os..lock..Lock$GT$$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$regex_automata..nfa..thompson..builder..Builder$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$regex_automata..nfa..thompson..builder..Builder$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$regex_automata..util..determinize..state..State$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$regex_automata..util..determinize..state..State$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$ureq..unversioned..transport..ConnectionDetails$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$ureq..unversioned..transport..ConnectionDetails$GT$17h*
+.text._ZN4core3ptr68drop_in_place$LT$ureq..unversioned..transport..tcp..TcpTransport$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$ureq..unversioned..transport..tcp..TcpTransport$GT$17h*
+.text._ZN4core3ptr69drop_in_place$LT$alloc..sync..Arc$LT$ureq..body..ResponseInfo$GT$$GT$17h* .text.unlikely._ZN4core3ptr69drop_in_place$LT$alloc..sync..Arc$LT$ureq..body..ResponseInfo$GT$$GT$17h*
+.text._ZN4core3ptr69drop_in_place$LT$clap_builder..builder..value_parser..ValueParser$GT$17h* .text.unlikely._ZN4core3ptr69drop_in_place$LT$clap_builder..builder..value_parser..ValueParser$GT$17h*
+.text._ZN4core3ptr69drop_in_place$LT$core..option..Option$LT$ureq..proxy..NoProxy$GT$$GT$17h* .text.unlikely._ZN4core3ptr69drop_in_place$LT$core..option..Option$LT$ureq..proxy..NoProxy$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$$u5b$tole_tools..skills..catalog..SkillError$u5d$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$$u5b$tole_tools..skills..catalog..SkillError$u5d$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Group$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Group$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..input..Given$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..input..Given$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole_core..provider..Image$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole_core..provider..Image$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole_shell..jobs..job..Job$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$tole_shell..jobs..job..Job$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$std..io..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$std..io..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$toml_edit..repr..Repr$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$toml_edit..repr..Repr$GT$$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..backtrack..Builder$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..backtrack..Builder$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..compiler..Compiler$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..compiler..Compiler$GT$17h*
+.text._ZN4core3ptr70drop_in_place$LT$std..thread..lifecycle..JoinInner$LT$$LP$$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$std..thread..lifecycle..JoinInner$LT$$LP$$RP$$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Concat$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Concat$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$alloc..sync..Arc$LT$tole..sessions..home..Home$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$alloc..sync..Arc$LT$tole..sessions..home..Home$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$alloc..sync..Arc$LT$ureq..pool..ConnectionPool$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$alloc..sync..Arc$LT$ureq..pool..ConnectionPool$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..ClassSet$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..ClassSet$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..gate..rule..Rule$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..gate..rule..Rule$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..Payload$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..Payload$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$tempfile..dir..TempDir$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$tempfile..dir..TempDir$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$tole_core..notice..Job$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$tole_core..notice..Job$GT$$GT$17h*
+.text._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$ureq..pool..Connection$GT$$GT$17h* .text.unlikely._ZN4core3ptr71drop_in_place$LT$core..option..Option$LT$ureq..pool..Connection$GT$$GT$17h*
+.text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$tole_core..event..CallReport$GT$$GT$17h* .text.unlikely._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$tole_core..event..CallReport$GT$$GT$17h*
+.text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$tole_core..provider..Message$GT$$GT$17h* .text.unlikely._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$tole_core..provider..Message$GT$$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$alloc..borrow..Cow$LT$str$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$alloc..borrow..Cow$LT$str$GT$$GT$$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..composer..Named$GT$$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..composer..Named$GT$$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$clap_builder..builder..possible_value..PossibleValue$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$clap_builder..builder..possible_value..PossibleValue$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$core..option..Option$LT$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$core..option..Option$LT$serde_json..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$regex_automata..nfa..thompson..range_trie..RangeTrie$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$regex_automata..nfa..thompson..range_trie..RangeTrie$GT$17h*
+.text._ZN4core3ptr73drop_in_place$LT$rustls..msgs..deframer..handshake..HandshakeDeframer$GT$17h* .text.unlikely._ZN4core3ptr73drop_in_place$LT$rustls..msgs..deframer..handshake..HandshakeDeframer$GT$17h*
+.text._ZN4core3ptr74drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$17h* .text.unlikely._ZN4core3ptr74drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$17h*
+.text._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..mention..Mention$GT$$GT$17h* .text.unlikely._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$tole..attach..mention..Mention$GT$$GT$17h*
+.text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$tole_core..cancel..Cancel$GT$$GT$17h* .text.unlikely._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$tole_core..cancel..Cancel$GT$$GT$17h*
+.text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$tole_core..schema..Schema$GT$$GT$17h* .text.unlikely._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$tole_core..schema..Schema$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Repetition$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..Repetition$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..sync..Arc$LT$rustls..crypto..CryptoProvider$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..sync..Arc$LT$rustls..crypto..CryptoProvider$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..sync..Arc$LT$tole_shell..jobs..handle..Root$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..sync..Arc$LT$tole_shell..jobs..handle..Root$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg..Arg$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg..Arg$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..ClassSetItem$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$regex_syntax..ast..ClassSetItem$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$tole_core..record..entry..Entry$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$tole_core..record..entry..Entry$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$tole_core..tool..spec..ToolSpec$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$tole_core..tool..spec..ToolSpec$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$core..option..Option$LT$tole_tools..notify..Notify$GT$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$core..option..Option$LT$tole_tools..notify..Notify$GT$$GT$17h*
+.text._ZN4core3ptr75drop_in_place$LT$tole..commands..demo..act..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$tole..commands..demo..act..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr76drop_in_place$LT$$u5b$regex_automata..nfa..thompson..builder..State$u5d$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$$u5b$regex_automata..nfa..thompson..builder..State$u5d$$GT$17h*
+.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$refinery_core..runner..Migration$GT$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$refinery_core..runner..Migration$GT$$GT$17h*
+.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..turn..Pinned$GT$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..turn..Pinned$GT$$GT$17h*
+.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$tole_tools..skills..skill..Skill$GT$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$tole_tools..skills..skill..Skill$GT$$GT$17h*
+.text._ZN4core3ptr76drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$17h*
+.text._ZN4core3ptr76drop_in_place$LT$std..sync..poison..mutex..Mutex$LT$ureq..pool..Pool$GT$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$std..sync..poison..mutex..Mutex$LT$ureq..pool..Pool$GT$$GT$17h*
+.text._ZN4core3ptr77drop_in_place$LT$alloc..sync..Arc$LT$std..sys..fs..unix..InnerReadDir$GT$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$alloc..sync..Arc$LT$std..sys..fs..unix..InnerReadDir$GT$$GT$17h*
+.text._ZN4core3ptr77drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..message..Call$GT$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..message..Call$GT$$GT$17h*
+.text._ZN4core3ptr77drop_in_place$LT$core..option..IntoIter$LT$tole_tools..helper..Helper$GT$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$core..option..IntoIter$LT$tole_tools..helper..Helper$GT$$GT$17h*
+.text._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$str$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$str$GT$$GT$$GT$17h*
+.text._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$jiff..tz..timezone..TimeZone$GT$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$jiff..tz..timezone..TimeZone$GT$$GT$17h*
+.text._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$tole..settings..layer..Layer$GT$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$tole..settings..layer..Layer$GT$$GT$17h*
+.text._ZN4core3ptr78drop_in_place$LT$alloc..borrow..Cow$LT$$u5b$alloc..string..String$u5d$$GT$$GT$17h* .text.unlikely._ZN4core3ptr78drop_in_place$LT$alloc..borrow..Cow$LT$$u5b$alloc..string..String$u5d$$GT$$GT$17h*
+.text._ZN4core3ptr78drop_in_place$LT$core..result..Result$LT$bool$C$rusqlite..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr78drop_in_place$LT$core..result..Result$LT$bool$C$rusqlite..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr79drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..ClassBracketed$GT$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..ast..ClassBracketed$GT$$GT$17h*
+.text._ZN4core3ptr79drop_in_place$LT$alloc..sync..Arc$LT$tole..settings..resolved..Settings$GT$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$alloc..sync..Arc$LT$tole..settings..resolved..Settings$GT$$GT$17h*
+.text._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$jiff_core..tz..posix..TimeZone$GT$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$jiff_core..tz..posix..TimeZone$GT$$GT$17h*
+.text._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$tole..sessions..home..HomeLock$GT$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$tole..sessions..home..HomeLock$GT$$GT$17h*
+.text._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$tole_core..notice..ModelChoice$GT$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$core..option..Option$LT$tole_core..notice..ModelChoice$GT$$GT$17h*
+.text._ZN4core3ptr79drop_in_place$LT$tole..chat..setup..Setup..new..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$tole..chat..setup..Setup..new..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr80drop_in_place$LT$$u5b$regex_automata..nfa..thompson..compiler..Utf8Node$u5d$$GT$17h* .text.unlikely._ZN4core3ptr80drop_in_place$LT$$u5b$regex_automata..nfa..thompson..compiler..Utf8Node$u5d$$GT$17h*
+.text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..call..FileChange$GT$$GT$17h* .text.unlikely._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..call..FileChange$GT$$GT$17h*
+.text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..call..ToolResult$GT$$GT$17h* .text.unlikely._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$tole_core..payload..call..ToolResult$GT$$GT$17h*
+.text._ZN4core3ptr80drop_in_place$LT$core..option..Option$LT$tole_core..record..walk..Branch$GT$$GT$17h* .text.unlikely._ZN4core3ptr80drop_in_place$LT$core..option..Option$LT$tole_core..record..walk..Branch$GT$$GT$17h*
+.text._ZN4core3ptr80drop_in_place$LT$landlock..errors..CompatError$LT$landlock..fs..AccessFs$GT$$GT$17h* .text.unlikely._ZN4core3ptr80drop_in_place$LT$landlock..errors..CompatError$LT$landlock..fs..AccessFs$GT$$GT$17h*
+.text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$http..header..value..HeaderValue$GT$$GT$17h* .text.unlikely._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$http..header..value..HeaderValue$GT$$GT$17h*
+.text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$tole..sessions..handle..Sessions$GT$$GT$17h* .text.unlikely._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$tole..sessions..handle..Sessions$GT$$GT$17h*
+.text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$toml_edit..raw_string..RawString$GT$$GT$17h* .text.unlikely._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$toml_edit..raw_string..RawString$GT$$GT$17h*
+.text._ZN4core3ptr81drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr81drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr82drop_in_place$LT$alloc..vec..drain..Drain$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h* .text.unlikely._ZN4core3ptr82drop_in_place$LT$alloc..vec..drain..Drain$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h*
+.text._ZN4core3ptr82drop_in_place$LT$core..option..Option$LT$std..sync..mpmc..context..Context$GT$$GT$17h* .text.unlikely._ZN4core3ptr82drop_in_place$LT$core..option..Option$LT$std..sync..mpmc..context..Context$GT$$GT$17h*
+.text._ZN4core3ptr82drop_in_place$LT$tole_core..cancel..Cancel..token..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr82drop_in_place$LT$tole_core..cancel..Cancel..token..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..command..Command$GT$$GT$17h* .text.unlikely._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..command..Command$GT$$GT$17h*
+.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h* .text.unlikely._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
+.text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$tole_tools..skills..catalog..SkillError$GT$$GT$17h* .text.unlikely._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$tole_tools..skills..catalog..SkillError$GT$$GT$17h*
+.text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_core..payload..message..Usage$GT$$GT$17h* .text.unlikely._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_core..payload..message..Usage$GT$$GT$17h*
+.text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_core..session..journal..Batch$GT$$GT$17h* .text.unlikely._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_core..session..journal..Batch$GT$$GT$17h*
+.text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_tools..web..search..WebSearch$GT$$GT$17h* .text.unlikely._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$tole_tools..web..search..WebSearch$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$$u5b$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$alloc..vec..Vec$LT$$LP$i32$C$signal_hook_registry..Slot$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$alloc..vec..Vec$LT$$LP$i32$C$signal_hook_registry..Slot$RP$$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$1_usize$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$1_usize$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_core..window..messages..Window$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_core..window..messages..Window$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_terminal..typing..OpenQuestion$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_terminal..typing..OpenQuestion$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_tools..skills..catalog..Skills$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$tole_tools..skills..catalog..Skills$GT$$GT$17h*
+.text._ZN4core3ptr84drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$tole_audit..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr84drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$tole_audit..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr85drop_in_place$LT$core..option..Option$LT$tole_terminal..screen..footer..Drawn$GT$$GT$17h* .text.unlikely._ZN4core3ptr85drop_in_place$LT$core..option..Option$LT$tole_terminal..screen..footer..Drawn$GT$$GT$17h*
+.text._ZN4core3ptr85drop_in_place$LT$tole..commands..turn..OneTurn..wire..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr85drop_in_place$LT$tole..commands..turn..OneTurn..wire..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr86drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..acp..content..Block$GT$$GT$17h* .text.unlikely._ZN4core3ptr86drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..acp..content..Block$GT$$GT$17h*
+.text._ZN4core3ptr86drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg_group..ArgGroup$GT$$GT$17h* .text.unlikely._ZN4core3ptr86drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg_group..ArgGroup$GT$$GT$17h*
+.text._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$http..uri..Uri$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$http..uri..Uri$GT$$GT$$GT$17h*
+.text._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$rusqlite..raw_statement..RawStatement$GT$$GT$17h* .text.unlikely._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$rusqlite..raw_statement..RawStatement$GT$$GT$17h*
+.text._ZN4core3ptr86drop_in_place$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$17h* .text.unlikely._ZN4core3ptr86drop_in_place$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$17h*
+.text._ZN4core3ptr87drop_in_place$LT$alloc..raw_vec..RawVec$LT$$RF$tole..schedule..inbox..InboxItem$GT$$GT$17h* .text.unlikely._ZN4core3ptr87drop_in_place$LT$alloc..raw_vec..RawVec$LT$$RF$tole..schedule..inbox..InboxItem$GT$$GT$17h*
+.text._ZN4core3ptr87drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..acp..request..Server$GT$$GT$17h* .text.unlikely._ZN4core3ptr87drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..acp..request..Server$GT$$GT$17h*
+.text._ZN4core3ptr87drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..payload..Payload$GT$$GT$17h* .text.unlikely._ZN4core3ptr87drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..payload..Payload$GT$$GT$17h*
+.text._ZN4core3ptr87drop_in_place$LT$core..array..iter..IntoIter$LT$alloc..string..String$C$3_usize$GT$$GT$17h* .text.unlikely._ZN4core3ptr87drop_in_place$LT$core..array..iter..IntoIter$LT$alloc..string..String$C$3_usize$GT$$GT$17h*
+.text._ZN4core3ptr87drop_in_place$LT$core..option..Option$LT$tole_core..session..model..BuiltPrefix$GT$$GT$17h* .text.unlikely._ZN4core3ptr87drop_in_place$LT$core..option..Option$LT$tole_core..session..model..BuiltPrefix$GT$$GT$17h*
+.text._ZN4core3ptr88drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..schedule..timer..Kind$GT$$GT$17h* .text.unlikely._ZN4core3ptr88drop_in_place$LT$alloc..raw_vec..RawVec$LT$tole..commands..schedule..timer..Kind$GT$$GT$17h*
+.text._ZN4core3ptr88drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..event..CallReport$GT$$GT$17h* .text.unlikely._ZN4core3ptr88drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..event..CallReport$GT$$GT$17h*
+.text._ZN4core3ptr88drop_in_place$LT$core..option..Option$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h* .text.unlikely._ZN4core3ptr88drop_in_place$LT$core..option..Option$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
+.text._ZN4core3ptr89drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$alloc..string..String$GT$$GT$17h* .text.unlikely._ZN4core3ptr89drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$alloc..string..String$GT$$GT$17h*
+.text._ZN4core3ptr89drop_in_place$LT$core..option..Option$LT$clap_builder..parser..parser..PendingArg$GT$$GT$17h* .text.unlikely._ZN4core3ptr89drop_in_place$LT$core..option..Option$LT$clap_builder..parser..parser..PendingArg$GT$$GT$17h*
+.text._ZN4core3ptr89drop_in_place$LT$core..option..Option$LT$toml_edit..parser..document..TableHeader$GT$$GT$17h* .text.unlikely._ZN4core3ptr89drop_in_place$LT$core..option..Option$LT$toml_edit..parser..document..TableHeader$GT$$GT$17h*
+.text._ZN4core3ptr89drop_in_place$LT$core..result..Result$LT$std..fs..ReadDir$C$std..io..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr89drop_in_place$LT$core..result..Result$LT$std..fs..ReadDir$C$std..io..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr90drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$ureq..pool..Connection$GT$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$ureq..pool..Connection$GT$$GT$17h*
+.text._ZN4core3ptr90drop_in_place$LT$alloc..sync..Arc$LT$signal_hook..iterator..backend..DeliveryState$GT$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$alloc..sync..Arc$LT$signal_hook..iterator..backend..DeliveryState$GT$$GT$17h*
+.text._ZN4core3ptr90drop_in_place$LT$core..option..Option$LT$jiff_core..util..SmallStr$LT$30_usize$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$core..option..Option$LT$jiff_core..util..SmallStr$LT$30_usize$GT$$GT$$GT$17h*
+.text._ZN4core3ptr90drop_in_place$LT$core..result..Result$LT$std..fs..Metadata$C$std..io..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$core..result..Result$LT$std..fs..Metadata$C$std..io..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr90drop_in_place$LT$tole..commands..flow..progress..shown_on..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$tole..commands..flow..progress..shown_on..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$alloc..sync..Arc$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$alloc..sync..Arc$LT$std..thread..lifecycle..Packet$LT$$LP$$RP$$GT$$GT$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..record..entry..Entry$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..record..entry..Entry$GT$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$core..cell..RefCell$LT$rusqlite..inner_connection..InnerConnection$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$core..cell..RefCell$LT$rusqlite..inner_connection..InnerConnection$GT$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$core..option..Option$LT$regex_automata..util..prefilter..Prefilter$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$core..option..Option$LT$regex_automata..util..prefilter..Prefilter$GT$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$alloc..string..String$C$std..env..VarError$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$alloc..string..String$C$std..env..VarError$GT$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$std..path..PathBuf$C$std..io..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$std..path..PathBuf$C$std..io..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr91drop_in_place$LT$jiff_core..util..MaybeStaticSlice$LT$jiff_core..tz..tzif..DateTime$GT$$GT$17h* .text.unlikely._ZN4core3ptr91drop_in_place$LT$jiff_core..util..MaybeStaticSlice$LT$jiff_core..tz..tzif..DateTime$GT$$GT$17h*
+.text._ZN4core3ptr92drop_in_place$LT$$LP$tole..settings..resolved..Source$C$tole..settings..layer..Layer$RP$$GT$17h* .text.unlikely._ZN4core3ptr92drop_in_place$LT$$LP$tole..settings..resolved..Source$C$tole..settings..layer..Layer$RP$$GT$17h*
+.text._ZN4core3ptr92drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..range_trie..State$GT$$GT$17h* .text.unlikely._ZN4core3ptr92drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..range_trie..State$GT$$GT$17h*
+.text._ZN4core3ptr92drop_in_place$LT$clap_builder..util..graph..ChildGraph$LT$clap_builder..util..id..Id$GT$$GT$17h* .text.unlikely._ZN4core3ptr92drop_in_place$LT$clap_builder..util..graph..ChildGraph$LT$clap_builder..util..id..Id$GT$$GT$17h*
+.text._ZN4core3ptr92drop_in_place$LT$core..result..Result$LT$tole_core..event..Turn$C$tole..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr92drop_in_place$LT$core..result..Result$LT$tole_core..event..Turn$C$tole..error..Error$GT$$GT$17h*
+.text._ZN4core3ptr932drop_in_place$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$$LP$$RP$$C$ureq..unversioned..transport..socks..SocksConnector$GT$$C$ureq..unversioned..transport..connect..ConnectProxyConnector$GT$$C$ureq..unversioned..transport..tcp..TcpConnector$GT$$C$ureq..tls..rustls..RustlsConnector$GT$$C$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$GT$$C$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$GT$$C$ureq..unversioned..transport..boxed_connector..BoxingConnector$GT$$GT$17h* .text.unlikely._ZN4core3ptr932drop_in_place$LT$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$ureq..unversioned..transport..chain..ChainedConnector$LT$$LP$$RP$$C$$LP$$RP$$C$ureq..unversioned..transport..socks..SocksConnector$GT$$C$ureq..unversioned..transport..connect..ConnectProxyConnector$GT$$C$ureq..unversioned..transport..tcp..TcpConnector$GT$$C$ureq..tls..rustls..RustlsConnector$GT$$C$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$GT$$C$ureq..unversioned..transport..no_tls..WarnOnMissingTlsProvider$GT$$C$ureq..unversioned..transport..boxed_connector..BoxingConnector$GT$$GT$17h*
+.text._ZN4core3ptr93drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..state..Pending$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..state..Pending$GT$$GT$17h*
+.text._ZN4core3ptr93drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_terminal..line..Line$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_terminal..line..Line$GT$$GT$17h*
+.text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h*
+.text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..compiler..Utf8Node$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..compiler..Utf8Node$GT$$GT$17h*
+.text._ZN4core3ptr93drop_in_place$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr93drop_in_place$LT$indexmap..inner..Core$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$indexmap..inner..Core$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$17h*
+.text._ZN4core3ptr94drop_in_place$LT$$LP$http..header..name..HeaderName$C$http..header..value..HeaderValue$RP$$GT$17h* .text.unlikely._ZN4core3ptr94drop_in_place$LT$$LP$http..header..name..HeaderName$C$http..header..value..HeaderValue$RP$$GT$17h*
+.text._ZN4core3ptr94drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_terminal..line..Input$GT$$GT$17h* .text.unlikely._ZN4core3ptr94drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_terminal..line..Input$GT$$GT$17h*
+.text._ZN4core3ptr95drop_in_place$LT$$u5b$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr95drop_in_place$LT$$u5b$$LP$alloc..string..String$C$tole_core..record..id..SessionId$RP$$u5d$$GT$17h*
+.text._ZN4core3ptr95drop_in_place$LT$$u5b$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr95drop_in_place$LT$$u5b$alloc..sync..Arc$LT$tole_shell..jobs..supervisor..Supervisor$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr95drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$tole..sessions..intent..Intent$GT$$GT$17h* .text.unlikely._ZN4core3ptr95drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$tole..sessions..intent..Intent$GT$$GT$17h*
+.text._ZN4core3ptr95drop_in_place$LT$core..option..Option$LT$tole_tools..instructions..prompt..Instructions$GT$$GT$17h* .text.unlikely._ZN4core3ptr95drop_in_place$LT$core..option..Option$LT$tole_tools..instructions..prompt..Instructions$GT$$GT$17h*
+.text._ZN4core3ptr95drop_in_place$LT$indexmap..map..IndexMap$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$17h* .text.unlikely._ZN4core3ptr95drop_in_place$LT$indexmap..map..IndexMap$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$17h*
+.text._ZN4core3ptr95drop_in_place$LT$std..sync..mpsc..SyncSender$LT$tole_provider_openai..connection..Piece$GT$$GT$17h* .text.unlikely._ZN4core3ptr95drop_in_place$LT$std..sync..mpsc..SyncSender$LT$tole_provider_openai..connection..Piece$GT$$GT$17h*
+.text._ZN4core3ptr96drop_in_place$LT$$LP$alloc..sync..Arc$LT$str$GT$$C$rusqlite..raw_statement..RawStatement$RP$$GT$17h* .text.unlikely._ZN4core3ptr96drop_in_place$LT$$LP$alloc..sync..Arc$LT$str$GT$$C$rusqlite..raw_statement..RawStatement$RP$$GT$17h*
+.text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..possible_value..PossibleValue$GT$$GT$17h* .text.unlikely._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..possible_value..PossibleValue$GT$$GT$17h*
+.text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..map..Utf8BoundedEntry$GT$$GT$17h* .text.unlikely._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..nfa..thompson..map..Utf8BoundedEntry$GT$$GT$17h*
+.text._ZN4core3ptr96drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..payload..call..ToolResult$GT$$GT$17h* .text.unlikely._ZN4core3ptr96drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$tole_core..payload..call..ToolResult$GT$$GT$17h*
+.text._ZN4core3ptr96drop_in_place$LT$core..option..Option$LT$core..result..IntoIter$LT$std..fs..DirEntry$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr96drop_in_place$LT$core..option..Option$LT$core..result..IntoIter$LT$std..fs..DirEntry$GT$$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..record..id..CallId$GT$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..record..id..CallId$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..tool..Tool$GT$$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$refinery_core..runner..Migration$GT$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$refinery_core..runner..Migration$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$core..option..Option$LT$clap_builder..builder..value_parser..ValueParser$GT$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$core..option..Option$LT$clap_builder..builder..value_parser..ValueParser$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr97drop_in_place$LT$tole_provider_openai..connection..Pool..send_on..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr97drop_in_place$LT$tole_provider_openai..connection..Pool..send_on..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr98drop_in_place$LT$$u5b$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr98drop_in_place$LT$$u5b$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$u5d$$GT$17h*
+.text._ZN4core3ptr98drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$signal_hook..iterator..backend..SelfPipeWrite$GT$$GT$17h* .text.unlikely._ZN4core3ptr98drop_in_place$LT$alloc..sync..Arc$LT$dyn$u20$signal_hook..iterator..backend..SelfPipeWrite$GT$$GT$17h*
+.text._ZN4core3ptr98drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h* .text.unlikely._ZN4core3ptr98drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
+.text._ZN4core3ptr98drop_in_place$LT$core..cell..RefCell$LT$regex_automata..nfa..thompson..compiler..Utf8State$GT$$GT$17h* .text.unlikely._ZN4core3ptr98drop_in_place$LT$core..cell..RefCell$LT$regex_automata..nfa..thompson..compiler..Utf8State$GT$$GT$17h*
+.text._ZN4core3ptr98drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole_core..schema..Schema$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr98drop_in_place$LT$core..option..Option$LT$alloc..sync..Arc$LT$tole_core..schema..Schema$GT$$GT$$GT$17h*
+.text._ZN4core3ptr98drop_in_place$LT$indexmap..inner..Core$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr98drop_in_place$LT$indexmap..inner..Core$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+.text._ZN4core3ptr99drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..record..entry..Entry$GT$$GT$17h* .text.unlikely._ZN4core3ptr99drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tole_core..record..entry..Entry$GT$$GT$17h*
+.text._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..store..Store$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$dyn$u20$tole_core..store..Store$GT$$GT$$GT$17h*
+.text._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$$GT$17h*
+.text._ZN4core3str11validations15next_code_point17h* .text.unlikely._ZN4core3str11validations15next_code_point17h*
+.text._ZN4core3str11validations23next_code_point_reverse17h* .text.unlikely._ZN4core3str11validations23next_code_point_reverse17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$10split_once17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$10split_once17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$11rsplit_once17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$11rsplit_once17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$18trim_start_matches17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$18trim_start_matches17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$5rfind17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$5rfind17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$5split17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$5split17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$8contains17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$8contains17h*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$9ends_with17h* .text.unlikely._ZN4core3str21_$LT$impl$u20$str$GT$9ends_with17h*
+.text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h* .text.unlikely._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
+.text._ZN4core3str4iter22SplitInternal$LT$P$GT$7get_end17h* .text.unlikely._ZN4core3str4iter22SplitInternal$LT$P$GT$7get_end17h*
+.text._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h* .text.unlikely._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h*
+.text._ZN4core3str6traits66_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$str$GT$5index17h* .text.unlikely._ZN4core3str6traits66_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$str$GT$5index17h*
+.text._ZN4core3str7pattern14TwoWaySearcher4next17h* .text.unlikely._ZN4core3str7pattern14TwoWaySearcher4next17h*
+.text._ZN4core4cell16RefCell$LT$T$GT$10borrow_mut17h* .text.unlikely._ZN4core4cell16RefCell$LT$T$GT$10borrow_mut17h*
+.text._ZN4core4cell16RefCell$LT$T$GT$6borrow17h* .text.unlikely._ZN4core4cell16RefCell$LT$T$GT$6borrow17h*
+.text._ZN4core4hash11BuildHasher8hash_one17h* .text.unlikely._ZN4core4hash11BuildHasher8hash_one17h*
+.text._ZN4core4hash5impls50_$LT$impl$u20$core..hash..Hash$u20$for$u20$str$GT$4hash17h* .text.unlikely._ZN4core4hash5impls50_$LT$impl$u20$core..hash..Hash$u20$for$u20$str$GT$4hash17h*
+.text._ZN4core4hash5impls52_$LT$impl$u20$core..hash..Hash$u20$for$u20$isize$GT$4hash17h* .text.unlikely._ZN4core4hash5impls52_$LT$impl$u20$core..hash..Hash$u20$for$u20$isize$GT$4hash17h*
+.text._ZN4core4hash5impls58_$LT$impl$u20$core..hash..Hash$u20$for$u20$$u5b$T$u5d$$GT$4hash17h* .text.unlikely._ZN4core4hash5impls58_$LT$impl$u20$core..hash..Hash$u20$for$u20$$u5b$T$u5d$$GT$4hash17h*
+.text._ZN4core4hash6Hasher9write_str17h* .text.unlikely._ZN4core4hash6Hasher9write_str17h*
+.text._ZN4core4iter5range110_$LT$impl$u20$core..iter..traits..iterator..Iterator$u20$for$u20$core..ops..range..RangeInclusive$LT$A$GT$$GT$4next17h* .text.unlikely._ZN4core4iter5range110_$LT$impl$u20$core..iter..traits..iterator..Iterator$u20$for$u20$core..ops..range..RangeInclusive$LT$A$GT$$GT$4next17h*
+.text._ZN4core4iter6traits12double_ended19DoubleEndedIterator9try_rfold17h* .text.unlikely._ZN4core4iter6traits12double_ended19DoubleEndedIterator9try_rfold17h*
+.text._ZN4core4iter6traits8iterator8Iterator3nth17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator3nth17h*
+.text._ZN4core4iter6traits8iterator8Iterator4find5check28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator4find5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4core4iter6traits8iterator8Iterator4fold17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator4fold17h*
+.text._ZN4core4iter6traits8iterator8Iterator5count17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator5count17h*
+.text._ZN4core4iter6traits8iterator8Iterator5eq_by17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+.text._ZN4core4iter6traits8iterator8Iterator7collect17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator7collect17h*
+.text._ZN4core4iter6traits8iterator8Iterator8find_map5check28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator8find_map5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4core4iter6traits8iterator8Iterator8try_fold17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator8try_fold17h*
+.text._ZN4core4iter8adapters10filter_map15filter_map_fold28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4core4iter8adapters10filter_map15filter_map_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4core4iter8adapters11try_process17h* .text.unlikely._ZN4core4iter8adapters11try_process17h*
+.text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4core4iter8adapters6filter15filter_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4core4iter8adapters6filter15filter_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4core4iter8adapters7flatten17and_then_or_clear17h* .text.unlikely._ZN4core4iter8adapters7flatten17and_then_or_clear17h*
+.text._ZN4core4iter8adapters8peekable17Peekable$LT$I$GT$4peek17h* .text.unlikely._ZN4core4iter8adapters8peekable17Peekable$LT$I$GT$4peek17h*
+.text._ZN4core4sync6atomic11AtomicUsize10try_update17h* .text.unlikely._ZN4core4sync6atomic11AtomicUsize10try_update17h*
+.text._ZN4core5array4iter10iter_inner78PolymorphicIter$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$GT$4next17h* .text.unlikely._ZN4core5array4iter10iter_inner78PolymorphicIter$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$GT$4next17h*
+.text._ZN4core5array85_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$$u5b$T$u3b$$u20$N$u5d$$GT$5index17h* .text.unlikely._ZN4core5array85_$LT$impl$u20$core..ops..index..Index$LT$I$GT$$u20$for$u20$$u5b$T$u3b$$u20$N$u5d$$GT$5index17h*
+.text._ZN4core5array8equality103_$LT$impl$u20$core..cmp..PartialEq$LT$$u5b$U$u3b$$u20$N$u5d$$GT$$u20$for$u20$$u5b$T$u3b$$u20$N$u5d$$GT$2eq17h* .text.unlikely._ZN4core5array8equality103_$LT$impl$u20$core..cmp..PartialEq$LT$$u5b$U$u3b$$u20$N$u5d$$GT$$u20$for$u20$$u5b$T$u3b$$u20$N$u5d$$GT$2eq17h*
+.text._ZN4core5error5Error5cause17h* .text.unlikely._ZN4core5error5Error5cause17h*
+.text._ZN4core5slice20copy_from_slice_impl17h* .text.unlikely._ZN4core5slice20copy_from_slice_impl17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$11starts_with17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$11starts_with17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12chunks_exact17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12chunks_exact17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12split_at_mut17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12split_at_mut17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12strip_prefix17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$12strip_prefix17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$4swap17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$4swap17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$7reverse17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$7reverse17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$8split_at17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$8split_at17h*
+.text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$9ends_with17h* .text.unlikely._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$9ends_with17h*
+.text._ZN4core5slice3cmp81_$LT$impl$u20$core..cmp..PartialEq$LT$$u5b$U$u5d$$GT$$u20$for$u20$$u5b$T$u5d$$GT$2eq17h* .text.unlikely._ZN4core5slice3cmp81_$LT$impl$u20$core..cmp..PartialEq$LT$$u5b$U$u5d$$GT$$u20$for$u20$$u5b$T$u5d$$GT$2eq17h*
+.text._ZN4core5slice4sort6shared9smallsort11insert_tail17h* .text.unlikely._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
+.text._ZN4core5slice5index5range17h* .text.unlikely._ZN4core5slice5index5range17h*
+.text._ZN4core6option15Option$LT$T$GT$17unwrap_or_default17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$17unwrap_or_default17h*
+.text._ZN4core6option15Option$LT$T$GT$18get_or_insert_with17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$18get_or_insert_with17h*
+.text._ZN4core6option15Option$LT$T$GT$2or17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$2or17h*
+.text._ZN4core6option15Option$LT$T$GT$3map17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$3map17h*
+.text._ZN4core6option15Option$LT$T$GT$6expect17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$6expect17h*
+.text._ZN4core6option15Option$LT$T$GT$6insert17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$6insert17h*
+.text._ZN4core6option15Option$LT$T$GT$8and_then17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$8and_then17h*
+.text._ZN4core6option15Option$LT$T$GT$8as_deref17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$8as_deref17h*
+.text._ZN4core6result19Result$LT$T$C$E$GT$2ok17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$2ok17h*
+.text._ZN4core6result19Result$LT$T$C$E$GT$6expect17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$6expect17h*
+.text._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h*
+.text._ZN4http10extensions10Extensions6insert17h* .text.unlikely._ZN4http10extensions10Extensions6insert17h*
+.text._ZN4http3uri3Uri11from_shared17h* .text.unlikely._ZN4http3uri3Uri11from_shared17h*
+.text._ZN4http3uri3Uri4host17h* .text.unlikely._ZN4http3uri3Uri4host17h*
+.text._ZN4http3uri3Uri4port17h* .text.unlikely._ZN4http3uri3Uri4port17h*
+.text._ZN4http3uri3Uri8port_u1617h* .text.unlikely._ZN4http3uri3Uri8port_u1617h*
+.text._ZN4http3uri4path12PathAndQuery11from_shared17h* .text.unlikely._ZN4http3uri4path12PathAndQuery11from_shared17h*
+.text._ZN4http3uri4path19scan_path_and_query17h* .text.unlikely._ZN4http3uri4path19scan_path_and_query17h*
+.text._ZN4http3uri9authority4host17h* .text.unlikely._ZN4http3uri9authority4host17h*
+.text._ZN4http3uri9authority9Authority4port17h* .text.unlikely._ZN4http3uri9authority9Authority4port17h*
+.text._ZN4http3uri9authority9Authority5parse17h* .text.unlikely._ZN4http3uri9authority9Authority5parse17h*
+.text._ZN4http3uri9authority9Authority8port_u1617h* .text.unlikely._ZN4http3uri9authority9Authority8port_u1617h*
+.text._ZN4http6header3map15hash_elem_using17h* .text.unlikely._ZN4http6header3map15hash_elem_using17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$10try_append17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$10try_append17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$11try_insert217h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$11try_insert217h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$12contains_key17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$12contains_key17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$15try_reserve_one17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$15try_reserve_one17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$16try_insert_entry17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$16try_insert_entry17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$3get17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$3get17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$4find17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$4find17h*
+.text._ZN4http6header3map18HeaderMap$LT$T$GT$7get_all17h* .text.unlikely._ZN4http6header3map18HeaderMap$LT$T$GT$7get_all17h*
+.text._ZN4http6header4name10HeaderName10from_bytes17h* .text.unlikely._ZN4http6header4name10HeaderName10from_bytes17h*
+.text._ZN4http6header4name10HeaderName6as_str17h* .text.unlikely._ZN4http6header4name10HeaderName6as_str17h*
+.text._ZN4http6header4name14StandardHeader10from_bytes17h* .text.unlikely._ZN4http6header4name14StandardHeader10from_bytes17h*
+.text._ZN4http6header4name9parse_hdr17h* .text.unlikely._ZN4http6header4name9parse_hdr17h*
+.text._ZN4http6header5value11HeaderValue16try_from_generic17h* .text.unlikely._ZN4http6header5value11HeaderValue16try_from_generic17h*
+.text._ZN4http6header5value11HeaderValue6to_str17h* .text.unlikely._ZN4http6header5value11HeaderValue6to_str17h*
+.text._ZN4http7request5Parts3new17h* .text.unlikely._ZN4http7request5Parts3new17h*
+.text._ZN4http8response5Parts3new17h* .text.unlikely._ZN4http8response5Parts3new17h*
+.text._ZN4http8response7Builder6header17h* .text.unlikely._ZN4http8response7Builder6header17h*
+.text._ZN4itoa55_$LT$impl$u20$itoa..private..Sealed$u20$for$u20$u64$GT$5write17h* .text.unlikely._ZN4itoa55_$LT$impl$u20$itoa..private..Sealed$u20$for$u20$u64$GT$5write17h*
+.text._ZN4itoa6Buffer6format17h* .text.unlikely._ZN4itoa6Buffer6format17h*
+.text._ZN4jiff2tz6offset6Offset11to_datetime17h* .text.unlikely._ZN4jiff2tz6offset6Offset11to_datetime17h*
+.text._ZN4jiff2tz8timezone4repr4Repr8arc_tzif17h* .text.unlikely._ZN4jiff2tz8timezone4repr4Repr8arc_tzif17h*
+.text._ZN4jiff2tz8timezone8TimeZone4tzif17h* .text.unlikely._ZN4jiff2tz8timezone8TimeZone4tzif17h*
+.text._ZN4jiff2tz8timezone8TimeZone9to_offset17h* .text.unlikely._ZN4jiff2tz8timezone8TimeZone9to_offset17h*
+.text._ZN4jiff3fmt5Write10as_mut_vec17h* .text.unlikely._ZN4jiff3fmt5Write10as_mut_vec17h*
+.text._ZN4jiff3fmt6buffer14BorrowedBuffer14write_fraction17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedBuffer14write_fraction17h*
+.text._ZN4jiff3fmt6buffer14BorrowedBuffer14write_int_pad217h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedBuffer14write_int_pad217h*
+.text._ZN4jiff3fmt6buffer14BorrowedBuffer16write_ascii_char17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedBuffer16write_ascii_char17h*
+.text._ZN4jiff3fmt6buffer14BorrowedBuffer9write_str17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedBuffer9write_str17h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter10write_char17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter10write_char17h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter14write_int_pad217h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter14write_int_pad217h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter14write_int_pad417h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter14write_int_pad417h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter16write_ascii_char17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter16write_ascii_char17h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter23if_will_fill_then_flush17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter23if_will_fill_then_flush17h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter3new17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter3new17h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter6finish17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter6finish17h*
+.text._ZN4jiff3fmt6buffer14BorrowedWriter9write_str17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedWriter9write_str17h*
+.text._ZN4jiff3fmt7strtime14BrokenDownTime12to_timestamp17h* .text.unlikely._ZN4jiff3fmt7strtime14BrokenDownTime12to_timestamp17h*
+.text._ZN4jiff3fmt7strtime14BrokenDownTime18format_with_config17h* .text.unlikely._ZN4jiff3fmt7strtime14BrokenDownTime18format_with_config17h*
+.text._ZN4jiff3fmt7strtime14BrokenDownTime7to_date17h* .text.unlikely._ZN4jiff3fmt7strtime14BrokenDownTime7to_date17h*
+.text._ZN4jiff3fmt7strtime7printer47_$LT$impl$u20$jiff..fmt..strtime..Extension$GT$14write_str_cold17h* .text.unlikely._ZN4jiff3fmt7strtime7printer47_$LT$impl$u20$jiff..fmt..strtime..Extension$GT$14write_str_cold17h*
+.text._ZN4jiff3fmt7strtime7printer47_$LT$impl$u20$jiff..fmt..strtime..Extension$GT$9write_str17h* .text.unlikely._ZN4jiff3fmt7strtime7printer47_$LT$impl$u20$jiff..fmt..strtime..Extension$GT$9write_str17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter10fmt_minute17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter10fmt_minute17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter10format_one17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter10format_one17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter12fmt_day_zero17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter12fmt_day_zero17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter15fmt_hour24_zero17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter15fmt_hour24_zero17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter1f17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter1f17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter6format17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter6format17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter8bump_fmt17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter8bump_fmt17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter8fmt_year17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter8fmt_year17h*
+.text._ZN4jiff3fmt7strtime7printer9Formatter9fmt_month17h* .text.unlikely._ZN4jiff3fmt7strtime7printer9Formatter9fmt_month17h*
+.text._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_date_buf17h* .text.unlikely._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_date_buf17h*
+.text._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_time_buf17h* .text.unlikely._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_time_buf17h*
+.text._ZN4jiff3fmt8temporal7printer15DateTimePrinter15print_timestamp17h* .text.unlikely._ZN4jiff3fmt8temporal7printer15DateTimePrinter15print_timestamp17h*
+.text._ZN4jiff3fmt8temporal7printer15DateTimePrinter15print_timestamp28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4jiff3fmt8temporal7printer15DateTimePrinter15print_timestamp28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4jiff5civil4date4Date3new17h* .text.unlikely._ZN4jiff5civil4date4Date3new17h*
+.text._ZN4jiff9timestamp9Timestamp13from_duration17h* .text.unlikely._ZN4jiff9timestamp9Timestamp13from_duration17h*
+.text._ZN4jiff9timestamp9Timestamp17to_zoned_datetime17h* .text.unlikely._ZN4jiff9timestamp9Timestamp17to_zoned_datetime17h*
+.text._ZN4jiff9timestamp9Timestamp3now17h* .text.unlikely._ZN4jiff9timestamp9Timestamp3now17h*
+.text._ZN4sha26sha25611compress25617h* .text.unlikely._ZN4sha26sha25611compress25617h*
+.text._ZN4sha26sha25611shani_cpuid8init_get10init_inner17h* .text.unlikely._ZN4sha26sha25611shani_cpuid8init_get10init_inner17h*
+.text._ZN4time10formatting17format_two_digits17h* .text.unlikely._ZN4time10formatting17format_two_digits17h*
+.text._ZN4time4date4Date15from_julian_day17h* .text.unlikely._ZN4time4date4Date15from_julian_day17h*
+.text._ZN4time5month5Month11from_number17h* .text.unlikely._ZN4time5month5Month11from_number17h*
+.text._ZN4time7num_fmt23four_digits_zero_padded17h* .text.unlikely._ZN4time7num_fmt23four_digits_zero_padded17h*
+.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$11record_mode17h* .text.unlikely._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$11record_mode17h*
+.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$11send_prompt17h* .text.unlikely._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$11send_prompt17h*
+.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$12record_model17h* .text.unlikely._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$12record_model17h*
+.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$4send17h* .text.unlikely._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$4send17h*
+.text._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$7compose17h* .text.unlikely._ZN4tole4chat4turn42_$LT$impl$u20$tole..chat..handle..Chat$GT$7compose17h*
+.text._ZN4tole4chat5offer5Offer7toolbox17h* .text.unlikely._ZN4tole4chat5offer5Offer7toolbox17h*
+.text._ZN4tole4chat5setup5Setup3new17h* .text.unlikely._ZN4tole4chat5setup5Setup3new17h*
+.text._ZN4tole4chat5setup5Setup3new28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole4chat5setup5Setup3new28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole4chat5tools3all17h* .text.unlikely._ZN4tole4chat5tools3all17h*
+.text._ZN4tole4chat5tools7offered17h* .text.unlikely._ZN4tole4chat5tools7offered17h*
+.text._ZN4tole4chat6handle12open_session17h* .text.unlikely._ZN4tole4chat6handle12open_session17h*
+.text._ZN4tole4chat6handle4Chat13open_as_given17h* .text.unlikely._ZN4tole4chat6handle4Chat13open_as_given17h*
+.text._ZN4tole4chat6handle4Chat5begin17h* .text.unlikely._ZN4tole4chat6handle4Chat5begin17h*
+.text._ZN4tole4chat6handle4Chat5draft17h* .text.unlikely._ZN4tole4chat6handle4Chat5draft17h*
+.text._ZN4tole4chat6handle4Chat9stop_jobs17h* .text.unlikely._ZN4tole4chat6handle4Chat9stop_jobs17h*
+.text._ZN4tole4home10store_kind17h* .text.unlikely._ZN4tole4home10store_kind17h*
+.text._ZN4tole4home4open17h* .text.unlikely._ZN4tole4home4open17h*
+.text._ZN4tole4home5close17h* .text.unlikely._ZN4tole4home5close17h*
+.text._ZN4tole4host14SharedApprover3new17h* .text.unlikely._ZN4tole4host14SharedApprover3new17h*
+.text._ZN4tole4main17h* .text.unlikely._ZN4tole4main17h*
+.text._ZN4tole4main28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole4main28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole5flags9PickFlags4pick17h* .text.unlikely._ZN4tole5flags9PickFlags4pick17h*
+.text._ZN4tole5flags9TurnFlags5layer17h* .text.unlikely._ZN4tole5flags9TurnFlags5layer17h*
+.text._ZN4tole5flows5Flows5saved17h* .text.unlikely._ZN4tole5flows5Flows5saved17h*
+.text._ZN4tole5flows5Flows6folder17h* .text.unlikely._ZN4tole5flows5Flows6folder17h*
+.text._ZN4tole5model44_$LT$impl$u20$tole..assistant..Assistant$GT$13metered_model17h* .text.unlikely._ZN4tole5model44_$LT$impl$u20$tole..assistant..Assistant$GT$13metered_model17h*
+.text._ZN4tole5model44_$LT$impl$u20$tole..assistant..Assistant$GT$5model17h* .text.unlikely._ZN4tole5model44_$LT$impl$u20$tole..assistant..Assistant$GT$5model17h*
+.text._ZN4tole5model6choice44_$LT$impl$u20$tole..assistant..Assistant$GT$11for_session17h* .text.unlikely._ZN4tole5model6choice44_$LT$impl$u20$tole..assistant..Assistant$GT$11for_session17h*
+.text._ZN4tole5model6choice44_$LT$impl$u20$tole..assistant..Assistant$GT$12record_model17h* .text.unlikely._ZN4tole5model6choice44_$LT$impl$u20$tole..assistant..Assistant$GT$12record_model17h*
+.text._ZN4tole5model6ledger3day17h* .text.unlikely._ZN4tole5model6ledger3day17h*
+.text._ZN4tole5model7metered11DailyLimits3new17h* .text.unlikely._ZN4tole5model7metered11DailyLimits3new17h*
+.text._ZN4tole5model7metered11DailyLimits5check17h* .text.unlikely._ZN4tole5model7metered11DailyLimits5check17h*
+.text._ZN4tole5model7metered7Metered3new17h* .text.unlikely._ZN4tole5model7metered7Metered3new17h*
+.text._ZN4tole5model7metered7Metered5count17h* .text.unlikely._ZN4tole5model7metered7Metered5count17h*
+.text._ZN4tole6attach7mention8mentions17h* .text.unlikely._ZN4tole6attach7mention8mentions17h*
+.text._ZN4tole6attach8composer8Composer3new17h* .text.unlikely._ZN4tole6attach8composer8Composer3new17h*
+.text._ZN4tole6attach8composer8Composer7compose17h* .text.unlikely._ZN4tole6attach8composer8Composer7compose17h*
+.text._ZN4tole6output4line17h* .text.unlikely._ZN4tole6output4line17h*
+.text._ZN4tole6wiring11at_terminal17h* .text.unlikely._ZN4tole6wiring11at_terminal17h*
+.text._ZN4tole6wiring40_$LT$impl$u20$tole..flags..TurnFlags$GT$9assistant17h* .text.unlikely._ZN4tole6wiring40_$LT$impl$u20$tole..flags..TurnFlags$GT$9assistant17h*
+.text._ZN4tole6wiring9assistant17h* .text.unlikely._ZN4tole6wiring9assistant17h*
+.text._ZN4tole7signals7Signals5watch17h* .text.unlikely._ZN4tole7signals7Signals5watch17h*
+.text._ZN4tole8commands3Cli3run17h* .text.unlikely._ZN4tole8commands3Cli3run17h*
+.text._ZN4tole8commands4flow8progress8shown_on17h* .text.unlikely._ZN4tole8commands4flow8progress8shown_on17h*
+.text._ZN4tole8commands4turn11ScriptFlags6report17h* .text.unlikely._ZN4tole8commands4turn11ScriptFlags6report17h*
+.text._ZN4tole8commands4turn4exit17h* .text.unlikely._ZN4tole8commands4turn4exit17h*
+.text._ZN4tole8commands4turn7OneTurn3new17h* .text.unlikely._ZN4tole8commands4turn7OneTurn3new17h*
+.text._ZN4tole8commands4turn7OneTurn4wire17h* .text.unlikely._ZN4tole8commands4turn7OneTurn4wire17h*
+.text._ZN4tole8commands4turn7OneTurn4wire28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8commands4turn7OneTurn4wire28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8schedule6handle9Schedules7builder28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8schedule6handle9Schedules7builder28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8sessions4home4Home12lock_session17h* .text.unlikely._ZN4tole8sessions4home4Home12lock_session17h*
+.text._ZN4tole8sessions4home4Home3all17h* .text.unlikely._ZN4tole8sessions4home4Home3all17h*
+.text._ZN4tole8sessions4home4Home4lock17h* .text.unlikely._ZN4tole8sessions4home4Home4lock17h*
+.text._ZN4tole8sessions4home4Home5local17h* .text.unlikely._ZN4tole8sessions4home4Home5local17h*
+.text._ZN4tole8sessions4home4Home5store17h* .text.unlikely._ZN4tole8sessions4home4Home5store17h*
+.text._ZN4tole8sessions4home4Home6holder17h* .text.unlikely._ZN4tole8sessions4home4Home6holder17h*
+.text._ZN4tole8sessions4home4Home6holder28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8sessions4home4Home6holder28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8sessions4home4Home9lock_name17h* .text.unlikely._ZN4tole8sessions4home4Home9lock_name17h*
+.text._ZN4tole8sessions4home4Home9reachable17h* .text.unlikely._ZN4tole8sessions4home4Home9reachable17h*
+.text._ZN4tole8sessions4home5holds17h* .text.unlikely._ZN4tole8sessions4home5holds17h*
+.text._ZN4tole8sessions4home9is_remote17h* .text.unlikely._ZN4tole8sessions4home9is_remote17h*
+.text._ZN4tole8sessions4view11check_clock17h* .text.unlikely._ZN4tole8sessions4view11check_clock17h*
+.text._ZN4tole8sessions4view4View4lock17h* .text.unlikely._ZN4tole8sessions4view4View4lock17h*
+.text._ZN4tole8sessions4view4View6others17h* .text.unlikely._ZN4tole8sessions4view4View6others17h*
+.text._ZN4tole8sessions4view4View6others28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8sessions4view4View6others28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8sessions5query50_$LT$impl$u20$tole..sessions..handle..Sessions$GT$12recall_tools17h* .text.unlikely._ZN4tole8sessions5query50_$LT$impl$u20$tole..sessions..handle..Sessions$GT$12recall_tools17h*
+.text._ZN4tole8sessions6handle15SessionsBuilder5build17h* .text.unlikely._ZN4tole8sessions6handle15SessionsBuilder5build17h*
+.text._ZN4tole8sessions6handle8Sessions12view_for_new17h* .text.unlikely._ZN4tole8sessions6handle8Sessions12view_for_new17h*
+.text._ZN4tole8sessions6handle8Sessions4view17h* .text.unlikely._ZN4tole8sessions6handle8Sessions4view17h*
+.text._ZN4tole8sessions6handle8Sessions5close17h* .text.unlikely._ZN4tole8sessions6handle8Sessions5close17h*
+.text._ZN4tole8sessions6handle8Sessions7builder17h* .text.unlikely._ZN4tole8sessions6handle8Sessions7builder17h*
+.text._ZN4tole8sessions6handle8Sessions7for_new17h* .text.unlikely._ZN4tole8sessions6handle8Sessions7for_new17h*
+.text._ZN4tole8sessions6handle8Sessions7look_up17h* .text.unlikely._ZN4tole8sessions6handle8Sessions7look_up17h*
+.text._ZN4tole8sessions6handle8Sessions7look_up28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8sessions6handle8Sessions7look_up28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8sessions6handle8Sessions7view_of17h* .text.unlikely._ZN4tole8sessions6handle8Sessions7view_of17h*
+.text._ZN4tole8sessions6handle8Sessions8try_find17h* .text.unlikely._ZN4tole8sessions6handle8Sessions8try_find17h*
+.text._ZN4tole8sessions6intent6Intent3all17h* .text.unlikely._ZN4tole8sessions6intent6Intent3all17h*
+.text._ZN4tole8sessions6recent4note28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8sessions6recent4note28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8sessions6recent4path17h* .text.unlikely._ZN4tole8sessions6recent4path17h*
+.text._ZN4tole8sessions6recent4read17h* .text.unlikely._ZN4tole8sessions6recent4read17h*
+.text._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$12clear_drafts17h* .text.unlikely._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$12clear_drafts17h*
+.text._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$14finish_intents17h* .text.unlikely._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$14finish_intents17h*
+.text._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$7recover17h* .text.unlikely._ZN4tole8sessions8recovery44_$LT$impl$u20$tole..sessions..home..Home$GT$7recover17h*
+.text._ZN4tole8settings11environment11Environment3get17h* .text.unlikely._ZN4tole8settings11environment11Environment3get17h*
+.text._ZN4tole8settings11environment11Environment3raw17h* .text.unlikely._ZN4tole8settings11environment11Environment3raw17h*
+.text._ZN4tole8settings11environment11Environment8home_dir17h* .text.unlikely._ZN4tole8settings11environment11Environment8home_dir17h*
+.text._ZN4tole8settings4file11unknown_key17h* .text.unlikely._ZN4tole8settings4file11unknown_key17h*
+.text._ZN4tole8settings4file4read17h* .text.unlikely._ZN4tole8settings4file4read17h*
+.text._ZN4tole8settings4file9read_text17h* .text.unlikely._ZN4tole8settings4file9read_text17h*
+.text._ZN4tole8settings5layer5Layer10forget_key17h* .text.unlikely._ZN4tole8settings5layer5Layer10forget_key17h*
+.text._ZN4tole8settings5layer5Layer16forget_additions17h* .text.unlikely._ZN4tole8settings5layer5Layer16forget_additions17h*
+.text._ZN4tole8settings5layer5Layer20from_model_variables17h* .text.unlikely._ZN4tole8settings5layer5Layer20from_model_variables17h*
+.text._ZN4tole8settings5layer5Layer5under17h* .text.unlikely._ZN4tole8settings5layer5Layer5under17h*
+.text._ZN4tole8settings5layer5Layer7has_key17h* .text.unlikely._ZN4tole8settings5layer5Layer7has_key17h*
+.text._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$14with_additions17h* .text.unlikely._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$14with_additions17h*
+.text._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$16server_and_model17h* .text.unlikely._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$16server_and_model17h*
+.text._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$8provider17h* .text.unlikely._ZN4tole8settings5model46_$LT$impl$u20$tole..settings..layer..Layer$GT$8provider17h*
+.text._ZN4tole8settings7folders7Folders11config_file17h* .text.unlikely._ZN4tole8settings7folders7Folders11config_file17h*
+.text._ZN4tole8settings7folders7Folders4find17h* .text.unlikely._ZN4tole8settings7folders7Folders4find17h*
+.text._ZN4tole8settings8resolved4rank28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4tole8settings8resolved4rank28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4tole8settings8resolved6merged17h* .text.unlikely._ZN4tole8settings8resolved6merged17h*
+.text._ZN4tole8settings8resolved6origin17h* .text.unlikely._ZN4tole8settings8resolved6origin17h*
+.text._ZN4tole8settings8resolved8Settings6limits17h* .text.unlikely._ZN4tole8settings8resolved8Settings6limits17h*
+.text._ZN4tole8settings8resolved8Settings6policy17h* .text.unlikely._ZN4tole8settings8resolved8Settings6policy17h*
+.text._ZN4tole8settings8resolved8Settings7resolve17h* .text.unlikely._ZN4tole8settings8resolved8Settings7resolve17h*
+.text._ZN4tole9assistant9Assistant12open_session17h* .text.unlikely._ZN4tole9assistant9Assistant12open_session17h*
+.text._ZN4tole9assistant9Assistant13cancel_handle17h* .text.unlikely._ZN4tole9assistant9Assistant13cancel_handle17h*
+.text._ZN4tole9assistant9Assistant13new_workspace17h* .text.unlikely._ZN4tole9assistant9Assistant13new_workspace17h*
+.text._ZN4tole9assistant9Assistant15session_builder17h* .text.unlikely._ZN4tole9assistant9Assistant15session_builder17h*
+.text._ZN4tole9assistant9Assistant19policy_without_mode17h* .text.unlikely._ZN4tole9assistant9Assistant19policy_without_mode17h*
+.text._ZN4tole9assistant9Assistant6client17h* .text.unlikely._ZN4tole9assistant9Assistant6client17h*
+.text._ZN4tole9assistant9Assistant6skills17h* .text.unlikely._ZN4tole9assistant9Assistant6skills17h*
+.text._ZN4tole9assistant9Assistant7toolbox17h* .text.unlikely._ZN4tole9assistant9Assistant7toolbox17h*
+.text._ZN4tole9assistant9Assistant8boundary17h* .text.unlikely._ZN4tole9assistant9Assistant8boundary17h*
+.text._ZN4tole9workspace7resolve17h* .text.unlikely._ZN4tole9workspace7resolve17h*
+.text._ZN4ureq11unversioned9transport17ConnectionDetails9needs_tls17h* .text.unlikely._ZN4ureq11unversioned9transport17ConnectionDetails9needs_tls17h*
+.text._ZN4ureq11unversioned9transport3buf11LazyBuffers17ensure_allocation17h* .text.unlikely._ZN4ureq11unversioned9transport3buf11LazyBuffers17ensure_allocation17h*
+.text._ZN4ureq11unversioned9transport3buf11LazyBuffers3new17h* .text.unlikely._ZN4ureq11unversioned9transport3buf11LazyBuffers3new17h*
+.text._ZN4ureq11unversioned9transport3tcp11try_connect17h* .text.unlikely._ZN4ureq11unversioned9transport3tcp11try_connect17h*
+.text._ZN4ureq11unversioned9transport3tcp12TcpTransport15shutdown_handle17h* .text.unlikely._ZN4ureq11unversioned9transport3tcp12TcpTransport15shutdown_handle17h*
+.text._ZN4ureq11unversioned9transport3tcp12TcpTransport3new17h* .text.unlikely._ZN4ureq11unversioned9transport3tcp12TcpTransport3new17h*
+.text._ZN4ureq11unversioned9transport3tcp16try_connect_with28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4ureq11unversioned9transport3tcp16try_connect_with28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4ureq11unversioned9transport4time7Instant14duration_since17h* .text.unlikely._ZN4ureq11unversioned9transport4time7Instant14duration_since17h*
+.text._ZN4ureq11unversioned9transport9Transport17maybe_await_input17h* .text.unlikely._ZN4ureq11unversioned9transport9Transport17maybe_await_input17h*
+.text._ZN4ureq3run11BodyHandler14body_fulfilled17h* .text.unlikely._ZN4ureq3run11BodyHandler14body_fulfilled17h*
+.text._ZN4ureq3run11BodyHandler5ended17h* .text.unlikely._ZN4ureq3run11BodyHandler5ended17h*
+.text._ZN4ureq3run11BodyHandler7do_read17h* .text.unlikely._ZN4ureq3run11BodyHandler7do_read17h*
+.text._ZN4ureq3run3run17h* .text.unlikely._ZN4ureq3run3run17h*
+.text._ZN4ureq3run7cleanup17h* .text.unlikely._ZN4ureq3run7cleanup17h*
+.text._ZN4ureq3run9send_body17h* .text.unlikely._ZN4ureq3run9send_body17h*
+.text._ZN4ureq3tls16TlsConfigBuilder10root_certs17h* .text.unlikely._ZN4ureq3tls16TlsConfigBuilder10root_certs17h*
+.text._ZN4ureq3tls16TlsConfigBuilder34unversioned_rustls_crypto_provider17h* .text.unlikely._ZN4ureq3tls16TlsConfigBuilder34unversioned_rustls_crypto_provider17h*
+.text._ZN4ureq4body14BodyWithConfig8do_build17h* .text.unlikely._ZN4ureq4body14BodyWithConfig8do_build17h*
+.text._ZN4ureq4body4Body11into_reader17h* .text.unlikely._ZN4ureq4body4Body11into_reader17h*
+.text._ZN4ureq4pool10Connection15transmit_output17h* .text.unlikely._ZN4ureq4pool10Connection15transmit_output17h*
+.text._ZN4ureq4pool10Connection17maybe_await_input17h* .text.unlikely._ZN4ureq4pool10Connection17maybe_await_input17h*
+.text._ZN4ureq4pool10Connection3age17h* .text.unlikely._ZN4ureq4pool10Connection3age17h*
+.text._ZN4ureq4pool14ConnectionPool13run_connector17h* .text.unlikely._ZN4ureq4pool14ConnectionPool13run_connector17h*
+.text._ZN4ureq4pool14ConnectionPool22make_register_shutdown28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4ureq4pool14ConnectionPool22make_register_shutdown28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4ureq4pool14ConnectionPool3new17h* .text.unlikely._ZN4ureq4pool14ConnectionPool3new17h*
+.text._ZN4ureq4pool4Pool5purge17h* .text.unlikely._ZN4ureq4pool4Pool5purge17h*
+.text._ZN4ureq4util10ConsumeBuf10add_filled17h* .text.unlikely._ZN4ureq4util10ConsumeBuf10add_filled17h*
+.text._ZN4ureq4util10ConsumeBuf10unconsumed17h* .text.unlikely._ZN4ureq4util10ConsumeBuf10unconsumed17h*
+.text._ZN4ureq4util10ConsumeBuf3new17h* .text.unlikely._ZN4ureq4util10ConsumeBuf3new17h*
+.text._ZN4ureq4util10ConsumeBuf6resize17h* .text.unlikely._ZN4ureq4util10ConsumeBuf6resize17h*
+.text._ZN4ureq4util10ConsumeBuf7consume17h* .text.unlikely._ZN4ureq4util10ConsumeBuf7consume17h*
+.text._ZN4ureq4util10ConsumeBuf8free_mut17h* .text.unlikely._ZN4ureq4util10ConsumeBuf8free_mut17h*
+.text._ZN4ureq5agent5Agent14config_builder17h* .text.unlikely._ZN4ureq5agent5Agent14config_builder17h*
+.text._ZN4ureq5agent5Agent18run_via_middleware17h* .text.unlikely._ZN4ureq5agent5Agent18run_via_middleware17h*
+.text._ZN4ureq5agent5Agent8shutdown17h* .text.unlikely._ZN4ureq5agent5Agent8shutdown17h*
+.text._ZN4ureq5proxy5Proxy12try_from_env17h* .text.unlikely._ZN4ureq5proxy5Proxy12try_from_env17h*
+.text._ZN4ureq6config15AutoHeaderValue6as_str17h* .text.unlikely._ZN4ureq6config15AutoHeaderValue6as_str17h*
+.text._ZN4ureq6config6Config9new_agent17h* .text.unlikely._ZN4ureq6config6Config9new_agent17h*
+.text._ZN4ureq7timings11CallTimings11record_time17h* .text.unlikely._ZN4ureq7timings11CallTimings11record_time17h*
+.text._ZN4ureq7timings11CallTimings12next_timeout17h* .text.unlikely._ZN4ureq7timings11CallTimings12next_timeout17h*
+.text._ZN4ureq7timings11CallTimings12next_timeout28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN4ureq7timings11CallTimings12next_timeout28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4ureq7timings11CallTimings7time_of17h* .text.unlikely._ZN4ureq7timings11CallTimings7time_of17h*
+.text._ZN4ureq7timings11NextTimeout12remaining_at17h* .text.unlikely._ZN4ureq7timings11NextTimeout12remaining_at17h*
+.text._ZN4ureq7timings11NextTimeout5check17h* .text.unlikely._ZN4ureq7timings11NextTimeout5check17h*
+.text._ZN4ureq7timings11NextTimeout6capped17h* .text.unlikely._ZN4ureq7timings11NextTimeout6capped17h*
+.text._ZN4ureq7timings11NextTimeout8not_zero17h* .text.unlikely._ZN4ureq7timings11NextTimeout8not_zero17h*
+.text._ZN4ureq7timings7Timeout10preceeding17h* .text.unlikely._ZN4ureq7timings7Timeout10preceeding17h*
+.text._ZN4ureq9send_body8SendBody4read17h* .text.unlikely._ZN4ureq9send_body8SendBody4read17h*
+.text._ZN4ureq9send_body8SendBody9body_mode17h* .text.unlikely._ZN4ureq9send_body8SendBody9body_mode17h*
+.text._ZN4uuid2v728_$LT$impl$u20$uuid..Uuid$GT$6new_v717h* .text.unlikely._ZN4uuid2v728_$LT$impl$u20$uuid..Uuid$GT$6new_v717h*
+.text._ZN4uuid2v728_$LT$impl$u20$uuid..Uuid$GT$6now_v717h* .text.unlikely._ZN4uuid2v728_$LT$impl$u20$uuid..Uuid$GT$6now_v717h*
+.text._ZN4uuid6parser12decode_hex3217h* .text.unlikely._ZN4uuid6parser12decode_hex3217h*
+.text._ZN4uuid6parser16parse_hyphenated17h* .text.unlikely._ZN4uuid6parser16parse_hyphenated17h*
+.text._ZN4uuid6parser67_$LT$impl$u20$core..str..traits..FromStr$u20$for$u20$uuid..Uuid$GT$8from_str17h* .text.unlikely._ZN4uuid6parser67_$LT$impl$u20$core..str..traits..FromStr$u20$for$u20$uuid..Uuid$GT$8from_str17h*
+.text._ZN4uuid7builder28_$LT$impl$u20$uuid..Uuid$GT$11from_fields17h* .text.unlikely._ZN4uuid7builder28_$LT$impl$u20$uuid..Uuid$GT$11from_fields17h*
+.text._ZN4uuid8external13serde_support67_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$uuid..Uuid$GT$9serialize17h* .text.unlikely._ZN4uuid8external13serde_support67_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$uuid..Uuid$GT$9serialize17h*
+.text._ZN4uuid9timestamp14nanos_to_parts17h* .text.unlikely._ZN4uuid9timestamp14nanos_to_parts17h*
+.text._ZN4uuid9timestamp7context10v7_support9Precision5apply17h* .text.unlikely._ZN4uuid9timestamp7context10v7_support9Precision5apply17h*
+.text._ZN52_$LT$I$u20$as$u20$ureq_proto..ext..HeaderIterExt$GT$3has17h* .text.unlikely._ZN52_$LT$I$u20$as$u20$ureq_proto..ext..HeaderIterExt$GT$3has17h*
+.text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h* .text.unlikely._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
+.text._ZN53_$LT$fnv..FnvHasher$u20$as$u20$core..hash..Hasher$GT$5write17h* .text.unlikely._ZN53_$LT$fnv..FnvHasher$u20$as$u20$core..hash..Hasher$GT$5write17h*
+.text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN53_$LT$http..uri..Uri$u20$as$u20$ureq..util..UriExt$GT$16ensure_valid_url17h* .text.unlikely._ZN53_$LT$http..uri..Uri$u20$as$u20$ureq..util..UriExt$GT$16ensure_valid_url17h*
+.text._ZN54_$LT$i64$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h* .text.unlikely._ZN54_$LT$i64$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
+.text._ZN55_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialOrd$GT$15partial_compare17h* .text.unlikely._ZN55_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialOrd$GT$15partial_compare17h*
+.text._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$10index_into17h* .text.unlikely._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$10index_into17h*
+.text._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$15index_or_insert17h* .text.unlikely._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$15index_or_insert17h*
+.text._ZN55_$LT$tole..host..Host$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN55_$LT$tole..host..Host$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN56_$LT$$RF$T$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h* .text.unlikely._ZN56_$LT$$RF$T$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
+.text._ZN56_$LT$ureq..run..BodyHandler$u20$as$u20$std..io..Read$GT$4read17h* .text.unlikely._ZN56_$LT$ureq..run..BodyHandler$u20$as$u20$std..io..Read$GT$4read17h*
+.text._ZN57_$LT$ureq..agent..Agent$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN57_$LT$ureq..agent..Agent$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN57_$LT$uuid..rng..imp..RngImp$u20$as$u20$uuid..rng..Rng$GT$4u12817h* .text.unlikely._ZN57_$LT$uuid..rng..imp..RngImp$u20$as$u20$uuid..rng..Rng$GT$4u12817h*
+.text._ZN58_$LT$bytes..bytes..Bytes$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN58_$LT$bytes..bytes..Bytes$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN59_$LT$$RF$mut$u20$A$u20$as$u20$serde_core..de..MapAccess$GT$10next_value17h* .text.unlikely._ZN59_$LT$$RF$mut$u20$A$u20$as$u20$serde_core..de..MapAccess$GT$10next_value17h*
+.text._ZN59_$LT$http..version..Version$u20$as$u20$core..fmt..Debug$GT$3fmt17h* .text.unlikely._ZN59_$LT$http..version..Version$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+.text._ZN59_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..BufRead$GT$7consume17h* .text.unlikely._ZN59_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..BufRead$GT$7consume17h*
+.text._ZN59_$LT$ureq..body..BodySourceRef$u20$as$u20$std..io..Read$GT$4read17h* .text.unlikely._ZN59_$LT$ureq..body..BodySourceRef$u20$as$u20$std..io..Read$GT$4read17h*
+.text._ZN59_$LT$ureq..config..Config$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN59_$LT$ureq..config..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$3get17h* .text.unlikely._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$3get17h*
+.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5clear17h* .text.unlikely._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5clear17h*
+.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h* .text.unlikely._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
+.text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h* .text.unlikely._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+.text._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h* .text.unlikely._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
+.text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h* .text.unlikely._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
+.text._ZN5alloc11collections5btree4node117NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$8new_leaf17h* .text.unlikely._ZN5alloc11collections5btree4node117NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$8new_leaf17h*
+.text._ZN5alloc11collections5btree4node127NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$21deallocate_and_ascend17h* .text.unlikely._ZN5alloc11collections5btree4node127NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$21deallocate_and_ascend17h*
+.text._ZN5alloc11collections5btree4node12slice_insert17h* .text.unlikely._ZN5alloc11collections5btree4node12slice_insert17h*
+.text._ZN5alloc11collections5btree4node173Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$NodeType$GT$$C$alloc..collections..btree..node..marker..KV$GT$12drop_key_val17h* .text.unlikely._ZN5alloc11collections5btree4node173Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$NodeType$GT$$C$alloc..collections..btree..node..marker..KV$GT$12drop_key_val17h*
+.text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h* .text.unlikely._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h*
+.text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h* .text.unlikely._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
+.text._ZN5alloc11collections5btree8navigate142_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$14last_leaf_edge17h* .text.unlikely._ZN5alloc11collections5btree8navigate142_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$14last_leaf_edge17h*
+.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$12slice_ranges17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$12slice_ranges17h*
+.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4grow17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4grow17h*
+.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4iter17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4iter17h*
+.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$9wrap_copy17h* .text.unlikely._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$9wrap_copy17h*
+.text._ZN5alloc3str17join_generic_copy17h* .text.unlikely._ZN5alloc3str17join_generic_copy17h*
+.text._ZN5alloc3str21_$LT$impl$u20$str$GT$7replace17h* .text.unlikely._ZN5alloc3str21_$LT$impl$u20$str$GT$7replace17h*
+.text._ZN5alloc3vec12Vec$LT$T$GT$13with_capacity17h* .text.unlikely._ZN5alloc3vec12Vec$LT$T$GT$13with_capacity17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$13shrink_to_fit17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$13shrink_to_fit17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$15append_elements17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$15append_elements17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$3pop17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$3pop17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$4push17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$4push17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$5drain17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$5drain17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$7reserve17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$7reserve17h*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8push_mut17h* .text.unlikely._ZN5alloc3vec16Vec$LT$T$C$A$GT$8push_mut17h*
+.text._ZN5alloc3vec6splice55_$LT$impl$u20$alloc..vec..drain..Drain$LT$T$C$A$GT$$GT$4fill17h* .text.unlikely._ZN5alloc3vec6splice55_$LT$impl$u20$alloc..vec..drain..Drain$LT$T$C$A$GT$$GT$4fill17h*
+.text._ZN5alloc3vec9from_elem17h* .text.unlikely._ZN5alloc3vec9from_elem17h*
+.text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h* .text.unlikely._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
+.text._ZN5alloc4sync12Arc$LT$T$GT$3new17h* .text.unlikely._ZN5alloc4sync12Arc$LT$T$GT$3new17h*
+.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$8make_mut17h* .text.unlikely._ZN5alloc4sync16Arc$LT$T$C$A$GT$8make_mut17h*
+.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9downgrade17h* .text.unlikely._ZN5alloc4sync16Arc$LT$T$C$A$GT$9downgrade17h*
+.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h* .text.unlikely._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+.text._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h* .text.unlikely._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h*
+.text._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$18allocate_for_slice17h* .text.unlikely._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$18allocate_for_slice17h*
+.text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h* .text.unlikely._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+.text._ZN5alloc5boxed7convert69_$LT$impl$u20$alloc..boxed..Box$LT$dyn$u20$core..any..Any$C$A$GT$$GT$8downcast17h* .text.unlikely._ZN5alloc5boxed7convert69_$LT$impl$u20$alloc..boxed..Box$LT$dyn$u20$core..any..Any$C$A$GT$$GT$8downcast17h*
+.text._ZN5alloc5slice11stable_sort17h* .text.unlikely._ZN5alloc5slice11stable_sort17h*
+.text._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$6to_vec17h* .text.unlikely._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$6to_vec17h*
+.text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h* .text.unlikely._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
+.text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h* .text.unlikely._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10deallocate17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10deallocate17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11try_reserve17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11try_reserve17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16with_capacity_in17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16with_capacity_in17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$17try_reserve_exact17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$17try_reserve_exact17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$6shrink17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$6shrink17h*
+.text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h*
+.text._ZN5bytes5bytes11shared_drop17h* .text.unlikely._ZN5bytes5bytes11shared_drop17h*
+.text._ZN5bytes5bytes11static_drop17h* .text.unlikely._ZN5bytes5bytes11static_drop17h*
+.text._ZN5bytes5bytes12shared_clone17h* .text.unlikely._ZN5bytes5bytes12shared_clone17h*
+.text._ZN5bytes5bytes14release_shared17h* .text.unlikely._ZN5bytes5bytes14release_shared17h*
+.text._ZN5bytes5bytes16free_boxed_slice17h* .text.unlikely._ZN5bytes5bytes16free_boxed_slice17h*
+.text._ZN5bytes5bytes16static_is_unique17h* .text.unlikely._ZN5bytes5bytes16static_is_unique17h*
+.text._ZN5bytes5bytes17shallow_clone_arc17h* .text.unlikely._ZN5bytes5bytes17shallow_clone_arc17h*
+.text._ZN5bytes5bytes17shallow_clone_vec17h* .text.unlikely._ZN5bytes5bytes17shallow_clone_vec17h*
+.text._ZN5bytes5bytes20promotable_even_drop17h* .text.unlikely._ZN5bytes5bytes20promotable_even_drop17h*
+.text._ZN5bytes5bytes21promotable_even_clone17h* .text.unlikely._ZN5bytes5bytes21promotable_even_clone17h*
+.text._ZN5bytes5bytes5Bytes15copy_from_slice17h* .text.unlikely._ZN5bytes5bytes5Bytes15copy_from_slice17h*
+.text._ZN5bytes5bytes5Bytes8split_to17h* .text.unlikely._ZN5bytes5bytes5Bytes8split_to17h*
+.text._ZN5regex5regex6string5Regex3new17h* .text.unlikely._ZN5regex5regex6string5Regex3new17h*
+.text._ZN5serde7private2de7content24MapDeserializer$LT$E$GT$3end17h* .text.unlikely._ZN5serde7private2de7content24MapDeserializer$LT$E$GT$3end17h*
+.text._ZN60_$LT$ureq..pool..PoolKey$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN60_$LT$ureq..pool..PoolKey$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+.text._ZN61_$LT$tole..signals..Signals$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN61_$LT$tole..signals..Signals$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN61_$LT$tole_core..event..Turn$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN61_$LT$tole_core..event..Turn$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN61_$LT$tole_os..lock..Lock$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN61_$LT$tole_os..lock..Lock$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN61_$LT$uuid..fmt..Hyphenated$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h* .text.unlikely._ZN61_$LT$uuid..fmt..Hyphenated$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
+.text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h* .text.unlikely._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
+.text._ZN62_$LT$hashlink..DefaultHasher$u20$as$u20$core..hash..Hasher$GT$6finish17h* .text.unlikely._ZN62_$LT$hashlink..DefaultHasher$u20$as$u20$core..hash..Hasher$GT$6finish17h*
+.text._ZN62_$LT$http..byte_str..ByteStr$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN62_$LT$http..byte_str..ByteStr$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h* .text.unlikely._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h*
+.text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN64_$LT$http..uri..scheme..Scheme$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN64_$LT$http..uri..scheme..Scheme$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN64_$LT$regex_syntax..hir..Hir$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN64_$LT$regex_syntax..hir..Hir$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN65_$LT$bytes..bytes..Bytes$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h* .text.unlikely._ZN65_$LT$bytes..bytes..Bytes$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
+.text._ZN65_$LT$console..term..Term$u20$as$u20$std..os..fd..raw..AsRawFd$GT$9as_raw_fd17h* .text.unlikely._ZN65_$LT$console..term..Term$u20$as$u20$std..os..fd..raw..AsRawFd$GT$9as_raw_fd17h*
+.text._ZN65_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN65_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+.text._ZN65_$LT$tole..assistant..Assistant$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN65_$LT$tole..assistant..Assistant$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN65_$LT$tole..host..SharedApprover$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN65_$LT$tole..host..SharedApprover$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN65_$LT$ureq..run..BodyHandler$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN65_$LT$ureq..run..BodyHandler$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN66_$LT$http..uri..scheme..Scheme$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN66_$LT$http..uri..scheme..Scheme$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+.text._ZN66_$LT$jiff..fmt..strtime..Display$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN66_$LT$jiff..fmt..strtime..Display$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN66_$LT$refinery_core..runner..Type$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN66_$LT$refinery_core..runner..Type$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$4stat17h* .text.unlikely._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$4stat17h*
+.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$5flush17h* .text.unlikely._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$5flush17h*
+.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$7read_at17h* .text.unlikely._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$7read_at17h*
+.text._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$8write_at17h* .text.unlikely._ZN66_$LT$std..fs..File$u20$as$u20$tole_store_jsonl..disk..DiskFile$GT$8write_at17h*
+.text._ZN66_$LT$tole..flags..Global$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN66_$LT$tole..flags..Global$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN66_$LT$tole_tools..cora..Lookup$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN66_$LT$tole_tools..cora..Lookup$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN66_$LT$toml_edit..table..Table$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN66_$LT$toml_edit..table..Table$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN66_$LT$ureq_proto..util..Writer$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN66_$LT$ureq_proto..util..Writer$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN67_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN67_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h* .text.unlikely._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h*
+.text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN67_$LT$http..header..name..HeaderName$u20$as$u20$core..hash..Hash$GT$4hash17h* .text.unlikely._ZN67_$LT$http..header..name..HeaderName$u20$as$u20$core..hash..Hash$GT$4hash17h*
+.text._ZN67_$LT$http..method..Method$u20$as$u20$ureq_proto..ext..MethodExt$GT$17need_request_body17h* .text.unlikely._ZN67_$LT$http..method..Method$u20$as$u20$ureq_proto..ext..MethodExt$GT$17need_request_body17h*
+.text._ZN67_$LT$http..uri..scheme..Scheme$u20$as$u20$ureq..util..SchemeExt$GT$12default_port17h* .text.unlikely._ZN67_$LT$http..uri..scheme..Scheme$u20$as$u20$ureq..util..SchemeExt$GT$12default_port17h*
+.text._ZN67_$LT$jiff..tz..timezone..TimeZone$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN67_$LT$jiff..tz..timezone..TimeZone$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN67_$LT$landlock..fs..AccessFs$u20$as$u20$landlock..access..Access$GT$8from_all17h* .text.unlikely._ZN67_$LT$landlock..fs..AccessFs$u20$as$u20$landlock..access..Access$GT$8from_all17h*
+.text._ZN67_$LT$siphasher..sip..Sip13Rounds$u20$as$u20$siphasher..sip..Sip$GT$8c_rounds17h* .text.unlikely._ZN67_$LT$siphasher..sip..Sip13Rounds$u20$as$u20$siphasher..sip..Sip$GT$8c_rounds17h*
+.text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$10split_once17h* .text.unlikely._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$10split_once17h*
+.text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$12strip_prefix17h* .text.unlikely._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$12strip_prefix17h*
+.text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$4find17h* .text.unlikely._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$4find17h*
+.text._ZN67_$LT$tole..settings..layer..Layer$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN67_$LT$tole..settings..layer..Layer$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN67_$LT$tole_core..event..CallReport$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN67_$LT$tole_core..event..CallReport$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN68_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN68_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h* .text.unlikely._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h*
+.text._ZN68_$LT$regex_syntax..hir..Properties$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN68_$LT$regex_syntax..hir..Properties$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h* .text.unlikely._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
+.text._ZN69_$LT$http..uri..port..Port$LT$T$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN69_$LT$http..uri..port..Port$LT$T$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN69_$LT$landlock..ruleset..Ruleset$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN69_$LT$landlock..ruleset..Ruleset$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN69_$LT$regex_syntax..ast..ClassSet$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN69_$LT$regex_syntax..ast..ClassSet$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN69_$LT$tole..flags..PickFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN69_$LT$tole..flags..PickFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN69_$LT$tole..flags..TurnFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN69_$LT$tole..flags..TurnFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN69_$LT$tole_core..notice..ModelChoice$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN69_$LT$tole_core..notice..ModelChoice$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN69_$LT$tole_shell..boundary..Boundary$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN69_$LT$tole_shell..boundary..Boundary$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN69_$LT$ureq..timings..CallTimings$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN69_$LT$ureq..timings..CallTimings$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN69_$LT$ureq..timings..CurrentTime$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN69_$LT$ureq..timings..CurrentTime$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h* .text.unlikely._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
+.text._ZN6memchr4arch6x86_644avx26memchr3One14rfind_raw_avx217h* .text.unlikely._ZN6memchr4arch6x86_644avx26memchr3One14rfind_raw_avx217h*
+.text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h* .text.unlikely._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h*
+.text._ZN6memchr4arch6x86_644avx26memchr3One9rfind_raw17h* .text.unlikely._ZN6memchr4arch6x86_644avx26memchr3One9rfind_raw17h*
+.text._ZN6memchr4arch6x86_646memchr10memchr_raw6detect17h* .text.unlikely._ZN6memchr4arch6x86_646memchr10memchr_raw6detect17h*
+.text._ZN6memchr4arch6x86_646memchr10memchr_raw9find_avx217h* .text.unlikely._ZN6memchr4arch6x86_646memchr10memchr_raw9find_avx217h*
+.text._ZN6memchr4arch6x86_646memchr11memrchr_raw6detect17h* .text.unlikely._ZN6memchr4arch6x86_646memchr11memrchr_raw6detect17h*
+.text._ZN6memchr4arch6x86_646memchr11memrchr_raw9find_avx217h* .text.unlikely._ZN6memchr4arch6x86_646memchr11memrchr_raw9find_avx217h*
+.text._ZN6rustls6crypto4ring16default_provider17h* .text.unlikely._ZN6rustls6crypto4ring16default_provider17h*
+.text._ZN6whoami2os4stub63_$LT$impl$u20$whoami..os..Target$u20$for$u20$whoami..os..Os$GT$8hostname17h* .text.unlikely._ZN6whoami2os4stub63_$LT$impl$u20$whoami..os..Target$u20$for$u20$whoami..os..Os$GT$8hostname17h*
+.text._ZN6whoami2os4stub6strlen17h* .text.unlikely._ZN6whoami2os4stub6strlen17h*
+.text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN70_$LT$clap_builder..builder..arg..Arg$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN70_$LT$clap_builder..builder..arg..Arg$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN70_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN70_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$10ignore_str17h* .text.unlikely._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$10ignore_str17h*
+.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$4next17h* .text.unlikely._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$4next17h*
+.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$4peek17h* .text.unlikely._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$4peek17h*
+.text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h* .text.unlikely._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
+.text._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$4kind17h* .text.unlikely._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$4kind17h*
+.text._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$4open17h* .text.unlikely._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$4open17h*
+.text._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$6create17h* .text.unlikely._ZN70_$LT$tole..sessions..view..View$u20$as$u20$tole_core..store..Store$GT$6create17h*
+.text._ZN70_$LT$tole_core..gate..policy..Policy$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN70_$LT$tole_core..gate..policy..Policy$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN70_$LT$tole_core..record..commit..Head$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN70_$LT$tole_core..record..commit..Head$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN70_$LT$tole_core..tool..spec..ToolSpec$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN70_$LT$tole_core..tool..spec..ToolSpec$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h* .text.unlikely._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+.text._ZN71_$LT$http..header..name..HeaderName$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN71_$LT$http..header..name..HeaderName$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+.text._ZN71_$LT$http..header..name..StandardHeader$u20$as$u20$core..hash..Hash$GT$4hash17h* .text.unlikely._ZN71_$LT$http..header..name..StandardHeader$u20$as$u20$core..hash..Hash$GT$4hash17h*
+.text._ZN71_$LT$refinery_core..runner..Migration$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN71_$LT$refinery_core..runner..Migration$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN71_$LT$refinery_core..runner..Migration$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN71_$LT$refinery_core..runner..Migration$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN71_$LT$signal_hook_registry..SignalData$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN71_$LT$signal_hook_registry..SignalData$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN71_$LT$tole..sessions..handle..Sessions$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN71_$LT$tole..sessions..handle..Sessions$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN71_$LT$tole..settings..layer..Layer$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN71_$LT$tole..settings..layer..Layer$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN71_$LT$tole_core..record..id..SessionId$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN71_$LT$tole_core..record..id..SessionId$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN71_$LT$toml_edit..table..Table$u20$as$u20$toml_edit..table..TableLike$GT$3get17h* .text.unlikely._ZN71_$LT$toml_edit..table..Table$u20$as$u20$toml_edit..table..TableLike$GT$3get17h*
+.text._ZN71_$LT$toml_edit..table..Table$u20$as$u20$toml_edit..table..TableLike$GT$4iter17h* .text.unlikely._ZN71_$LT$toml_edit..table..Table$u20$as$u20$toml_edit..table..TableLike$GT$4iter17h*
+.text._ZN72_$LT$alloc..boxed..Box$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN72_$LT$alloc..boxed..Box$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN72_$LT$alloc..string..String$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h* .text.unlikely._ZN72_$LT$alloc..string..String$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
+.text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN72_$LT$http..method..Method$u20$as$u20$core..convert..AsRef$LT$str$GT$$GT$6as_ref17h* .text.unlikely._ZN72_$LT$http..method..Method$u20$as$u20$core..convert..AsRef$LT$str$GT$$GT$6as_ref17h*
+.text._ZN72_$LT$http..uri..scheme..Scheme$u20$as$u20$ureq_proto..ext..SchemeExt$GT$12default_port17h* .text.unlikely._ZN72_$LT$http..uri..scheme..Scheme$u20$as$u20$ureq_proto..ext..SchemeExt$GT$12default_port17h*
+.text._ZN72_$LT$tole..commands..run..Args$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN72_$LT$tole..commands..run..Args$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN72_$LT$tole_core..cancel..CancelGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN72_$LT$tole_core..cancel..CancelGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN72_$LT$tole_core..payload..message..Call$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN72_$LT$tole_core..payload..message..Call$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN72_$LT$tole_core..payload..turn..Context$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN72_$LT$tole_core..payload..turn..Context$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN72_$LT$tole_core..record..digest..Digest$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN72_$LT$tole_core..record..digest..Digest$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN72_$LT$ureq..body..MaybeLossyDecoder$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h* .text.unlikely._ZN72_$LT$ureq..body..MaybeLossyDecoder$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
+.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h*
+.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15possible_values17h* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15possible_values17h*
+.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7type_id17h* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7type_id17h*
+.text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$9clone_any17h* .text.unlikely._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$9clone_any17h*
+.text._ZN73_$LT$http..header..map..HeaderMap$u20$as$u20$ureq..util..HeaderMapExt$GT$7get_str17h* .text.unlikely._ZN73_$LT$http..header..map..HeaderMap$u20$as$u20$ureq..util..HeaderMapExt$GT$7get_str17h*
+.text._ZN73_$LT$indexmap..inner..Core$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h* .text.unlikely._ZN73_$LT$indexmap..inner..Core$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h*
+.text._ZN73_$LT$jiff_core..util..SmallStr$LT$_$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN73_$LT$jiff_core..util..SmallStr$LT$_$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN73_$LT$refinery_core..runner..Migration$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN73_$LT$refinery_core..runner..Migration$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+.text._ZN73_$LT$serde_json..number..Number$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h* .text.unlikely._ZN73_$LT$serde_json..number..Number$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
+.text._ZN73_$LT$tole..commands..tick..Args$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN73_$LT$tole..commands..tick..Args$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN73_$LT$tole..flags..ApprovalFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN73_$LT$tole..flags..ApprovalFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN73_$LT$tole_core..clock..SystemClock$u20$as$u20$tole_core..clock..Clock$GT$3now17h* .text.unlikely._ZN73_$LT$tole_core..clock..SystemClock$u20$as$u20$tole_core..clock..Clock$GT$3now17h*
+.text._ZN73_$LT$tole_core..clock..SystemClock$u20$as$u20$tole_core..clock..Clock$GT$4uuid17h* .text.unlikely._ZN73_$LT$tole_core..clock..SystemClock$u20$as$u20$tole_core..clock..Clock$GT$4uuid17h*
+.text._ZN73_$LT$tole_core..payload..call..Approval$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN73_$LT$tole_core..payload..call..Approval$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN73_$LT$tole_shell..tools..job..JobTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN73_$LT$tole_shell..tools..job..JobTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN73_$LT$ureq..body..limit..LimitReader$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h* .text.unlikely._ZN73_$LT$ureq..body..limit..LimitReader$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
+.text._ZN74_$LT$regex_automata..hybrid..dfa..Config$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN74_$LT$regex_automata..hybrid..dfa..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN74_$LT$regex_automata..meta..regex..Config$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN74_$LT$regex_automata..meta..regex..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN74_$LT$std..sync..mpmc..Sender$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN74_$LT$std..sync..mpmc..Sender$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN74_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h* .text.unlikely._ZN74_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h*
+.text._ZN74_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..store..Storage$GT$7repairs17h* .text.unlikely._ZN74_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..store..Storage$GT$7repairs17h*
+.text._ZN74_$LT$tole_shell..jobs..handle..Shared$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN74_$LT$tole_shell..jobs..handle..Shared$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN74_$LT$tole_tools..web..fetch..FetchUrl$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN74_$LT$tole_tools..web..fetch..FetchUrl$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN75_$LT$alloc..sync..Arc$LT$P$GT$$u20$as$u20$tole_core..provider..Provider$GT$5model17h* .text.unlikely._ZN75_$LT$alloc..sync..Arc$LT$P$GT$$u20$as$u20$tole_core..provider..Provider$GT$5model17h*
+.text._ZN75_$LT$alloc..sync..Arc$LT$P$GT$$u20$as$u20$tole_core..provider..Provider$GT$8complete17h* .text.unlikely._ZN75_$LT$alloc..sync..Arc$LT$P$GT$$u20$as$u20$tole_core..provider..Provider$GT$8complete17h*
+.text._ZN76_$LT$serde_json..raw..BoxedFromString$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h* .text.unlikely._ZN76_$LT$serde_json..raw..BoxedFromString$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+.text._ZN76_$LT$std..sync..mpmc..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN76_$LT$std..sync..mpmc..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN76_$LT$tole..flags..Global$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h* .text.unlikely._ZN76_$LT$tole..flags..Global$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
+.text._ZN76_$LT$tole..schedule..tool..ScheduleTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN76_$LT$tole..schedule..tool..ScheduleTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN77_$LT$alloc..raw_vec..RawVec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN77_$LT$alloc..raw_vec..RawVec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN77_$LT$clap_builder..builder..ext..Extensions$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN77_$LT$clap_builder..builder..ext..Extensions$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN77_$LT$tole_core..record..id..EntryId$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h* .text.unlikely._ZN77_$LT$tole_core..record..id..EntryId$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
+.text._ZN77_$LT$tole_core..record..json..Json$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h* .text.unlikely._ZN77_$LT$tole_core..record..json..Json$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
+.text._ZN77_$LT$tole_tools..skills..tool..LoadSkill$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN77_$LT$tole_tools..skills..tool..LoadSkill$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN77_$LT$tole_tools..web..search..SearchTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN77_$LT$tole_tools..web..search..SearchTool$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..RawMutex$GT$4lock17h* .text.unlikely._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..RawMutex$GT$4lock17h*
+.text._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..RawMutex$GT$6unlock17h* .text.unlikely._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..RawMutex$GT$6unlock17h*
+.text._ZN78_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h* .text.unlikely._ZN78_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h*
+.text._ZN78_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$7repairs17h* .text.unlikely._ZN78_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$7repairs17h*
+.text._ZN78_$LT$tole_tools..files..write..ChangeFile$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN78_$LT$tole_tools..files..write..ChangeFile$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN79_$LT$hashbrown..raw..RawTable$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN79_$LT$hashbrown..raw..RawTable$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN79_$LT$tole..flags..PickFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h* .text.unlikely._ZN79_$LT$tole..flags..PickFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
+.text._ZN79_$LT$tole..flags..TurnFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h* .text.unlikely._ZN79_$LT$tole..flags..TurnFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
+.text._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$5model17h* .text.unlikely._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$5model17h*
+.text._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$8complete17h* .text.unlikely._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$8complete17h*
+.text._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$8complete28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN79_$LT$tole..model..metered..Metered$u20$as$u20$tole_core..provider..Provider$GT$8complete28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$12flush_folder17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$12flush_folder17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$13create_folder17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$13create_folder17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4lock17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4lock17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4open17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4open17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4stat17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$4stat17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$5names17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$5names17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$5stats17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$5stats17h*
+.text._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$6rename17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..disk..OsDisk$u20$as$u20$tole_store_jsonl..disk..Disk$GT$6rename17h*
+.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4kind17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4kind17h*
+.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4open17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4open17h*
+.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4read17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$4read17h*
+.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$5named17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$5named17h*
+.text._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$6create17h* .text.unlikely._ZN79_$LT$tole_store_jsonl..store..JsonlStore$u20$as$u20$tole_core..store..Store$GT$6create17h*
+.text._ZN79_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h* .text.unlikely._ZN79_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..store..Storage$GT$6append17h*
+.text._ZN7console4ansi24find_ansi_code_exclusive17h* .text.unlikely._ZN7console4ansi24find_ansi_code_exclusive17h*
+.text._ZN7console4term4Term10with_inner17h* .text.unlikely._ZN7console4term4Term10with_inner17h*
+.text._ZN7console4term4Term6stderr17h* .text.unlikely._ZN7console4term4Term6stderr17h*
+.text._ZN7console4term9TermInner3new17h* .text.unlikely._ZN7console4term9TermInner3new17h*
+.text._ZN7console5utils18measure_text_width17h* .text.unlikely._ZN7console5utils18measure_text_width17h*
+.text._ZN7console5utils9str_width17h* .text.unlikely._ZN7console5utils9str_width17h*
+.text._ZN7console9unix_term13is_a_terminal17h* .text.unlikely._ZN7console9unix_term13is_a_terminal17h*
+.text._ZN7tole_os4file8write_at17h* .text.unlikely._ZN7tole_os4file8write_at17h*
+.text._ZN7tole_os4lock4Lock11remove_file17h* .text.unlikely._ZN7tole_os4lock4Lock11remove_file17h*
+.text._ZN7tole_os4lock4Lock11try_acquire17h* .text.unlikely._ZN7tole_os4lock4Lock11try_acquire17h*
+.text._ZN7tole_os4lock4Lock15acquire_if_free17h* .text.unlikely._ZN7tole_os4lock4Lock15acquire_if_free17h*
+.text._ZN7tole_os4lock4Lock7acquire17h* .text.unlikely._ZN7tole_os4lock4Lock7acquire17h*
+.text._ZN7tole_os4lock4open17h* .text.unlikely._ZN7tole_os4lock4open17h*
+.text._ZN7tole_os4lock8has_name17h* .text.unlikely._ZN7tole_os4lock8has_name17h*
+.text._ZN7tole_os4text11decode_text17h* .text.unlikely._ZN7tole_os4text11decode_text17h*
+.text._ZN7tole_os4text14decode_text_as17h* .text.unlikely._ZN7tole_os4text14decode_text_as17h*
+.text._ZN7tole_os4text9is_binary17h* .text.unlikely._ZN7tole_os4text9is_binary17h*
+.text._ZN7tole_os5flush9flush_dir17h* .text.unlikely._ZN7tole_os5flush9flush_dir17h*
+.text._ZN7tole_os7private18create_private_dir17h* .text.unlikely._ZN7tole_os7private18create_private_dir17h*
+.text._ZN80_$LT$core..option..Option$LT$T$GT$$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h* .text.unlikely._ZN80_$LT$core..option..Option$LT$T$GT$$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
+.text._ZN80_$LT$http..header..map..HeaderMap$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN80_$LT$http..header..map..HeaderMap$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
+.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
+.text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+.text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h* .text.unlikely._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
+.text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
+.text._ZN80_$LT$tole..commands..turn..ScriptFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h* .text.unlikely._ZN80_$LT$tole..commands..turn..ScriptFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN80_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h* .text.unlikely._ZN80_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h*
+.text._ZN80_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h* .text.unlikely._ZN80_$LT$tole..sessions..view..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
+.text._ZN80_$LT$tole_core..record..digest..Digest$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h* .text.unlikely._ZN80_$LT$tole_core..record..digest..Digest$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
+.text._ZN80_$LT$tole_core..record..digest..Digest$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h* .text.unlikely._ZN80_$LT$tole_core..record..digest..Digest$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
+.text._ZN81_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h* .text.unlikely._ZN81_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
+.text._ZN81_$LT$http..uri..authority..Authority$u20$as$u20$ureq_proto..ext..AuthorityExt$GT$8userinfo17h* .text.unlikely._ZN81_$LT$http..uri..authority..Authority$u20$as$u20$ureq_proto..ext..AuthorityExt$GT$8userinfo17h*
+.text._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h* .text.unlikely._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+.text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN81_$LT$tole..commands..Frequent$u20$as$u20$clap_builder..derive..CommandFactory$GT$7command17h* .text.unlikely._ZN81_$LT$tole..commands..Frequent$u20$as$u20$clap_builder..derive..CommandFactory$GT$7command17h*
+.text._ZN81_$LT$tole_core..record..digest..Digest$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h* .text.unlikely._ZN81_$LT$tole_core..record..digest..Digest$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
+.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4kind17h* .text.unlikely._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4kind17h*
+.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4open17h* .text.unlikely._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4open17h*
+.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4read17h* .text.unlikely._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$4read17h*
+.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$5named17h* .text.unlikely._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$5named17h*
+.text._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$6create17h* .text.unlikely._ZN81_$LT$tole_store_sqlite..store..SqliteStore$u20$as$u20$tole_core..store..Store$GT$6create17h*
+.text._ZN81_$LT$ureq_proto..client..amended..RequestTarget$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN81_$LT$ureq_proto..client..amended..RequestTarget$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN82_$LT$jiff_core..tz..offset..Offset$u20$as$u20$core..ops..arith..Add$LT$i32$GT$$GT$3add17h* .text.unlikely._ZN82_$LT$jiff_core..tz..offset..Offset$u20$as$u20$core..ops..arith..Add$LT$i32$GT$$GT$3add17h*
+.text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_map17h* .text.unlikely._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_map17h*
+.text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_seq17h* .text.unlikely._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_seq17h*
+.text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h* .text.unlikely._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
+.text._ZN82_$LT$tole..chat..setup..Parking$u20$as$u20$tole_core..gate..approver..Approver$GT$3via17h* .text.unlikely._ZN82_$LT$tole..chat..setup..Parking$u20$as$u20$tole_core..gate..approver..Approver$GT$3via17h*
+.text._ZN82_$LT$tole..chat..setup..Parking$u20$as$u20$tole_core..gate..approver..Approver$GT$5actor17h* .text.unlikely._ZN82_$LT$tole..chat..setup..Parking$u20$as$u20$tole_core..gate..approver..Approver$GT$5actor17h*
+.text._ZN82_$LT$tole..commands..run..Args$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h* .text.unlikely._ZN82_$LT$tole..commands..run..Args$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
+.text._ZN82_$LT$tole..host..SharedApprover$u20$as$u20$tole_core..gate..approver..Approver$GT$5actor17h* .text.unlikely._ZN82_$LT$tole..host..SharedApprover$u20$as$u20$tole_core..gate..approver..Approver$GT$5actor17h*
+.text._ZN83_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN83_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN83_$LT$tole..flags..ApprovalFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h* .text.unlikely._ZN83_$LT$tole..flags..ApprovalFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
+.text._ZN83_$LT$tole_audit..index..read_tool..ReadHistory$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN83_$LT$tole_audit..index..read_tool..ReadHistory$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN83_$LT$ureq_proto..util..ArrayVec$LT$T$C$_$GT$$u20$as$u20$core..ops..deref..Deref$GT$5deref17h* .text.unlikely._ZN83_$LT$ureq_proto..util..ArrayVec$LT$T$C$_$GT$$u20$as$u20$core..ops..deref..Deref$GT$5deref17h*
+.text._ZN84_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..index..IndexMut$LT$I$GT$$GT$9index_mut17h* .text.unlikely._ZN84_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..index..IndexMut$LT$I$GT$$GT$9index_mut17h*
+.text._ZN84_$LT$core..array..drain..Drain$LT$T$C$_$C$F$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN84_$LT$core..array..drain..Drain$LT$T$C$_$C$F$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN84_$LT$tole_shell..tools..run_command..RunCommand$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN84_$LT$tole_shell..tools..run_command..RunCommand$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN84_$LT$tole_store_jsonl..reader..Reader$u20$as$u20$tole_core..record..read..Record$GT$7entries17h* .text.unlikely._ZN84_$LT$tole_store_jsonl..reader..Reader$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
+.text._ZN84_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h* .text.unlikely._ZN84_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h*
+.text._ZN84_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h* .text.unlikely._ZN84_$LT$tole_store_jsonl..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
+.text._ZN85_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h* .text.unlikely._ZN85_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$4head17h*
+.text._ZN85_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h* .text.unlikely._ZN85_$LT$tole_store_sqlite..writer..Writer$u20$as$u20$tole_core..record..read..Record$GT$7entries17h*
+.text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h* .text.unlikely._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
+.text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$13serialize_key17h* .text.unlikely._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$13serialize_key17h*
+.text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h* .text.unlikely._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
+.text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$3end17h* .text.unlikely._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$3end17h*
+.text._ZN86_$LT$serde_json..value..ser..SerializeVec$u20$as$u20$serde_core..ser..SerializeSeq$GT$17serialize_element17h* .text.unlikely._ZN86_$LT$serde_json..value..ser..SerializeVec$u20$as$u20$serde_core..ser..SerializeSeq$GT$17serialize_element17h*
+.text._ZN86_$LT$tole_provider_openai..client..OpenAi$u20$as$u20$tole_core..provider..Provider$GT$5model17h* .text.unlikely._ZN86_$LT$tole_provider_openai..client..OpenAi$u20$as$u20$tole_core..provider..Provider$GT$5model17h*
+.text._ZN86_$LT$tole_provider_openai..client..OpenAi$u20$as$u20$tole_core..provider..Provider$GT$8complete17h* .text.unlikely._ZN86_$LT$tole_provider_openai..client..OpenAi$u20$as$u20$tole_core..provider..Provider$GT$8complete17h*
+.text._ZN87_$LT$I$u20$as$u20$core..iter..traits..iterator..Iterator..advance_by..SpecAdvanceBy$GT$15spec_advance_by17h* .text.unlikely._ZN87_$LT$I$u20$as$u20$core..iter..traits..iterator..Iterator..advance_by..SpecAdvanceBy$GT$15spec_advance_by17h*
+.text._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h* .text.unlikely._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h*
+.text._ZN87_$LT$regex..regex..string..Captures$u20$as$u20$core..ops..index..Index$LT$usize$GT$$GT$5index17h* .text.unlikely._ZN87_$LT$regex..regex..string..Captures$u20$as$u20$core..ops..index..Index$LT$usize$GT$$GT$5index17h*
+.text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h* .text.unlikely._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+.text._ZN87_$LT$tole_audit..index..search_tool..SearchHistory$u20$as$u20$tole_core..tool..Tool$GT$4spec17h* .text.unlikely._ZN87_$LT$tole_audit..index..search_tool..SearchHistory$u20$as$u20$tole_core..tool..Tool$GT$4spec17h*
+.text._ZN88_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeMap$GT$13serialize_key17h* .text.unlikely._ZN88_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeMap$GT$13serialize_key17h*
+.text._ZN88_$LT$sha2..block_api..Sha256VarCore$u20$as$u20$digest..block_api..VariableOutputCore$GT$22finalize_variable_core28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN88_$LT$sha2..block_api..Sha256VarCore$u20$as$u20$digest..block_api..VariableOutputCore$GT$22finalize_variable_core28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN88_$LT$toml_edit..de..table..TableDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h* .text.unlikely._ZN88_$LT$toml_edit..de..table..TableDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+.text._ZN88_$LT$toml_edit..de..value..ValueDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h* .text.unlikely._ZN88_$LT$toml_edit..de..value..ValueDeserializer$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
+.text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h* .text.unlikely._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+.text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h* .text.unlikely._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
+.text._ZN89_$LT$ureq..unversioned..transport..DefaultConnector$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN89_$LT$ureq..unversioned..transport..DefaultConnector$u20$as$u20$core..default..Default$GT$7default17h*
+.text._ZN8clap_lex9ParsedArg8to_value17h* .text.unlikely._ZN8clap_lex9ParsedArg8to_value17h*
+.text._ZN8clap_lex9ParsedArg9is_escape17h* .text.unlikely._ZN8clap_lex9ParsedArg9is_escape17h*
+.text._ZN8foldhash15hash_bytes_long17h* .text.unlikely._ZN8foldhash15hash_bytes_long17h*
+.text._ZN8foldhash4seed19gen_per_hasher_seed17h* .text.unlikely._ZN8foldhash4seed19gen_per_hasher_seed17h*
+.text._ZN8foldhash4seed6global10GlobalSeed9init_slow17h* .text.unlikely._ZN8foldhash4seed6global10GlobalSeed9init_slow17h*
+.text._ZN8foldhash4seed6global20generate_global_seed17h* .text.unlikely._ZN8foldhash4seed6global20generate_global_seed17h*
+.text._ZN8hashlink15linked_hash_map36RawOccupiedEntryMut$LT$K$C$V$C$S$GT$12remove_entry17h* .text.unlikely._ZN8hashlink15linked_hash_map36RawOccupiedEntryMut$LT$K$C$V$C$S$GT$12remove_entry17h*
+.text._ZN8httparse8Response5parse17h* .text.unlikely._ZN8httparse8Response5parse17h*
+.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h* .text.unlikely._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
+.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$12get_index_of17h* .text.unlikely._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$12get_index_of17h*
+.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$24with_capacity_and_hasher17h* .text.unlikely._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$24with_capacity_and_hasher17h*
+.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$3get17h* .text.unlikely._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$3get17h*
+.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$4hash17h* .text.unlikely._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$4hash17h*
+.text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$6insert17h* .text.unlikely._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$6insert17h*
+.text._ZN8indexmap5inner17Core$LT$K$C$V$GT$10push_entry17h* .text.unlikely._ZN8indexmap5inner17Core$LT$K$C$V$GT$10push_entry17h*
+.text._ZN8indexmap5inner17Core$LT$K$C$V$GT$15reserve_entries17h* .text.unlikely._ZN8indexmap5inner17Core$LT$K$C$V$GT$15reserve_entries17h*
+.text._ZN8indexmap5inner17Core$LT$K$C$V$GT$7reserve17h* .text.unlikely._ZN8indexmap5inner17Core$LT$K$C$V$GT$7reserve17h*
+.text._ZN8indexmap5inner5equal28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN8indexmap5inner5equal28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN8landlock2fs8AccessFs10from_write17h* .text.unlikely._ZN8landlock2fs8AccessFs10from_write17h*
+.text._ZN8landlock4uapi23landlock_create_ruleset17h* .text.unlikely._ZN8landlock4uapi23landlock_create_ruleset17h*
+.text._ZN8landlock6access96_$LT$impl$u20$landlock..compat..TryCompat$LT$A$GT$$u20$for$u20$enumflags2..BitFlags$LT$A$GT$$GT$16try_compat_inner17h* .text.unlikely._ZN8landlock6access96_$LT$impl$u20$landlock..compat..TryCompat$LT$A$GT$$u20$for$u20$enumflags2..BitFlags$LT$A$GT$$GT$16try_compat_inner17h*
+.text._ZN8landlock7ruleset11RulesetAttr13handle_access17h* .text.unlikely._ZN8landlock7ruleset11RulesetAttr13handle_access17h*
+.text._ZN8rusqlite10Connection13decode_result17h* .text.unlikely._ZN8rusqlite10Connection13decode_result17h*
+.text._ZN8rusqlite10Connection13execute_batch17h* .text.unlikely._ZN8rusqlite10Connection13execute_batch17h*
+.text._ZN8rusqlite10Connection18prepare_with_flags17h* .text.unlikely._ZN8rusqlite10Connection18prepare_with_flags17h*
+.text._ZN8rusqlite10Connection7execute17h* .text.unlikely._ZN8rusqlite10Connection7execute17h*
+.text._ZN8rusqlite10Connection7prepare17h* .text.unlikely._ZN8rusqlite10Connection7prepare17h*
+.text._ZN8rusqlite11transaction11Transaction6commit17h* .text.unlikely._ZN8rusqlite11transaction11Transaction6commit17h*
+.text._ZN8rusqlite11transaction38_$LT$impl$u20$rusqlite..Connection$GT$21unchecked_transaction17h* .text.unlikely._ZN8rusqlite11transaction38_$LT$impl$u20$rusqlite..Connection$GT$21unchecked_transaction17h*
+.text._ZN8rusqlite13raw_statement12RawStatement12column_count17h* .text.unlikely._ZN8rusqlite13raw_statement12RawStatement12column_count17h*
+.text._ZN8rusqlite13raw_statement12RawStatement9finalize_17h* .text.unlikely._ZN8rusqlite13raw_statement12RawStatement9finalize_17h*
+.text._ZN8rusqlite15path_to_cstring17h* .text.unlikely._ZN8rusqlite15path_to_cstring17h*
+.text._ZN8rusqlite16inner_connection15InnerConnection15open_with_flags17h* .text.unlikely._ZN8rusqlite16inner_connection15InnerConnection15open_with_flags17h*
+.text._ZN8rusqlite16inner_connection15InnerConnection5close17h* .text.unlikely._ZN8rusqlite16inner_connection15InnerConnection5close17h*
+.text._ZN8rusqlite16inner_connection15InnerConnection7prepare17h* .text.unlikely._ZN8rusqlite16inner_connection15InnerConnection7prepare17h*
+.text._ZN8rusqlite3row3Row3get17h* .text.unlikely._ZN8rusqlite3row3Row3get17h*
+.text._ZN8rusqlite3row3Row7get_ref17h* .text.unlikely._ZN8rusqlite3row3Row7get_ref17h*
+.text._ZN8rusqlite3row4Rows4next17h* .text.unlikely._ZN8rusqlite3row4Rows4next17h*
+.text._ZN8rusqlite4busy38_$LT$impl$u20$rusqlite..Connection$GT$12busy_timeout17h* .text.unlikely._ZN8rusqlite4busy38_$LT$impl$u20$rusqlite..Connection$GT$12busy_timeout17h*
+.text._ZN8rusqlite5cache14StatementCache10cache_stmt17h* .text.unlikely._ZN8rusqlite5cache14StatementCache10cache_stmt17h*
+.text._ZN8rusqlite5cache14StatementCache3get17h* .text.unlikely._ZN8rusqlite5cache14StatementCache3get17h*
+.text._ZN8rusqlite5error17decode_result_raw17h* .text.unlikely._ZN8rusqlite5error17decode_result_raw17h*
+.text._ZN8rusqlite5error5check17h* .text.unlikely._ZN8rusqlite5error5check17h*
+.text._ZN8rusqlite6pragma38_$LT$impl$u20$rusqlite..Connection$GT$13pragma_update17h* .text.unlikely._ZN8rusqlite6pragma38_$LT$impl$u20$rusqlite..Connection$GT$13pragma_update17h*
+.text._ZN8rusqlite9statement9Statement14bind_parameter17h* .text.unlikely._ZN8rusqlite9statement9Statement14bind_parameter17h*
+.text._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h* .text.unlikely._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h*
+.text._ZN8rusqlite9statement9Statement6exists17h* .text.unlikely._ZN8rusqlite9statement9Statement6exists17h*
+.text._ZN8rusqlite9statement9Statement9bind_text17h* .text.unlikely._ZN8rusqlite9statement9Statement9bind_text17h*
+.text._ZN8rusqlite9statement9Statement9query_row17h* .text.unlikely._ZN8rusqlite9statement9Statement9query_row17h*
+.text._ZN8rusqlite9statement9Statement9value_ref17h* .text.unlikely._ZN8rusqlite9statement9Statement9value_ref17h*
+.text._ZN8simdutf814implementation3x864avx220validate_utf8_compat17h* .text.unlikely._ZN8simdutf814implementation3x864avx220validate_utf8_compat17h*
+.text._ZN8simdutf814implementation7helpers48memcpy_unaligned_nonoverlapping_inline_opt_lt_6417h* .text.unlikely._ZN8simdutf814implementation7helpers48memcpy_unaligned_nonoverlapping_inline_opt_lt_6417h*
+.text._ZN90_$LT$console..ansi..AnsiCodeIterator$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN90_$LT$console..ansi..AnsiCodeIterator$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN90_$LT$tole..commands..turn..ScriptFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h* .text.unlikely._ZN90_$LT$tole..commands..turn..ScriptFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
+.text._ZN90_$LT$tole_core..record..walk..Branch$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN90_$LT$tole_core..record..walk..Branch$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN91_$LT$clap_builder..builder..possible_value..PossibleValue$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN91_$LT$clap_builder..builder..possible_value..PossibleValue$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3any17h* .text.unlikely._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3any17h*
+.text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h* .text.unlikely._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+.text._ZN91_$LT$http..header..map..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN91_$LT$http..header..map..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h* .text.unlikely._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+.text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h* .text.unlikely._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
+.text._ZN91_$LT$tole_core..record..walk..Entries$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN91_$LT$tole_core..record..walk..Entries$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN91_$LT$tole_store_sqlite..migrate..Migrating$u20$as$u20$tole_migrations..runner..Database$GT$7execute17h* .text.unlikely._ZN91_$LT$tole_store_sqlite..migrate..Migrating$u20$as$u20$tole_migrations..runner..Database$GT$7execute17h*
+.text._ZN91_$LT$tole_store_sqlite..migrate..Migrating$u20$as$u20$tole_migrations..runner..Database$GT$7history17h* .text.unlikely._ZN91_$LT$tole_store_sqlite..migrate..Migrating$u20$as$u20$tole_migrations..runner..Database$GT$7history17h*
+.text._ZN92_$LT$alloc..vec..extract_if..ExtractIf$LT$T$C$F$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN92_$LT$alloc..vec..extract_if..ExtractIf$LT$T$C$F$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN92_$LT$bytes..bytes..Bytes$u20$as$u20$core..convert..From$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$4from17h* .text.unlikely._ZN92_$LT$bytes..bytes..Bytes$u20$as$u20$core..convert..From$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$4from17h*
+.text._ZN92_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$jiff..error..ErrorContext$LT$T$C$E$GT$$GT$7context17h* .text.unlikely._ZN92_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$jiff..error..ErrorContext$LT$T$C$E$GT$$GT$7context17h*
+.text._ZN92_$LT$regex_syntax..utf8..Utf8Sequences$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN92_$LT$regex_syntax..utf8..Utf8Sequences$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN92_$LT$tole_migrations..runner..Driver$u20$as$u20$refinery_core..traits..sync..Transaction$GT$7execute17h* .text.unlikely._ZN92_$LT$tole_migrations..runner..Driver$u20$as$u20$refinery_core..traits..sync..Transaction$GT$7execute17h*
+.text._ZN93_$LT$$RF$http..method..Method$u20$as$u20$core..cmp..PartialEq$LT$http..method..Method$GT$$GT$2eq17h* .text.unlikely._ZN93_$LT$$RF$http..method..Method$u20$as$u20$core..cmp..PartialEq$LT$http..method..Method$GT$$GT$2eq17h*
+.text._ZN93_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$T$GT$$GT$6extend17h* .text.unlikely._ZN93_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$T$GT$$GT$6extend17h*
+.text._ZN93_$LT$clap_builder..parser..matches..matched_arg..MatchedArg$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN93_$LT$clap_builder..parser..matches..matched_arg..MatchedArg$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter17h* .text.unlikely._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter17h*
+.text._ZN95_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h* .text.unlikely._ZN95_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h*
+.text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree17h* .text.unlikely._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree17h*
+.text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN96_$LT$http..header..map..GetAll$LT$T$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h* .text.unlikely._ZN96_$LT$http..header..map..GetAll$LT$T$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h*
+.text._ZN96_$LT$http..header..map..ValueIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN96_$LT$http..header..map..ValueIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN97_$LT$core..str..iter..MatchIndices$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN97_$LT$core..str..iter..MatchIndices$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN97_$LT$regex_automata..meta..strategy..Core$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$12create_cache17h* .text.unlikely._ZN97_$LT$regex_automata..meta..strategy..Core$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$12create_cache17h*
+.text._ZN97_$LT$regex_automata..meta..strategy..Core$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$12search_slots17h* .text.unlikely._ZN97_$LT$regex_automata..meta..strategy..Core$u20$as$u20$regex_automata..meta..strategy..Strategy$GT$12search_slots17h*
+.text._ZN97_$LT$regex_syntax..hir..translate..TranslatorI$u20$as$u20$regex_syntax..ast..visitor..Visitor$GT$10visit_post17h* .text.unlikely._ZN97_$LT$regex_syntax..hir..translate..TranslatorI$u20$as$u20$regex_syntax..ast..visitor..Visitor$GT$10visit_post17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_map17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_map17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_seq17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_seq17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
+.text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_string17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_string17h*
+.text._ZN98_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h* .text.unlikely._ZN98_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
+.text._ZN98_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..convert..TryFrom$LT$std..time..SystemTime$GT$$GT$8try_from17h* .text.unlikely._ZN98_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..convert..TryFrom$LT$std..time..SystemTime$GT$$GT$8try_from17h*
+.text._ZN98_$LT$regex_automata..dfa..onepass..SlotsIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN98_$LT$regex_automata..dfa..onepass..SlotsIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN98_$LT$regex_automata..util..look..LookSetIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN98_$LT$regex_automata..util..look..LookSetIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+.text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h* .text.unlikely._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
+.text._ZN99_$LT$hashbrown..control..bitmask..BitMaskIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN99_$LT$hashbrown..control..bitmask..BitMaskIter$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN9crc32fast11specialized9pclmulqdq5State15detect_uncached17h* .text.unlikely._ZN9crc32fast11specialized9pclmulqdq5State15detect_uncached17h*
+.text._ZN9crc32fast11specialized9pclmulqdq9calculate17h* .text.unlikely._ZN9crc32fast11specialized9pclmulqdq9calculate17h*
+.text._ZN9crc32fast8baseline14update_4_to_1517h* .text.unlikely._ZN9crc32fast8baseline14update_4_to_1517h*
+.text._ZN9getrandom4fill17h* .text.unlikely._ZN9getrandom4fill17h*
+.text._ZN9getrandom8backends27linux_android_with_fallback4init17h* .text.unlikely._ZN9getrandom8backends27linux_android_with_fallback4init17h*
+.text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h* .text.unlikely._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+.text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6remove17h* .text.unlikely._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6remove17h*
+.text._ZN9hashbrown3raw11TableLayout20calculate_layout_for17h* .text.unlikely._ZN9hashbrown3raw11TableLayout20calculate_layout_for17h*
+.text._ZN9hashbrown3raw13RawTableInner12free_buckets17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner12free_buckets17h*
+.text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
+.text._ZN9hashbrown3raw13RawTableInner17find_insert_index17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner17find_insert_index17h*
+.text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
+.text._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
+.text._ZN9hashbrown3raw13RawTableInner26find_insert_index_in_group17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner26find_insert_index_in_group17h*
+.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$22insert_tagged_at_index17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$22insert_tagged_at_index17h*
+.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$25find_or_find_insert_index28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$25find_or_find_insert_index28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$7reserve17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$7reserve17h*
+.text._ZN9hashbrown5table18HashTable$LT$T$GT$13with_capacity17h* .text.unlikely._ZN9hashbrown5table18HashTable$LT$T$GT$13with_capacity17h*
+.text._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$5clear17h* .text.unlikely._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$5clear17h*
+.text._ZN9hashbrown5table26OccupiedEntry$LT$T$C$A$GT$6remove17h* .text.unlikely._ZN9hashbrown5table26OccupiedEntry$LT$T$C$A$GT$6remove17h*
+.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$14to_offset_info17h* .text.unlikely._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$14to_offset_info17h*
+.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$18to_local_time_type17h* .text.unlikely._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$18to_local_time_type17h*
+.text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$9to_offset17h* .text.unlikely._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$9to_offset17h*
+.text._ZN9jiff_core2tz4tzif6parser12try_split_at17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser12try_split_at17h*
+.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone16parse_indicators17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone16parse_indicators17h*
+.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone17parse_transitions17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone17parse_transitions17h*
+.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone18parse_leap_seconds17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone18parse_leap_seconds17h*
+.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone22parse_local_time_types17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone22parse_local_time_types17h*
+.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone22parse_transition_types17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone22parse_transition_types17h*
+.text._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone28parse_time_zone_designations17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser14ParsedTimeZone28parse_time_zone_designations17h*
+.text._ZN9jiff_core2tz4tzif6parser17ParsedTransitions19add_with_type_index17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser17ParsedTransitions19add_with_type_index17h*
+.text._ZN9jiff_core2tz4tzif6parser26from_be_bytes_u32_to_usize17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser26from_be_bytes_u32_to_usize17h*
+.text._ZN9jiff_core2tz4tzif6parser47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$5parse17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$5parse17h*
+.text._ZN9jiff_core2tz4tzif6parser6Header15leap_second_len17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser6Header15leap_second_len17h*
+.text._ZN9jiff_core2tz4tzif6parser6Header5parse17h* .text.unlikely._ZN9jiff_core2tz4tzif6parser6Header5parse17h*
+.text._ZN9jiff_core2tz5posix6Parser10maybe_byte17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser10maybe_byte17h*
+.text._ZN9jiff_core2tz5posix6Parser16parse_hour_posix17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser16parse_hour_posix17h*
+.text._ZN9jiff_core2tz5posix6Parser18parse_abbreviation17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser18parse_abbreviation17h*
+.text._ZN9jiff_core2tz5posix6Parser18parse_posix_offset17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser18parse_posix_offset17h*
+.text._ZN9jiff_core2tz5posix6Parser19parse_optional_sign17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser19parse_optional_sign17h*
+.text._ZN9jiff_core2tz5posix6Parser21parse_posix_time_zone17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser21parse_posix_time_zone17h*
+.text._ZN9jiff_core2tz5posix6Parser31parse_number_with_upto_n_digits17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser31parse_number_with_upto_n_digits17h*
+.text._ZN9jiff_core2tz5posix6Parser4bump17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser4bump17h*
+.text._ZN9jiff_core2tz5posix6Parser4byte17h* .text.unlikely._ZN9jiff_core2tz5posix6Parser4byte17h*
+.text._ZN9jiff_core2tz5posix8TimeZone14to_offset_info17h* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone14to_offset_info17h*
+.text._ZN9jiff_core2tz5posix8TimeZone5parse17h* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone5parse17h*
+.text._ZN9jiff_core2tz5posix8TimeZone9to_offset17h* .text.unlikely._ZN9jiff_core2tz5posix8TimeZone9to_offset17h*
+.text._ZN9jiff_core2tz6offset6Offset11checked_add17h* .text.unlikely._ZN9jiff_core2tz6offset6Offset11checked_add17h*
+.text._ZN9jiff_core4util17SmallStr$LT$_$GT$3new17h* .text.unlikely._ZN9jiff_core4util17SmallStr$LT$_$GT$3new17h*
+.text._ZN9jiff_core4util17SmallStr$LT$_$GT$9try_array17h* .text.unlikely._ZN9jiff_core4util17SmallStr$LT$_$GT$9try_array17h*
+.text._ZN9jiff_core5civil13days_in_month17h* .text.unlikely._ZN9jiff_core5civil13days_in_month17h*
+.text._ZN9jiff_core5civil4date12UnixEpochDay7to_date17h* .text.unlikely._ZN9jiff_core5civil4date12UnixEpochDay7to_date17h*
+.text._ZN9jiff_core5civil4date12UnixEpochDay7weekday17h* .text.unlikely._ZN9jiff_core5civil4date12UnixEpochDay7weekday17h*
+.text._ZN9jiff_core5civil4date4Date17to_unix_epoch_day17h* .text.unlikely._ZN9jiff_core5civil4date4Date17to_unix_epoch_day17h*
+.text._ZN9jiff_core5civil4date4Date3new17h* .text.unlikely._ZN9jiff_core5civil4date4Date3new17h*
+.text._ZN9jiff_core5civil4date4Date7weekday17h* .text.unlikely._ZN9jiff_core5civil4date4Date7weekday17h*
+.text._ZN9jiff_core5civil4time10TimeSecond7to_time17h* .text.unlikely._ZN9jiff_core5civil4time10TimeSecond7to_time17h*
+.text._ZN9siphasher6common9u8to64_le17h* .text.unlikely._ZN9siphasher6common9u8to64_le17h*
+.text._ZN9tole_core10recordable10check_name17h* .text.unlikely._ZN9tole_core10recordable10check_name17h*
+.text._ZN9tole_core10recordable15fits_in_payload17h* .text.unlikely._ZN9tole_core10recordable15fits_in_payload17h*
+.text._ZN9tole_core10recordable5entry17h* .text.unlikely._ZN9tole_core10recordable5entry17h*
+.text._ZN9tole_core4find23find_session_unless_new17h* .text.unlikely._ZN9tole_core4find23find_session_unless_new17h*
+.text._ZN9tole_core4find4find17h* .text.unlikely._ZN9tole_core4find4find17h*
+.text._ZN9tole_core4gate4plan1_84_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..gate..plan..Risk$GT$9serialize17h* .text.unlikely._ZN9tole_core4gate4plan1_84_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..gate..plan..Risk$GT$9serialize17h*
+.text._ZN9tole_core4gate4plan1_85_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..gate..plan..Risk$GT$11deserialize17h* .text.unlikely._ZN9tole_core4gate4plan1_85_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..gate..plan..Risk$GT$11deserialize17h*
+.text._ZN9tole_core4gate4plan4Part4path17h* .text.unlikely._ZN9tole_core4gate4plan4Part4path17h*
+.text._ZN9tole_core4gate4plan4Part4text17h* .text.unlikely._ZN9tole_core4gate4plan4Part4text17h*
+.text._ZN9tole_core4gate4plan4Part7because17h* .text.unlikely._ZN9tole_core4gate4plan4Part7because17h*
+.text._ZN9tole_core4gate4plan4Plan3new17h* .text.unlikely._ZN9tole_core4gate4plan4Plan3new17h*
+.text._ZN9tole_core4gate4plan4Plan4memo17h* .text.unlikely._ZN9tole_core4gate4plan4Plan4memo17h*
+.text._ZN9tole_core4gate4plan4Plan4part17h* .text.unlikely._ZN9tole_core4gate4plan4Plan4part17h*
+.text._ZN9tole_core4gate4plan4Plan7suggest17h* .text.unlikely._ZN9tole_core4gate4plan4Plan7suggest17h*
+.text._ZN9tole_core4gate4rule4Rule13starting_with17h* .text.unlikely._ZN9tole_core4gate4rule4Rule13starting_with17h*
+.text._ZN9tole_core4gate4rule4Rule5exact17h* .text.unlikely._ZN9tole_core4gate4rule4Rule5exact17h*
+.text._ZN9tole_core4gate6policy6Policy5judge17h* .text.unlikely._ZN9tole_core4gate6policy6Policy5judge17h*
+.text._ZN9tole_core4text4clip17h* .text.unlikely._ZN9tole_core4text4clip17h*
+.text._ZN9tole_core4text8headline17h* .text.unlikely._ZN9tole_core4text8headline17h*
+.text._ZN9tole_core4tool4spec8ToolSpec3new17h* .text.unlikely._ZN9tole_core4tool4spec8ToolSpec3new17h*
+.text._ZN9tole_core4tool4spec8ToolSpec5parse17h* .text.unlikely._ZN9tole_core4tool4spec8ToolSpec5parse17h*
+.text._ZN9tole_core4tool6output6Output4mark17h* .text.unlikely._ZN9tole_core4tool6output6Output4mark17h*
+.text._ZN9tole_core5clock9timestamp17h* .text.unlikely._ZN9tole_core5clock9timestamp17h*
+.text._ZN9tole_core5event10CallReport3new17h* .text.unlikely._ZN9tole_core5event10CallReport3new17h*
+.text._ZN9tole_core5state4read17h* .text.unlikely._ZN9tole_core5state4read17h*
+.text._ZN9tole_core5state5Facts2of17h* .text.unlikely._ZN9tole_core5state5Facts2of17h*
+.text._ZN9tole_core5state5State2of17h* .text.unlikely._ZN9tole_core5state5State2of17h*
+.text._ZN9tole_core5state5State9registers17h* .text.unlikely._ZN9tole_core5state5State9registers17h*
+.text._ZN9tole_core5state5write17h* .text.unlikely._ZN9tole_core5state5write17h*
+.text._ZN9tole_core5store7Storage7repairs17h* .text.unlikely._ZN9tole_core5store7Storage7repairs17h*
+.text._ZN9tole_core5words10is_default17h* .text.unlikely._ZN9tole_core5words10is_default17h*
+.text._ZN9tole_core6cancel6Cancel12is_cancelled17h* .text.unlikely._ZN9tole_core6cancel6Cancel12is_cancelled17h*
+.text._ZN9tole_core6cancel6Cancel3new17h* .text.unlikely._ZN9tole_core6cancel6Cancel3new17h*
+.text._ZN9tole_core6cancel6Cancel5token17h* .text.unlikely._ZN9tole_core6cancel6Cancel5token17h*
+.text._ZN9tole_core6cancel6Cancel8add_hook17h* .text.unlikely._ZN9tole_core6cancel6Cancel8add_hook17h*
+.text._ZN9tole_core6notice1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..notice..Origin$GT$9serialize17h* .text.unlikely._ZN9tole_core6notice1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..notice..Origin$GT$9serialize17h*
+.text._ZN9tole_core6notice1_83_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Notice$GT$11deserialize17h* .text.unlikely._ZN9tole_core6notice1_83_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..Notice$GT$11deserialize17h*
+.text._ZN9tole_core6notice1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..ModelChoice$GT$11deserialize17h* .text.unlikely._ZN9tole_core6notice1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..notice..ModelChoice$GT$11deserialize17h*
+.text._ZN9tole_core6prompt6Prompt10check_size17h* .text.unlikely._ZN9tole_core6prompt6Prompt10check_size17h*
+.text._ZN9tole_core6prompt6Prompt3new17h* .text.unlikely._ZN9tole_core6prompt6Prompt3new17h*
+.text._ZN9tole_core6record2id1_86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..record..id..CallId$GT$9serialize17h* .text.unlikely._ZN9tole_core6record2id1_86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..record..id..CallId$GT$9serialize17h*
+.text._ZN9tole_core6record2id1_87_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..record..id..EntryId$GT$9serialize17h* .text.unlikely._ZN9tole_core6record2id1_87_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..record..id..EntryId$GT$9serialize17h*
+.text._ZN9tole_core6record2id1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..record..id..EntryId$GT$11deserialize17h* .text.unlikely._ZN9tole_core6record2id1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..record..id..EntryId$GT$11deserialize17h*
+.text._ZN9tole_core6record4json4Json5parse17h* .text.unlikely._ZN9tole_core6record4json4Json5parse17h*
+.text._ZN9tole_core6record4json4Json8from_raw17h* .text.unlikely._ZN9tole_core6record4json4Json8from_raw17h*
+.text._ZN9tole_core6record4json4Json9from_text17h* .text.unlikely._ZN9tole_core6record4json4Json9from_text17h*
+.text._ZN9tole_core6record5entry5Entry10check_hash17h* .text.unlikely._ZN9tole_core6record5entry5Entry10check_hash17h*
+.text._ZN9tole_core6record5entry5Entry10hash_after17h* .text.unlikely._ZN9tole_core6record5entry5Entry10hash_after17h*
+.text._ZN9tole_core6record5entry5Entry4read17h* .text.unlikely._ZN9tole_core6record5entry5Entry4read17h*
+.text._ZN9tole_core6record6commit4Head4name17h* .text.unlikely._ZN9tole_core6record6commit4Head4name17h*
+.text._ZN9tole_core6record6commit4Head5apply17h* .text.unlikely._ZN9tole_core6record6commit4Head5apply17h*
+.text._ZN9tole_core6record6digest6Digest2of17h* .text.unlikely._ZN9tole_core6record6digest6Digest2of17h*
+.text._ZN9tole_core6window6render12user_message17h* .text.unlikely._ZN9tole_core6window6render12user_message17h*
+.text._ZN9tole_core6window6render9note_text17h* .text.unlikely._ZN9tole_core6window6render9note_text17h*
+.text._ZN9tole_core6window7history7History4next17h* .text.unlikely._ZN9tole_core6window7history7History4next17h*
+.text._ZN9tole_core6window8messages6Window10unanswered17h* .text.unlikely._ZN9tole_core6window8messages6Window10unanswered17h*
+.text._ZN9tole_core6window8messages6Window11add_results17h* .text.unlikely._ZN9tole_core6window8messages6Window11add_results17h*
+.text._ZN9tole_core6window8messages6Window3add17h* .text.unlikely._ZN9tole_core6window8messages6Window3add17h*
+.text._ZN9tole_core6window8messages6Window4push17h* .text.unlikely._ZN9tole_core6window8messages6Window4push17h*
+.text._ZN9tole_core7listing11SessionInfo3new17h* .text.unlikely._ZN9tole_core7listing11SessionInfo3new17h*
+.text._ZN9tole_core7listing11SessionInfo8of_state17h* .text.unlikely._ZN9tole_core7listing11SessionInfo8of_state17h*
+.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$10open_calls17h* .text.unlikely._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$10open_calls17h*
+.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5apply17h* .text.unlikely._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5apply17h*
+.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5write17h* .text.unlikely._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$5write17h*
+.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6action17h* .text.unlikely._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6action17h*
+.text._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6commit17h* .text.unlikely._ZN9tole_core7machine41_$LT$impl$u20$tole_core..state..State$GT$6commit17h*
+.text._ZN9tole_core7payload4turn1_90_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$9serialize17h* .text.unlikely._ZN9tole_core7payload4turn1_90_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$9serialize17h*
+.text._ZN9tole_core7payload4turn1_91_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$11deserialize17h* .text.unlikely._ZN9tole_core7payload4turn1_91_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..turn..Outcome$GT$11deserialize17h*
+.text._ZN9tole_core7payload7Payload5parse17h* .text.unlikely._ZN9tole_core7payload7Payload5parse17h*
+.text._ZN9tole_core7payload7Payload5usage17h* .text.unlikely._ZN9tole_core7payload7Payload5usage17h*
+.text._ZN9tole_core7payload7Payload7to_json17h* .text.unlikely._ZN9tole_core7payload7Payload7to_json17h*
+.text._ZN9tole_core7payload7message1_90_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..message..User$GT$9serialize17h* .text.unlikely._ZN9tole_core7payload7message1_90_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..message..User$GT$9serialize17h*
+.text._ZN9tole_core7payload7message1_91_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..message..Usage$GT$9serialize17h* .text.unlikely._ZN9tole_core7payload7message1_91_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$tole_core..payload..message..Usage$GT$9serialize17h*
+.text._ZN9tole_core7payload7message1_92_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..Usage$GT$11deserialize17h* .text.unlikely._ZN9tole_core7payload7message1_92_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$tole_core..payload..message..Usage$GT$11deserialize17h*
+.text._ZN9tole_core7payload7message5Reply10completion17h* .text.unlikely._ZN9tole_core7payload7message5Reply10completion17h*
+.text._ZN9tole_core7secrets12json_escaped17h* .text.unlikely._ZN9tole_core7secrets12json_escaped17h*
+.text._ZN9tole_core7secrets14is_placeholder17h* .text.unlikely._ZN9tole_core7secrets14is_placeholder17h*
+.text._ZN9tole_core7secrets7Secrets13longest_bytes17h* .text.unlikely._ZN9tole_core7secrets7Secrets13longest_bytes17h*
+.text._ZN9tole_core7secrets7Secrets3add17h* .text.unlikely._ZN9tole_core7secrets7Secrets3add17h*
+.text._ZN9tole_core7secrets7Secrets3new17h* .text.unlikely._ZN9tole_core7secrets7Secrets3new17h*
+.text._ZN9tole_core7secrets7Secrets6extend17h* .text.unlikely._ZN9tole_core7secrets7Secrets6extend17h*
+.text._ZN9tole_core7secrets7Secrets6redact17h* .text.unlikely._ZN9tole_core7secrets7Secrets6redact17h*
+.text._ZN9tole_core7secrets7Secrets8found_in17h* .text.unlikely._ZN9tole_core7secrets7Secrets8found_in17h*
+.text._ZN9tole_core7session12surroundings12Surroundings5enter28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN9tole_core7session12surroundings12Surroundings5enter28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN9tole_core7session4host4Host10is_steered17h* .text.unlikely._ZN9tole_core7session4host4Host10is_steered17h*
+.text._ZN9tole_core7session4host4Host4emit17h* .text.unlikely._ZN9tole_core7session4host4Host4emit17h*
+.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$14deliver_steers17h* .text.unlikely._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$14deliver_steers17h*
+.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$17record_ended_jobs17h* .text.unlikely._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$17record_ended_jobs17h*
+.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$3end17h* .text.unlikely._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$3end17h*
+.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$5drive17h* .text.unlikely._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$5drive17h*
+.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$6settle17h* .text.unlikely._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$6settle17h*
+.text._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$8conclude17h* .text.unlikely._ZN9tole_core7session4turn53_$LT$impl$u20$tole_core..session..handle..Session$GT$8conclude17h*
+.text._ZN9tole_core7session5calls10CallRunner12surroundings17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner12surroundings17h*
+.text._ZN9tole_core7session5calls10CallRunner12with_context28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner12with_context28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN9tole_core7session5calls10CallRunner5admit17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner5admit17h*
+.text._ZN9tole_core7session5calls10CallRunner5start17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner5start17h*
+.text._ZN9tole_core7session5calls10CallRunner6decide17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner6decide17h*
+.text._ZN9tole_core7session5calls10CallRunner6finish17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner6finish17h*
+.text._ZN9tole_core7session5calls10CallRunner6record17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner6record17h*
+.text._ZN9tole_core7session5calls10CallRunner8conclude17h* .text.unlikely._ZN9tole_core7session5calls10CallRunner8conclude17h*
+.text._ZN9tole_core7session5calls8Admitted3run17h* .text.unlikely._ZN9tole_core7session5calls8Admitted3run17h*
+.text._ZN9tole_core7session5model5Model12known_window17h* .text.unlikely._ZN9tole_core7session5model5Model12known_window17h*
+.text._ZN9tole_core7session5model5Model3ask17h* .text.unlikely._ZN9tole_core7session5model5Model3ask17h*
+.text._ZN9tole_core7session5model5Model3ask28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN9tole_core7session5model5Model3ask28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN9tole_core7session5model5Model6prefix17h* .text.unlikely._ZN9tole_core7session5model5Model6prefix17h*
+.text._ZN9tole_core7session6handle7Session10window_use17h* .text.unlikely._ZN9tole_core7session6handle7Session10window_use17h*
+.text._ZN9tole_core7session6handle7Session11load_window17h* .text.unlikely._ZN9tole_core7session6handle7Session11load_window17h*
+.text._ZN9tole_core7session6handle7Session17settle_and_report17h* .text.unlikely._ZN9tole_core7session6handle7Session17settle_and_report17h*
+.text._ZN9tole_core7session6handle7Session4send17h* .text.unlikely._ZN9tole_core7session6handle7Session4send17h*
+.text._ZN9tole_core7session6handle7Session5begin17h* .text.unlikely._ZN9tole_core7session6handle7Session5begin17h*
+.text._ZN9tole_core7session6handle7Session6handle17h* .text.unlikely._ZN9tole_core7session6handle7Session6handle17h*
+.text._ZN9tole_core7session6handle7Session9workspace17h* .text.unlikely._ZN9tole_core7session6handle7Session9workspace17h*
+.text._ZN9tole_core7session7builder14SessionBuilder12model_choice17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder12model_choice17h*
+.text._ZN9tole_core7session7builder14SessionBuilder13cancel_handle17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder13cancel_handle17h*
+.text._ZN9tole_core7session7builder14SessionBuilder4name17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder4name17h*
+.text._ZN9tole_core7session7builder14SessionBuilder4open17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder4open17h*
+.text._ZN9tole_core7session7builder14SessionBuilder5begin17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder5begin17h*
+.text._ZN9tole_core7session7builder14SessionBuilder5build17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder5build17h*
+.text._ZN9tole_core7session7builder14SessionBuilder5draft17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder5draft17h*
+.text._ZN9tole_core7session7builder14SessionBuilder5tools17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder5tools17h*
+.text._ZN9tole_core7session7builder14SessionBuilder6policy17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder6policy17h*
+.text._ZN9tole_core7session7builder14SessionBuilder7secrets17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder7secrets17h*
+.text._ZN9tole_core7session7builder14SessionBuilder8apply_to17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder8apply_to17h*
+.text._ZN9tole_core7session7builder14SessionBuilder8provider17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder8provider17h*
+.text._ZN9tole_core7session7builder14SessionBuilder9workspace17h* .text.unlikely._ZN9tole_core7session7builder14SessionBuilder9workspace17h*
+.text._ZN9tole_core7session7builder53_$LT$impl$u20$tole_core..session..handle..Session$GT$7builder17h* .text.unlikely._ZN9tole_core7session7builder53_$LT$impl$u20$tole_core..session..handle..Session$GT$7builder17h*
+.text._ZN9tole_core7session7journal7Journal11take_window17h* .text.unlikely._ZN9tole_core7session7journal7Journal11take_window17h*
+.text._ZN9tole_core7session7journal7Journal4call17h* .text.unlikely._ZN9tole_core7session7journal7Journal4call17h*
+.text._ZN9tole_core7session7journal7Journal6commit17h* .text.unlikely._ZN9tole_core7session7journal7Journal6commit17h*
+.text._ZN9tole_core7session7journal7Journal6redact17h* .text.unlikely._ZN9tole_core7session7journal7Journal6redact17h*
+.text._ZN9tole_core7session7journal7Journal9commit_as17h* .text.unlikely._ZN9tole_core7session7journal7Journal9commit_as17h*
+.text._ZN9tole_core7session7request50_$LT$impl$u20$tole_core..session..model..Model$GT$11ask_without17h* .text.unlikely._ZN9tole_core7session7request50_$LT$impl$u20$tole_core..session..model..Model$GT$11ask_without17h*
+.text._ZN9tole_core7session7request50_$LT$impl$u20$tole_core..session..model..Model$GT$7measure17h* .text.unlikely._ZN9tole_core7session7request50_$LT$impl$u20$tole_core..session..model..Model$GT$7measure17h*
+.text._ZN9tole_core7session9authorize4Gate9authorize28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN9tole_core7session9authorize4Gate9authorize28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN9toml_edit2de5table14TableMapAccess3new17h* .text.unlikely._ZN9toml_edit2de5table14TableMapAccess3new17h*
+.text._ZN9toml_edit4item4Item4span17h* .text.unlikely._ZN9toml_edit4item4Item4span17h*
+.text._ZN9toml_edit5table5Table4iter17h* .text.unlikely._ZN9toml_edit5table5Table4iter17h*
+.text._ZN9toml_edit6parser8document5State12finish_table17h* .text.unlikely._ZN9toml_edit6parser8document5State12finish_table17h*
+.text._ZN9toml_edit8document17Document$LT$S$GT$5parse17h* .text.unlikely._ZN9toml_edit8document17Document$LT$S$GT$5parse17h*
 .text.__ashlti3
 .text.__lshrti3
 .text.__powidf2
@@ -3347,7 +3280,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3_initialize
 .text.sqlite3_keyword_check
 .text.sqlite3_libversion_number
-.text.sqlite3_log
 .text.sqlite3_malloc
 .text.sqlite3_malloc64
 .text.sqlite3_mprintf
@@ -3452,7 +3384,6 @@ SECTIONS { .text.hot : { *(
 .text.vfsUnlink
 .text.walBusyLock
 .text.walChecksumBytes
-.text.walDecodeFrame
 .text.walEncodeFrame
 .text.walFindFrame.constprop.0
 .text.walHashGet
