@@ -23,7 +23,8 @@ pub(crate) fn run(bench: &Bench) -> Result {
     let peers = peers::installed(bench)?;
     let turn = measure(bench, "hi", 0, &peers)?;
     show("One turn, no tool, whole process", &turn);
-    chart::save(turn.iter().map(|row| (&*row.name, row.cost.cpu_ms)).collect())?;
+    let charted = turn.iter().filter(|row| !row.name.starts_with("baseline"));
+    chart::save(charted.map(|row| (&*row.name, row.cost.cpu_ms)).collect())?;
 
     // A slow start varies by more than all the steps cost. The peers that start fast come first.
     let fast = turn[first_peer()..].iter().take_while(|row| row.cost.wall_ms < SLOW_MS).count();
