@@ -1,6 +1,6 @@
 //! Measures reading, importing and removing the record at scale, on each store.
 //!
-//! `cargo run --release -p tole-audit --features sqlite --example audit-bench -- [SESSIONS [ENTRIES]]`
+//! `cargo run --release -p tole-audit --features sqlite --example audit-bench -- [SESSIONS [ENTRIES [STORE]]]`
 //!
 //! It spreads ENTRIES (a million) over SESSIONS (10,000) of one year, each with one changed file.
 //! Then it writes one session of ENTRIES and one of 2,000. Each figure is taken in a new process, as a command's would be.
@@ -57,7 +57,8 @@ fn main() -> Result {
     let tail = [("sessions", 5), ("log --tail", 5)];
     let whole = [("verify", 1), ("export jsonl", 1), ("export html", 1), ("export openai", 1)];
     let imports = [("import tole", 1), ("import openai", 1)];
-    for kind in ["jsonl", "sqlite"] {
+    let is_wanted = |kind: &&str| arguments.get(2).is_none_or(|only| only == kind);
+    for kind in ["jsonl", "sqlite"].into_iter().filter(is_wanted) {
         scenario(kind, sessions, entries, &many)?;
         scenario(kind, 1, 2000, &tail)?;
         scenario(kind, 1, entries, &[&tail[..], &whole, &imports].concat())?;
