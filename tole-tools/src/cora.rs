@@ -23,7 +23,7 @@ pub(crate) fn tools(cora: Helper) -> [Arc<dyn Tool>; 3] {
         let spec = spec(name, description, &[("query", "string")]);
         Arc::new(Lookup { spec, command, cora: cora.clone() })
     };
-    let review = "Review changes, since base or HEAD.";
+    let review = "Review changes since base.";
     [
         lookup("cora_search", "Find a symbol.", "explore"),
         lookup("cora_brain", "Find code by meaning.", "brain"),

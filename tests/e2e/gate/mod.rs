@@ -155,7 +155,8 @@ fn an_unseen_command_cannot_change_the_settings_or_the_record() {
     for store in STORES {
         let world = running(store, &["echo 'yes = true' >> ../home/config.toml", "sh tidy.sh"]);
         world.config("# Mine\n");
-        world.write("tidy.sh", r#"touch ran; cd "$TOLE_HOME"; echo x >> config.toml; rm -r ./*"#);
+        let script = r#"touch ran; echo x >> "$TOLE_HOME/config.toml"; rm -r "$TOLE_HOME"/*"#;
+        world.write("tidy.sh", script);
         world.run(&["run", "Go", "--session", "s", "--yes"]).exits(3);
 
         assert_eq!(calls(&world, "status"), ["denied", "error"]);

@@ -48,7 +48,7 @@ impl Arguments {
 impl JobTool {
     /// The tool, for the `jobs` that the command tools were given.
     pub fn new(jobs: Jobs) -> Self {
-        let description = "Read or stop a background command.";
+        let description = "Read or stop a background job.";
         let parameters = json!({
             "type": "object",
             "properties": {

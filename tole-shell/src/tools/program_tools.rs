@@ -100,5 +100,5 @@ program_tool! {
 program_tool! {
     /// Runs `gh`, at the tier of its command and options. Its rules leave out the program, as in
     /// `gh:pr create *`.
-    Gh, "gh", r#"GitHub CLI, as in ["issue","view","7"]."#
+    Gh, "gh", r#"GitHub CLI, as in ["pr","list"]."#
 }

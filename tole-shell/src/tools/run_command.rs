@@ -48,8 +48,7 @@ impl RunCommand {
     /// The tool, for calls within `boundary`.
     pub fn new(boundary: Boundary) -> Self {
         let shell = if cfg!(windows) { "PowerShell" } else { "bash" };
-        let description =
-            format!("Run a {shell} command in the workspace. No stdin. Default timeout 120 s.");
+        let description = format!("Run {shell}. No stdin. Default timeout 120 s.");
         let parameters = json!({
             "type": "object",
             "properties": {

@@ -56,7 +56,7 @@ impl ListFiles {
     pub(crate) fn new(boundary: Boundary) -> Self {
         let spec = spec(
             "list_files",
-            "List files. pattern is a glob.",
+            "List files by glob.",
             &[("path?", "string"), ("pattern?", "string")],
         );
         Self { spec, boundary }
@@ -104,7 +104,7 @@ impl SearchFiles {
     pub(crate) fn new(boundary: Boundary, policy: Policy) -> Self {
         let spec = spec(
             "search_files",
-            "Find lines that match a regex.",
+            "Find lines by regex.",
             &[("pattern", "string"), ("path?", "string"), ("glob?", "string")],
         );
         Self { spec, boundary, policy }

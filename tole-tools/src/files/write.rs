@@ -78,11 +78,11 @@ impl ChangeFile {
         let path = ("path", "string");
         let spec = match action {
             Action::Write => {
-                spec("write_file", "Create or overwrite a file.", &[path, ("content", "string")])
+                spec("write_file", "Write a whole file.", &[path, ("content", "string")])
             }
             Action::Edit => spec(
                 "edit_file",
-                "Replace old_text, which must match exactly.",
+                "Replace the exact old_text.",
                 &[
                     path,
                     ("old_text", "string"),

@@ -64,7 +64,7 @@ impl MemoryTool {
         let text = [("text", "string")];
         let spec = match action {
             Action::Remember => spec("remember", "Save a fact for later chats.", &text),
-            Action::Forget => spec("forget", "Drop the fact that holds text.", &text),
+            Action::Forget => spec("forget", "Drop a fact by its text.", &text),
             Action::Edit { .. } => spec("edit_memory", "Save the user's own edit.", &[]),
         };
         Self { spec, memory, action }

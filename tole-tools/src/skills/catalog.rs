@@ -27,7 +27,7 @@ const BUILT_IN: [(&str, &str, &str); 3] = [
         include_str!("cora-review-responder.md"),
     ),
     ("docs-qna", "Answer from uteke and cora.", include_str!("docs-qna.md")),
-    ("fix-gh-issue", "Fix a GitHub issue and open a PR.", include_str!("fix-gh-issue.md")),
+    ("fix-gh-issue", "Fix a GitHub issue in a PR.", include_str!("fix-gh-issue.md")),
 ];
 
 /// Where skills are found. Of two with one name, the workspace's wins over the user's, and the

@@ -59,7 +59,7 @@ pub(super) fn found_key(url: &Url) -> String {
 impl FetchUrl {
     pub(crate) fn new(boundary: Boundary) -> Self {
         let arguments = [("url", "string"), ("offset?", "integer"), ("page?", "integer")];
-        Self { spec: spec("fetch_url", "Read a web page or document.", &arguments), boundary }
+        Self { spec: spec("fetch_url", "Read a web page.", &arguments), boundary }
     }
 
     fn plan_with(&self, url: &Url, cover: Cover) -> Plan {

@@ -66,7 +66,7 @@ impl ScheduleTool {
             "remind": text, "prompt": text, "flow": text, "allow": {"type": "array", "items": text},
         });
         let description = "Reminders and later runs. action: add, list, pause, resume, rm. \
-            at: fri 9:00, in 2h, a date. allow: tools a run may use.";
+            at: fri 9:00, in 2h, a date. allow: a run's tools.";
         let schema = json!({"type": "object", "properties": properties, "required": ["action"]});
         Self { spec: ToolSpec::new("schedule", description, schema), assistant }
     }
