@@ -4,12 +4,14 @@
 //! A worker's code is the same for every flow. All that comes from a pipeline is in `flow.json`.
 
 mod advance;
+mod runtime;
 mod script;
 mod typescript;
 
 use std::{fs, path::Path};
 
 pub use advance::{EngineReport, Order};
+pub use runtime::Runtime;
 use serde_json::json;
 
 use crate::{
@@ -17,25 +19,6 @@ use crate::{
     generated::{Files, Folder, relative},
     saved::copy_data_files,
 };
-
-/// Where a flow can run outside `tole flow run`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Runtime {
-    /// Temporal, through its Python SDK.
-    Temporal,
-    /// DBOS for Python, on PostgreSQL.
-    Dbos,
-    /// DBOS for TypeScript, on PostgreSQL.
-    DbosTs,
-    /// Cloudflare Workflows, with an HTTP bridge to tole.
-    Cloudflare,
-    /// Inngest, through its TypeScript SDK.
-    Inngest,
-    /// A Python program that needs no tole, and has no record, gate or recovery.
-    Python,
-}
 
 impl Flow {
     /// Writes a script or a worker into `folder`. A worker finds the pipeline's file by a relative

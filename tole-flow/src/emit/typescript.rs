@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Runtime;
+use super::runtime::Runtime;
 use crate::generated::Files;
 
 const SHARED: [(&str, &str); 4] = [
