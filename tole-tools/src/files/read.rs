@@ -45,7 +45,7 @@ impl ReadFile {
     pub(crate) fn new(boundary: Boundary) -> Self {
         let spec = spec(
             "read_file",
-            "Read text, PDF, docx, xlsx or an image. offset is a line.",
+            "Read a text file, PDF, docx, xlsx or image. offset is a line.",
             &[
                 ("path", "string"),
                 ("offset?", "integer"),
