@@ -56,6 +56,12 @@ impl Connections {
         self.try_read(read).map_err(|error| error.on("read", &self.path))
     }
 
+    /// Keeps a connection open. Once all are closed, SQLite reads the whole WAL at the next open,
+    /// and never starts it over, so that writing many sessions in turn would take quadratic time.
+    pub(crate) fn stay_open(&self) {
+        let _ = self.try_read(|_| Ok(()));
+    }
+
     fn try_read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<Option<T>> {
         if !self.path.try_exists()? {
             return Ok(None);

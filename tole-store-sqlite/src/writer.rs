@@ -90,6 +90,9 @@ impl Writer {
             self.store_registers(&head)?;
             transaction.commit()?;
             self.db.is_worth_keeping |= self.head.seq < SMALL_DRAFT_ENTRIES;
+            if !self.db.is_worth_keeping {
+                self.db.store.stay_open();
+            }
             self.tables = Tables::Published;
         }
         self.head = head;

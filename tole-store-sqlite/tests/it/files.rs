@@ -206,3 +206,19 @@ fn places(store: &SqliteStore, id: SessionId) -> Vec<String> {
     store.scan(id, &mut visit).unwrap();
     places
 }
+
+#[test]
+fn many_sessions_that_are_written_whole_keep_the_wal_short() {
+    let (folder, store) = new_store();
+    let now = std::time::SystemTime::now();
+    for _ in 0..60 {
+        let mut scribe = tole_core::Scribe::new(&store, SessionId::generate()).unwrap();
+        for _ in 0..6 {
+            scribe.write(now, tole_core::payload::User::new("x".repeat(40_000))).unwrap();
+            scribe.end_turn(now, tole_core::Outcome::Cancelled).unwrap();
+        }
+        scribe.finish().unwrap();
+    }
+    let bytes = fs::metadata(folder.path().join("tole.db-wal")).unwrap().len();
+    assert!(bytes < 8 << 20, "{bytes} bytes");
+}
